@@ -57,6 +57,9 @@ export const emptyModel = (): ModelProto =>
 
 /** Appends to a graph, new or someone else's, under names that cannot clash with those already in it. */
 export class GraphBuilder {
+  /** Small constants by content. A session takes time to load for each that it is given. */
+  private readonly constants = new Map<string, Value>();
+
   constructor(readonly graph: GraphProto) {}
 
   input(name: string, type: DataType, shape?: Shape): Value {
@@ -110,7 +113,16 @@ export class GraphBuilder {
 
   ints(...values: number[]): Value {
     const int64Data = values.map(BigInt);
-    return this.initializer({ dataType: DataType.INT64, dims: [BigInt(values.length)], int64Data });
+    const key = values.join();
+    const name =
+      this.constants.get(key) ??
+      this.initializer({ dataType: DataType.INT64, dims: [BigInt(values.length)], int64Data });
+    this.constants.set(key, name);
+    return name;
+  }
+
+  int32s(values: readonly number[], shape: readonly number[]): Value {
+    return this.initializer({ dataType: DataType.INT32, dims: shape.map(BigInt), int32Data: [...values] });
   }
 
   cast(value: Value, to: DataType): Value {

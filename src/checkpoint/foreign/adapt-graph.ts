@@ -97,13 +97,18 @@ function adapt(
   } as const;
   if (!cached) {
     const emptyPast = new KeyCache({ ...keyShape, tensors: pasts.length }, 1, 0);
-    return { ...decoder, keysPerBlock: 0, keyShape: noKeys, feeds: (step) => uncachedFeeds(step, emptyPast) };
+    return {
+      ...decoder,
+      keysPerBlock: 0,
+      keyShape: noKeys,
+      feeder: () => (step) => uncachedFeeds(step, emptyPast),
+    };
   }
   return {
     ...decoder,
     keysPerBlock: 2,
     keyShape,
-    feeds: (step) => cachedFeeds(step, padding, pasts.length),
+    feeder: () => (step) => cachedFeeds(step, padding, pasts.length),
     trimKeys: padding === "right" ? trimRightPadded : undefined,
   };
 }

@@ -17,11 +17,11 @@ function pastLengths({ rows, positions }: Step): number[] {
 function wholePast(step: Step, padding: Padding): { past: KeyCache; starts: number[] } {
   const { shared, own } = step;
   const lengths = pastLengths(step);
-  const past = new KeyCache(shared.shape, step.rows, Math.max(...lengths));
+  const past = new KeyCache(own.shape, step.rows, Math.max(...lengths));
   const starts = lengths.map((length) => (padding === "left" ? past.capacity - length : 0));
   for (const [row, start] of starts.entries()) {
-    past.write({ row, start }, shared, {}, shared.capacity);
-    past.write({ row, start: start + shared.capacity }, own, { row }, lengths[row]! - shared.capacity);
+    past.write({ row, start }, shared.keys, {}, shared.length);
+    past.write({ row, start: start + shared.length }, own, { row }, lengths[row]! - shared.length);
   }
   return { past, starts };
 }

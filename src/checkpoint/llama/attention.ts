@@ -1,61 +1,114 @@
-import type { GraphBuilder, Value } from "../../onnx/graph-builder.js";
+import { range } from "../../base/collections.js";
+import { DataType, type GraphBuilder, type Value } from "../../onnx/graph-builder.js";
+import type { Architecture } from "./architecture.js";
+import { EXTRA_CHANNELS } from "./shared-keys.js";
 
-/** Keys and values, each [rows, keyHeads, tokens, headSize]. */
-export type KeyPair = readonly [keys: Value, values: Value];
+const { FLOAT, INT32 } = DataType;
 
-export interface Masks {
-  /** [rows, 1, queries, 1 + own + new]. The first column stands for the whole shared prefix. */
-  readonly local: Value;
-  /** [rows × queries, shared], only where a sliding window hides part of the prefix. */
-  readonly shared?: Value;
-}
-
-/**
- * Attention over three groups of keys: a prefix that all rows share (it has one row), each row's own past, and the
- * step's new tokens. The prefix takes one product for the whole batch and is never copied. It enters the softmax
- * over the other keys as a single key, whose score is its log-sum-exp, which makes the result exact.
+/*
+ * A token attends to three groups of keys.
+ * - Shared: the prefix that all tokens see. It takes one product for the whole step, and no mask.
+ * - Own: the rest of its row's past.
+ * - Near: the step's new tokens. These are cut into bands, and a band takes only the keys that it can see.
+ * The last two are weighed first. They then enter the softmax over the prefix as one stand-in key, whose score is
+ * their log-sum-exp, which makes the result exact.
  *
- * `query` and the result are [rows, keyHeads, queries, headSize], where a token has a query for each head of its group.
+ * The heads of a group share their keys, so they are folded into the queries: [bands, keyHeads, queries, headSize].
  */
-export function attend(
+
+/** A block's queries, keys and values, in token order. The queries are scaled already. */
+type Projections = Readonly<Record<"query" | "key" | "value", Value>>;
+
+/** Declares the inputs that all blocks share, and returns one block's attention, [tokens, heads × headSize]. */
+export function attention(
   graph: GraphBuilder,
-  query: Value,
-  { shared, own, fresh }: Record<"shared" | "own" | "fresh", KeyPair>,
-  masks: Masks,
-): Value {
-  const scores = (queries: Value, keys: Value) =>
-    graph.op("MatMul", [queries, graph.transpose(keys, 0, 1, 3, 2)]);
-  const largest = (value: Value) => graph.op("ReduceMax", [value, graph.ints(-1)]);
+  { heads, keyHeads, headSize, window }: Architecture,
+  tokenCount: Value,
+): (block: number, projections: Projections) => Value {
+  const group = heads / keyHeads;
   const extent = (value: Value, axis: number) => graph.op("Shape", [value], { start: axis, end: axis + 1 });
+  const shape = (...parts: (Value | number)[]) =>
+    graph.concat(0, ...parts.map((part) => (typeof part === "number" ? graph.ints(part) : part)));
+  const reshape = (value: Value, to: Value) => graph.op("Reshape", [value, to]);
+  const slice = (value: Value, end: Value, axis: number) =>
+    graph.op("Slice", [value, graph.ints(0), end, graph.ints(axis)]);
 
-  const byHead = graph.transpose(query, 1, 0, 2, 3);
-  // Each head's queries are halved when their number allows, so that an odd number of heads still keeps two threads busy.
-  const count = graph.op("Mul", [extent(query, 0), extent(query, 2)]);
-  const parts = graph.op("Sub", [graph.ints(2), graph.op("Mod", [count, graph.ints(2)])]);
-  const inParts = (value: Value, heads: Value, width: Value) =>
-    graph.op("Reshape", [value, graph.concat(0, heads, parts, graph.ints(-1), width)]);
-  const stacked = inParts(byHead, extent(query, 1), extent(query, 3)); // [keyHeads, parts, queries of all rows, headSize]
-  const [sharedKeys, sharedValues] = shared.map((value) =>
-    graph.op("Unsqueeze", [graph.op("Squeeze", [value, graph.ints(0)]), graph.ints(1)]),
-  );
-  const byHeadShape = graph.concat(0, graph.op("Shape", [byHead], { end: 3 }), graph.ints(-1));
-  const unstack = (value: Value) => graph.transpose(graph.op("Reshape", [value, byHeadShape]), 1, 0, 2, 3);
-
-  const unmasked = scores(stacked, sharedKeys!);
-  const sharedScores = masks.shared
-    ? graph.op("Add", [unmasked, inParts(masks.shared, graph.ints(1), extent(shared[0], 2))])
-    : unmasked;
-  const sharedWeights = graph.op("Softmax", [sharedScores]);
-  const logSumExp = graph.op("Sub", [largest(sharedScores), graph.op("Log", [largest(sharedWeights)])]);
-  const sharedResult = unstack(graph.op("MatMul", [sharedWeights, sharedValues!]));
-
-  const localScores = graph.concat(-1, unstack(logSumExp), scores(query, own[0]), scores(query, fresh[0]));
-  const weights = graph.op("Softmax", [graph.op("Add", [localScores, masks.local])]);
-  const sizes = graph.concat(0, graph.ints(1), extent(own[0], 2), extent(fresh[0], 2));
-  const [onShared, onOwn, onFresh] = graph.ops("Split", [weights, sizes], { axis: -1 }, 3);
-  return graph.op("Sum", [
-    graph.op("Mul", [onShared!, sharedResult]),
-    graph.op("MatMul", [onOwn!, own[1]]),
-    graph.op("MatMul", [onFresh!, fresh[1]]),
+  /** From [bands, n] tokens to [bands, keyHeads, n] rows of a [tokens × keyHeads, …] matrix. */
+  const byHead = (tokens: Value) =>
+    graph.op("Add", [
+      graph.op("Mul", [graph.reshape(tokens, 0, 1, -1), graph.int32s([keyHeads], [])]),
+      graph.int32s(range(keyHeads), [keyHeads, 1]),
+    ]);
+  const queryRows = byHead(graph.input("bands", INT32, ["bands", "width"]));
+  const nearRows = byHead(graph.input("near", INT32, ["bands", "near"]));
+  const [bands, width] = [extent(queryRows, 0), extent(queryRows, 2)];
+  const counted = graph.op("Range", [
+    graph.int32s([0], []),
+    graph.cast(graph.op("Size", [queryRows]), INT32),
+    graph.int32s([1], []),
   ]);
+  const byToken = graph.transpose(reshape(counted, shape(bands, keyHeads, width)), 0, 2, 1);
+  const resultRows = slice(graph.reshape(byToken, -1, keyHeads), tokenCount, 0);
+
+  // Each head's queries are halved when their number allows, so that an odd number of heads still keeps two threads busy.
+  const count = graph.op("Mul", [graph.op("Mul", [bands, width]), graph.ints(group)]);
+  const halves = graph.op("Sub", [graph.ints(2), graph.op("Mod", [count, graph.ints(2)])]);
+  const stackedShape = shape(keyHeads, halves, -1, headSize + EXTRA_CHANNELS);
+  const queries = graph.op("Mul", [width, graph.ints(group)]);
+  const bandedShape = shape(keyHeads, bands, queries, -1);
+  const banded = (stacked: Value) => graph.transpose(reshape(stacked, bandedShape), 1, 0, 2, 3);
+  const ones = graph.op("Expand", [graph.scalar(1), shape(bands, keyHeads, queries, EXTRA_CHANNELS - 1)]);
+
+  /** A mask comes with a row for each token, and is repeated for the heads of a group. */
+  const maskInput = (name: string, keys: string, ...leading: (Value | number)[]): Value => {
+    const mask = graph.input(name, FLOAT, ["bands", "width", keys]);
+    return reshape(graph.op("Tile", [mask, graph.ints(1, 1, group)]), shape(...leading, -1, extent(mask, 2)));
+  };
+  const fullMask = maskInput("mask", "local", bands, 1);
+  const windowMasks = window && {
+    local: maskInput("window_mask", "local", bands, 1),
+    shared: maskInput("window_mask_shared", "shared", 1, halves),
+  };
+  const nearCount = extent(nearRows, 2);
+  const ownAndNear = shape(graph.op("Sub", [extent(fullMask, 3), nearCount]), nearCount);
+
+  const gather = (x: Value, rowLength: number, rows: Value) =>
+    graph.op("Gather", [graph.reshape(x, -1, rowLength), rows]);
+  const scores = (query: Value, keys: Value) =>
+    graph.op("MatMul", [query, graph.transpose(keys, 0, 1, 3, 2)]);
+  const largest = (value: Value) => graph.op("ReduceMax", [value, graph.ints(-1)]);
+
+  return (block, { query, key, value }) => {
+    const masks = window?.blocks.includes(block) ? windowMasks! : { local: fullMask, shared: undefined };
+    const ownInput = (index: number) =>
+      graph.input(`own.${index}`, FLOAT, ["rows", keyHeads, "own", headSize]);
+    const sharedInput = (index: number, size: number) =>
+      graph.input(`shared.${index}`, FLOAT, [keyHeads, 1, "shared", size]);
+    const q = graph.reshape(gather(query, group * headSize, queryRows), 0, 0, -1, headSize);
+
+    const allLocal = graph.concat(
+      -1,
+      scores(q, ownInput(2 * block)),
+      scores(q, gather(key, headSize, nearRows)),
+    );
+    const localScores = graph.op("Add", [allLocal, masks.local]);
+    const localWeights = graph.op("Softmax", [localScores]);
+    const [onOwn, onNear] = graph.ops("Split", [localWeights, ownAndNear], { axis: -1 }, 2);
+    const local = graph.op("Add", [
+      graph.op("MatMul", [onOwn!, ownInput(2 * block + 1)]),
+      graph.op("MatMul", [onNear!, gather(value, headSize, nearRows)]),
+    ]);
+    const logSumExp = graph.op("Sub", [largest(localScores), graph.op("Log", [largest(localWeights)])]);
+
+    const stacked = reshape(graph.transpose(graph.concat(-1, q, logSumExp, ones), 1, 0, 2, 3), stackedShape);
+    const unmasked = scores(stacked, sharedInput(2 * block, headSize + EXTRA_CHANNELS));
+    const weights = graph.op("Softmax", [
+      masks.shared ? graph.op("Add", [unmasked, masks.shared]) : unmasked,
+    ]);
+    const mixed = graph.op("Add", [
+      graph.op("Mul", [local, banded(slice(weights, graph.ints(1), -1))]),
+      banded(graph.op("MatMul", [weights, sharedInput(2 * block + 1, headSize)])),
+    ]);
+    return graph.reshape(gather(mixed, group * headSize, resultRows), -1, heads * headSize);
+  };
 }

@@ -2,15 +2,15 @@ import { DataType, emptyModel, GraphBuilder, type Value } from "../../onnx/graph
 import type { Decoder } from "../run/decoder.js";
 import type { Adapter } from "./adapter.js";
 import type { Architecture } from "./architecture.js";
-import { attend, type KeyPair, type Masks } from "./attention.js";
-import { llamaFeeds } from "./feeds.js";
+import { attention } from "./attention.js";
+import { llamaFeeder } from "./feeds.js";
 import { Parameters } from "./parameters.js";
 import { type Arithmetic, Products } from "./products.js";
 import type { Weights } from "./weights.js";
 
 const { FLOAT, INT32 } = DataType;
 
-/** The whole model as an ONNX graph. Between attention steps, all rows' tokens lie flat: [rows × tokens, width]. */
+/** The whole model as an ONNX graph. All rows' tokens lie flat: [rows × tokens, width]. */
 export function buildLlama(
   architecture: Architecture,
   weights: Weights,
@@ -18,7 +18,6 @@ export function buildLlama(
   arithmetic: Arithmetic,
 ): Decoder {
   const { hidden, intermediate, heads, keyHeads, headSize, biases, rope, window } = architecture;
-  const group = heads / keyHeads;
   const model = emptyModel();
   const graph = new GraphBuilder(model.graph!);
   const parameters = new Parameters(graph, weights, adapter);
@@ -27,24 +26,15 @@ export function buildLlama(
   const tokens = graph.input("tokens", INT32, ["rows", "tokens"]);
   const positions = graph.cast(graph.input("positions", INT32, ["rows", "tokens"]), FLOAT);
   const angles = graph.op("Mul", [graph.reshape(positions, 1, -1, 1), graph.floats(rope.frequencies)]);
-  const waves = ["Cos", "Sin"].map((wave) =>
-    graph.op("Mul", [graph.op(wave, [angles]), graph.scalar(rope.amplitude)]),
-  );
-
-  /** A mask comes with a row for each token, and is repeated for the heads of a group. */
-  const maskInput = (name: string, keys: string, ...shape: number[]): Value => {
-    const mask = graph.input(name, FLOAT, ["rows", "tokens", keys]);
-    const repeated = graph.op("Tile", [mask, graph.ints(1, 1, group)]);
-    return graph.op("Reshape", [
-      repeated,
-      graph.concat(0, graph.ints(...shape), graph.op("Shape", [mask], { start: 2 })),
-    ]);
-  };
-  const fullMasks: Masks = { local: maskInput("mask", "local", 0, 1, -1) };
-  const windowMasks = window && {
-    local: maskInput("window_mask", "local", 0, 1, -1),
-    shared: maskInput("window_mask_shared", "shared", -1),
-  };
+  const waves = (scale: number) =>
+    ["Cos", "Sin"].map((wave) =>
+      graph.op("Mul", [graph.op(wave, [angles]), graph.scalar(scale * rope.amplitude)]),
+    );
+  // Attention's scale rides on the queries' rotation, which saves a pass over them.
+  const [queryWaves, keyWaves] = [waves(headSize ** -0.5), waves(1)];
+  const flatTokens = graph.reshape(tokens, -1);
+  const attend = attention(graph, architecture, graph.op("Shape", [flatTokens]));
+  const cacheShape = graph.concat(0, graph.op("Shape", [tokens]), graph.ints(keyHeads, headSize));
 
   const norm = (x: Value, module: string, width = hidden) =>
     graph.op("RMSNormalization", [x, parameters.vector(`${module}.weight`, width)], {
@@ -62,42 +52,30 @@ export function buildLlama(
     return bias ? graph.op("Add", [product, bias]) : product;
   }
 
-  /** To [rows, keyHeads, tokens × heads of a group, headSize]. */
-  function splitHeads(x: Value): Value {
-    const shape = graph.concat(0, graph.op("Shape", [tokens]), graph.ints(keyHeads, -1));
-    return graph.reshape(graph.transpose(graph.op("Reshape", [x, shape]), 0, 2, 1, 3), 0, 0, -1, headSize);
-  }
-
-  const joinHeads = (x: Value) =>
-    graph.reshape(
-      graph.transpose(graph.reshape(x, 0, 0, -1, group * headSize), 0, 2, 1, 3),
-      -1,
-      heads * headSize,
-    );
-
   const newKeys: Value[] = [];
 
-  function attention(x: Value, block: number): Value {
+  function mixTokens(x: Value, block: number): Value {
     const module = `layers.${block}.self_attn`;
     const project = (name: string, count: number) =>
       linear(x, `${module}.${name}_proj`, hidden, count * headSize, biases.qkv);
-    const rotated = (name: string, count: number) => {
-      const perHead = graph.reshape(project(name, count), -1, headSize);
-      const normed = architecture.normsHeads ? norm(perHead, `${module}.${name}_norm`, headSize) : perHead;
-      const sequence = graph.reshape(normed, 1, -1, count * headSize);
-      return graph.op("RotaryEmbedding", [sequence, ...waves], { num_heads: count });
+    const rotated = (name: string, count: number, by: readonly Value[]) => {
+      const projected = project(name, count);
+      const normed = architecture.normsHeads
+        ? norm(graph.reshape(projected, -1, headSize), `${module}.${name}_norm`, headSize)
+        : projected;
+      return graph.op("RotaryEmbedding", [graph.reshape(normed, 1, -1, count * headSize), ...by], {
+        num_heads: count,
+      });
     };
-    const past = (name: string, rows: number | string): KeyPair => [
-      graph.input(`${name}.${2 * block}`, FLOAT, [rows, keyHeads, name, headSize]),
-      graph.input(`${name}.${2 * block + 1}`, FLOAT, [rows, keyHeads, name, headSize]),
+    const [query, key, value] = [
+      rotated("q", heads, queryWaves),
+      rotated("k", keyHeads, keyWaves),
+      project("v", keyHeads),
     ];
-
-    const query = splitHeads(graph.op("Mul", [rotated("q", heads), graph.scalar(headSize ** -0.5)]));
-    const fresh: KeyPair = [splitHeads(rotated("k", keyHeads)), splitHeads(project("v", keyHeads))];
-    newKeys.push(...fresh);
-    const masks = window?.blocks.includes(block) ? windowMasks! : fullMasks;
-    const mixed = attend(graph, query, { shared: past("shared", 1), own: past("own", "rows"), fresh }, masks);
-    return linear(joinHeads(mixed), `${module}.o_proj`, heads * headSize, hidden, biases.output);
+    newKeys.push(
+      ...[key, value].map((each) => graph.transpose(graph.op("Reshape", [each, cacheShape]), 0, 2, 1, 3)),
+    );
+    return attend(block, { query, key, value });
   }
 
   function mlp(x: Value, block: number): Value {
@@ -108,10 +86,17 @@ export function buildLlama(
     return linear(graph.op("Mul", [silu, up]), `${module}.down_proj`, intermediate, hidden, biases.mlp);
   }
 
-  let x = parameters.embed(graph.reshape(tokens, -1), hidden);
+  let x = parameters.embed(flatTokens, hidden);
   const residuals = [x];
+  const afterAttention: Value[][] = [];
   for (let block = 0; block < architecture.blocks; block++) {
-    x = graph.op("Add", [x, attention(norm(x, `layers.${block}.input_layernorm`), block)]);
+    const mixed = mixTokens(norm(x, `layers.${block}.input_layernorm`), block);
+    const skipped = graph.op("Identity", [x]);
+    afterAttention.push([skipped, mixed]);
+    x = graph.op("Add", [
+      skipped,
+      linear(mixed, `layers.${block}.self_attn.o_proj`, heads * headSize, hidden, biases.output),
+    ]);
     x = graph.op("Add", [x, mlp(norm(x, `layers.${block}.post_attention_layernorm`), block)]);
     residuals.push(x);
   }
@@ -129,6 +114,7 @@ export function buildLlama(
     model,
     residuals,
     residualTypes: residuals.map(() => FLOAT),
+    afterAttention,
     logits,
     newKeys,
     keysPerBlock: 2,
@@ -137,6 +123,6 @@ export function buildLlama(
     sharing: "tree",
     batches: true,
     quantised: products.quantised,
-    feeds: (step, firstKey) => llamaFeeds(step, firstKey, window?.size),
+    feeder: (firstKey) => llamaFeeder(firstKey, window?.size),
   };
 }

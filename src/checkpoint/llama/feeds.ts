@@ -1,65 +1,74 @@
 import { floatTensor, intTensor, type Tensor } from "../../onnx/runtime.js";
+import type { Feeder } from "../run/decoder.js";
 import { KeyCache } from "../run/key-cache.js";
 import type { Step } from "../run/runtime.js";
+import { type StepTree, stepTree } from "../run/step-tree.js";
+import { type Bands, bandsOf } from "./bands.js";
+import { HIDDEN, SharedKeys, slotsFor } from "./shared-keys.js";
 
-/** Added to the score of a key that a token must not see. Finite, so that a fully hidden prefix gives no NaN. */
-const HIDDEN = -1e30;
+/** [bands, width, columns], with each token's row as `fill` leaves it. */
+function maskOf(
+  { tokens }: Bands,
+  columns: number,
+  fill: (row: Float32Array, token: number, band: number) => void,
+): Tensor {
+  const width = tokens[0]!.length;
+  const mask = new Float32Array(tokens.length * width * columns);
+  for (const [slot, token] of tokens.flat().entries()) {
+    fill(mask.subarray(slot * columns, (slot + 1) * columns), token, Math.floor(slot / width));
+  }
+  return floatTensor(mask, [tokens.length, width, columns]);
+}
 
-/** [rows, tokens, 1 + own + tokens]: each token sees the prefix, its ancestors and itself, within `window`. */
-function localMask({ rows, positions, shared }: Step, own: number, window: number): Tensor {
-  const width = positions.length / rows;
-  const columns = 1 + own + width;
-  const mask = new Float32Array(rows * width * columns).fill(HIDDEN);
-  for (let row = 0; row < rows; row++) {
-    const rowPositions = positions.subarray(row * width, (row + 1) * width);
-    for (const [token, position] of rowPositions.entries()) {
-      const offset = (row * width + token) * columns;
-      const oldest = Math.max(0, position - window + 1);
-      // Tokens come in the tree's preorder, so the nearest earlier token one position lower is the parent.
-      let wanted = position;
-      for (let other = token; other >= 0 && wanted >= oldest; other--) {
-        if (rowPositions[other] !== wanted) continue;
-        mask[offset + 1 + own + other] = 0;
-        wanted--;
-      }
-      const ownColumn = (at: number) => offset + 1 + Math.max(0, at - shared.capacity);
-      mask.fill(0, ownColumn(oldest), ownColumn(wanted + 1));
-      if (shared.capacity > 0) mask[offset] = 0;
+/** Over the own keys and then the near ones: each token sees its ancestors and itself, within `window`. */
+function localMask({ positions, shared, own }: Step, tree: StepTree, bands: Bands, window: number): Tensor {
+  const { parents, depths } = tree;
+  return maskOf(bands, own.capacity + bands.near[0]!.length, (row, token, band) => {
+    const first = bands.tokens[band]![0]!;
+    const oldest = positions[token]! - window + 1;
+    const ownColumn = (position: number) => Math.max(0, position - shared.length);
+    row.fill(HIDDEN).fill(0, ownColumn(oldest), ownColumn(positions[token]! - depths[token]!));
+    for (let seen = token; seen >= 0 && positions[seen]! >= oldest; seen = parents[seen]!) {
+      row[own.capacity + (seen < first ? depths[seen]! : depths[first]! + seen - first)] = 0;
     }
-  }
-  return floatTensor(mask, [rows, width, columns]);
+  });
 }
 
-/** [rows, tokens, shared]: hides the part of the prefix that has left the window. */
-function sharedMask({ rows, positions }: Step, shared: number, window: number): Tensor {
-  const mask = new Float32Array(positions.length * shared);
-  for (const [token, position] of positions.entries()) {
-    mask.fill(HIDDEN, token * shared, token * shared + Math.min(shared, Math.max(0, position - window + 1)));
-  }
-  return floatTensor(mask, [rows, positions.length / rows, shared]);
-}
+/** Hides the part of the prefix that has left the window. */
+const sharedMask = ({ positions, shared }: Step, bands: Bands, window: number): Tensor =>
+  maskOf(bands, slotsFor(shared.length), (row, token) =>
+    row.fill(HIDDEN, 1, 1 + Math.max(0, positions[token]! - window + 1)),
+  );
 
-/** The inputs of our own graph for one step. */
-export function llamaFeeds(step: Step, firstKey: number, window?: number): Record<string, Tensor> {
-  const { rows, tokens, positions } = step;
-  // An empty cache is fed as one key that the mask hides.
-  const [shared, own] = [step.shared, step.own].map((cache) =>
-    cache.capacity > 0 ? cache : new KeyCache(cache.shape, cache.rows, 1),
-  ) as [KeyCache, KeyCache];
+const indices = (rows: Bands["near"]): Tensor =>
+  intTensor(Int32Array.from(rows.flat()), [rows.length, rows[0]!.length]);
 
-  const feeds: Record<string, Tensor> = {
-    tokens: intTensor(tokens, [rows, tokens.length / rows]),
-    positions: intTensor(positions, [rows, tokens.length / rows]),
-    logits_at: intTensor(Int32Array.from(step.logitsAt), [step.logitsAt.length]),
-    mask: localMask(step, own.capacity, Number.POSITIVE_INFINITY),
+/** The inputs of our own graph. */
+export function llamaFeeder(firstKey: number, window?: number): Feeder {
+  const sharedKeys = new SharedKeys();
+  return (given) => {
+    const { rows, tokens, positions, logitsAt } = given;
+    // An empty past is fed as one key that the mask hides.
+    const step = given.own.capacity > 0 ? given : { ...given, own: new KeyCache(given.own.shape, rows, 1) };
+    const tree = stepTree(step);
+    const bands = bandsOf(tree, rows);
+
+    const feeds: Record<string, Tensor> = {
+      tokens: intTensor(tokens, [rows, tokens.length / rows]),
+      positions: intTensor(positions, [rows, tokens.length / rows]),
+      logits_at: intTensor(Int32Array.from(logitsAt), [logitsAt.length]),
+      bands: indices(bands.tokens),
+      near: indices(bands.near),
+      mask: localMask(step, tree, bands, Number.POSITIVE_INFINITY),
+    };
+    if (window) {
+      feeds.window_mask = localMask(step, tree, bands, window);
+      feeds.window_mask_shared = sharedMask(step, bands, window);
+    }
+    for (const [index, tensor] of sharedKeys.of(step.shared).entries()) {
+      feeds[`shared.${firstKey + index}`] = tensor;
+      feeds[`own.${firstKey + index}`] = step.own.tensor(index, rows);
+    }
+    return feeds;
   };
-  if (window) {
-    feeds.window_mask = localMask(step, own.capacity, window);
-    feeds.window_mask_shared = sharedMask(step, shared.capacity, window);
-  }
-  for (let index = 0; index < shared.shape.tensors; index++) {
-    feeds[`shared.${firstKey + index}`] = shared.tensor(index, 1);
-    feeds[`own.${firstKey + index}`] = own.tensor(index, rows);
-  }
-  return feeds;
 }

@@ -5,12 +5,17 @@ import type { Quantised } from "../llama/quantise.js";
 import type { KeyCache } from "./key-cache.js";
 import type { Sharing, Step } from "./runtime.js";
 
+/** Turns one session's steps into the graph's inputs, which are good until its next call. */
+export type Feeder = (step: Step) => Record<string, Tensor>;
+
 /** A language model's graph, ours or someone else's, with the places in it that matter. It has no outputs yet. */
 export interface Decoder {
   readonly model: ModelProto;
   /** By layer: the embedding, then the residual stream after each block. The last axis is `hidden`. */
   readonly residuals: readonly Value[];
   readonly residualTypes: readonly DataType[];
+  /** By block: the [tokens, width] values from which the rest of it computes each token alone. */
+  readonly afterAttention?: readonly (readonly Value[])[];
   /** fp32, for the tokens at `Step.logitsAt`. Absent when the graph has no head. */
   readonly logits?: Value;
   /** fp32, [rows, heads, tokens, headSize], in block order. */
@@ -27,8 +32,8 @@ export interface Decoder {
   readonly quantised?: readonly Quantised[];
   /** How far two runs of the same tokens may differ, for a graph that must be checked against itself. */
   readonly tolerance?: number;
-  /** `firstKey` is the place among `newKeys` of the step's first tensor. */
-  feeds(step: Step, firstKey: number): Record<string, Tensor>;
+  /** `firstKey` is the place among `newKeys` of the session's first tensor. */
+  feeder(firstKey: number): Feeder;
   /** Picks the step's own keys out of `newKeys`, where those hold more. */
   trimKeys?(keys: KeyCache, step: Step): KeyCache;
 }

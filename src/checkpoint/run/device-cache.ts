@@ -1,11 +1,11 @@
 import { DataType, emptyModel, GraphBuilder } from "../../onnx/graph-builder.js";
 import { openSession } from "../../onnx/open-session.js";
 import type { Session, Tensor } from "../../onnx/runtime.js";
-import type { KeyCache } from "./key-cache.js";
+import type { Prefix } from "./key-cache.js";
 
 /** Keeps the shared prefix's keys on the GPU for as long as steps share it. */
 export class DeviceCache {
-  private source?: KeyCache;
+  private source?: Prefix;
   private tensors: Record<string, Tensor> = {};
 
   private constructor(private readonly uploader: Session) {}
@@ -22,7 +22,7 @@ export class DeviceCache {
 
   /** The device's copies of the feeds that hold `shared`. */
   async sharedFeeds(
-    shared: KeyCache,
+    shared: Prefix,
     feeds: Readonly<Record<string, Tensor>>,
   ): Promise<Record<string, Tensor>> {
     if (shared === this.source) return this.tensors;

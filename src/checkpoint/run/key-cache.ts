@@ -13,6 +13,12 @@ export interface Slot {
   readonly start?: number;
 }
 
+/** The first tokens of a cache's first row, without a copy. They do not change while this object is in use. */
+export interface Prefix {
+  readonly keys: KeyCache;
+  readonly length: number;
+}
+
 export const bytesPerToken = ({ tensors, heads, headSize }: KeyShape): number =>
   4 * tensors * heads * headSize;
 
@@ -32,6 +38,11 @@ export class KeyCache {
     const { heads, headSize } = this.shape;
     const values = this.data[index]!.subarray(0, rows * heads * this.capacity * headSize);
     return floatTensor(values, [rows, heads, this.capacity, headSize]);
+  }
+
+  /** The first `count` tokens of one head in the first row, without a copy. */
+  head(index: number, head: number, count: number): Float32Array {
+    return this.data[index]!.subarray(this.offset({}, head), this.offset({ start: count }, head));
   }
 
   /** Copies `count` tokens from a place in `source` to a place here. */

@@ -20,6 +20,8 @@ async function openOne(decoder: Decoder, taps: Taps, device: Device): Promise<Ru
   const { first, count } = keyRange(decoder, taps);
   const keyShape = { ...decoder.keyShape, tensors: count };
 
+  const feedsFor = decoder.feeder(first);
+
   async function run(step: Step, steering: Steering): Promise<StepResult> {
     const { length } = step.tokens;
     const feeds: Record<string, Tensor> = {
@@ -27,7 +29,7 @@ async function openOne(decoder: Decoder, taps: Taps, device: Device): Promise<Ru
       steer_add: floatTensor(steering.add, [decoder.hidden]),
       steer_remove: floatTensor(steering.remove, [decoder.hidden]),
       ...(step.carry && { carry: floatTensor(step.carry, [length, decoder.hidden]) }),
-      ...decoder.feeds(step, first),
+      ...feedsFor(step),
     };
     Object.assign(feeds, await resident?.sharedFeeds(step.shared, feeds));
     const outputs = await session.run(

@@ -1,4 +1,4 @@
-import type { KeyCache, KeyShape } from "./key-cache.js";
+import type { KeyCache, KeyShape, Prefix } from "./key-cache.js";
 
 /**
  * What a step may hold, which is as much as the graph allows.
@@ -15,8 +15,8 @@ export interface Step {
   /** [rows, tokens]. A row is part of a prefix tree in preorder, so its positions tell its shape. */
   readonly tokens: Int32Array;
   readonly positions: Int32Array;
-  /** The past that every token sees, from position 0. It has one row, and is full. */
-  readonly shared: KeyCache;
+  /** The past that every token sees, from position 0. */
+  readonly shared: Prefix;
   /** The rest of each row's past, up to its first token. There may be spare rows and room. */
   readonly own: KeyCache;
   /** [vectors, rows × tokens]: each vector's weights over the tokens. */

@@ -1,5 +1,5 @@
 import { range } from "../../base/collections.js";
-import { KeyCache } from "../../checkpoint/run/key-cache.js";
+import { KeyCache, type Prefix } from "../../checkpoint/run/key-cache.js";
 import type { Runtime } from "../../checkpoint/run/runtime.js";
 import { rowsOf, withRows } from "../../math/dense.js";
 
@@ -13,7 +13,7 @@ export class Batch<Row> {
 
   constructor(
     private readonly runtime: Runtime,
-    private readonly shared: KeyCache,
+    private readonly shared: Prefix,
     maxRows: number,
   ) {
     this.own = new KeyCache(runtime.keyShape, maxRows, 0);
@@ -29,7 +29,7 @@ export class Batch<Row> {
 
   /** `path` holds the keys of the row's first `length` tokens. */
   add(row: Row, path: KeyCache, length: number): void {
-    const start = this.shared.capacity;
+    const start = this.shared.length;
     this.reserve(length - start);
     this.own.write({ row: this.members.length }, path, { start }, length - start);
     this.members.push({ row, length: length - start });
@@ -51,7 +51,7 @@ export class Batch<Row> {
     const { keys, logits } = await this.runtime.run({
       rows: members.length,
       tokens: Int32Array.from(tokens),
-      positions: Int32Array.from(members, ({ length }) => shared.capacity + length),
+      positions: Int32Array.from(members, ({ length }) => shared.length + length),
       shared,
       own: this.own,
       pool: new Float32Array(members.length),

@@ -1,5 +1,5 @@
 import { sharedLength } from "../../base/collections.js";
-import { KeyCache } from "../../checkpoint/run/key-cache.js";
+import { KeyCache, type Prefix } from "../../checkpoint/run/key-cache.js";
 import type { Runtime } from "../../checkpoint/run/runtime.js";
 import { rowsOf, withRows } from "../../math/dense.js";
 import { Pooling, type Sums } from "./pooling.js";
@@ -22,7 +22,7 @@ export const outputsOf = ({ means, scores, logits }: Reading<unknown>): Float32A
   ...(logits ? [logits] : []),
 ];
 
-/** A step may see this many tokens of its past through its mask before the shared prefix is copied afresh. */
+/** A step may see this many tokens of its past through its mask before the shared prefix grows, which costs a copy. */
 const UNSHARED_SLACK = 64;
 
 /** Runs prefix trees through a runtime. It holds the keys of one path from the root, so memory follows the longest sequence. */
@@ -31,14 +31,15 @@ export class Engine {
   path: KeyCache;
   /** The tokens whose keys `path` holds between walks, so that the next walk need not run a long prefix again. */
   private pathTokens: Int32Array = new Int32Array();
-  /** A copy of the start of `path`, in the exact size that a step takes. */
-  private shared: KeyCache;
+  /** The start of `path` that the last step's tokens all saw. */
+  private shared: Prefix;
 
   constructor(
     readonly runtime: Runtime,
     private readonly chunk = runtime.chunk,
   ) {
-    this.path = this.shared = new KeyCache(runtime.keyShape, 1, 0);
+    this.path = new KeyCache(runtime.keyShape, 1, 0);
+    this.shared = { keys: this.path, length: 0 };
   }
 
   /** Yields each branch, in order, as soon as its last token has run. */
@@ -87,6 +88,7 @@ export class Engine {
       const larger = new KeyCache(keyShape, 1, longest);
       larger.write({}, this.path, {}, ready);
       this.path = larger;
+      this.shared = { keys: larger, length: 0 };
     }
     this.pathTokens = new Int32Array();
     return ready;
@@ -107,15 +109,15 @@ export class Engine {
       ends.push(tokens.length);
       if (sequence.wantsLogits && end === sequence.tokens.length) logitsAt.add(tokens.length - 1);
     }
-    const slack = seenByAll - this.shared.capacity;
-    if (slack < 0 || slack > UNSHARED_SLACK) this.shared = this.path.slice(0, seenByAll);
+    const slack = seenByAll - this.shared.length;
+    if (slack < 0 || slack > UNSHARED_SLACK) this.shared = { keys: this.path, length: seenByAll };
 
     const step = {
       rows: 1,
       tokens: Int32Array.from(tokens),
       positions: Int32Array.from(positions),
       shared: this.shared,
-      own: this.path.slice(this.shared.capacity, segments[0]!.start),
+      own: this.path.slice(this.shared.length, segments[0]!.start),
       logitsAt: [...logitsAt],
     };
     return { step, ends };

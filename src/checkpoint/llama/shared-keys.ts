@@ -1,0 +1,65 @@
+import { range } from "../../base/collections.js";
+import { floatTensor, type Tensor } from "../../onnx/runtime.js";
+import type { Prefix } from "../run/key-cache.js";
+
+/** Added to the score of a key that a token must not see. */
+export const HIDDEN = -1e30;
+
+/** GPU kernels take four numbers at a time where the shapes allow. */
+export const aligned = (count: number): number => 4 * Math.ceil(count / 4);
+
+/** A query ends in the log-sum-exp of its other keys, and then in ones. */
+export const EXTRA_CHANNELS = aligned(2);
+
+/** The stand-in, the prefix, and padding. */
+export const slotsFor = (tokens: number): number => aligned(1 + tokens);
+
+/**
+ * A prefix as attention takes it: [heads, 1, slots, headSize], with extra channels on the keys. They are zero for real
+ * keys. The first slot's picks the query's log-sum-exp, and the padding's picks `HIDDEN`; neither has a value.
+ * The memory is used again for the next prefix, as a long one is laid out afresh at every step of its own.
+ */
+export class SharedKeys {
+  private prefix?: Prefix;
+  private tensors: Tensor[] = [];
+  private readonly memory: Float32Array[] = [];
+
+  of(prefix: Prefix): readonly Tensor[] {
+    if (prefix !== this.prefix) {
+      this.tensors = range(prefix.keys.shape.tensors).map((index) => this.layOut(prefix, index));
+      this.prefix = prefix;
+    }
+    return this.tensors;
+  }
+
+  private layOut({ keys, length }: Prefix, index: number): Tensor {
+    const { heads, headSize } = keys.shape;
+    const isKey = index % 2 === 0;
+    const [slots, size] = [slotsFor(length), isKey ? headSize + EXTRA_CHANNELS : headSize];
+    if ((this.memory[index]?.length ?? 0) < heads * slots * size) {
+      this.memory[index] = new Float32Array(heads * slotsFor(keys.capacity) * size);
+    }
+    const values = this.memory[index]!.subarray(0, heads * slots * size);
+    for (let head = 0; head < heads; head++) {
+      const target = values.subarray(head * slots * size, (head + 1) * slots * size);
+      const source = keys.head(index, head, length);
+      target.fill(0, 0, size).fill(0, (1 + length) * size);
+      if (!isKey) {
+        target.set(source, size);
+        continue;
+      }
+      spread(source, headSize, target.subarray(size));
+      target[headSize] = 1;
+      for (let slot = 1 + length; slot < slots; slot++) target[slot * size + headSize + 1] = HIDDEN;
+    }
+    return floatTensor(values, [heads, 1, slots, size]);
+  }
+}
+
+/** Copies rows of `size` numbers, and leaves room for the extra channels after each. */
+function spread(source: Float32Array, size: number, target: Float32Array): void {
+  for (let from = 0, to = 0; from < source.length; ) {
+    for (const end = from + size; from < end; ) target[to++] = source[from++]!;
+    for (const end = to + EXTRA_CHANNELS; to < end; ) target[to++] = 0;
+  }
+}
