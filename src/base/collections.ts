@@ -6,7 +6,7 @@ export function sum(values: Iterable<number>): number {
   return total;
 }
 
-export const mean = (values: readonly number[]): number => sum(values) / values.length;
+export const mean = (values: ArrayLike<number> & Iterable<number>): number => sum(values) / values.length;
 
 /** Groups keep the order in which their keys first appear. */
 export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K, T[]> {

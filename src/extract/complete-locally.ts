@@ -8,7 +8,6 @@ import { type Completion, promptOf, type Sampling, type Transcript } from "../tr
 import { drawToken } from "./engine/draw-token.js";
 import { Engine } from "./engine/engine.js";
 import { sample } from "./engine/sample.js";
-import { longestOf } from "./engine/schedule.js";
 import { nonFiniteError } from "./finite.js";
 import type { LazyEngine } from "./lazy-engine.js";
 import { checkLength } from "./plan-reads.js";
@@ -49,7 +48,7 @@ export async function* completeLocally(
     return { transcript, tokens, promptLength: prompt.length, spans: [], wantsLogits: true, opening, drawn };
   });
   type Prompt = (typeof prompts)[number];
-  const plan = model.plan({ longest: longestOf(prompts) + maxNewTokens, samples: true });
+  const plan = model.plan({ sequences: prompts, newTokens: maxNewTokens });
   const loaded = await model.resident(plan);
   const engine = steering ? new Engine(loaded.runtime.steered(steering)) : loaded;
 

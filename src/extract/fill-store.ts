@@ -7,7 +7,6 @@ import type { Lock } from "../store/lock.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import { logOddsReader } from "./ask-model.js";
 import { completeLocally } from "./complete-locally.js";
-import { longestOf } from "./engine/schedule.js";
 import type { LazyEngine } from "./lazy-engine.js";
 import type { Work } from "./plan-work.js";
 import type { StoreRun } from "./store-run.js";
@@ -70,7 +69,7 @@ export async function readMissing(
   const planFile = join(spillFolder, "jobs.json");
   const planned = new Set(existsSync(planFile) ? await readJson(planFile, z.array(z.string())) : []);
   const sequences = parts.flatMap((part) => pending(part, planned));
-  if (model.plan({ longest: longestOf(sequences), samples: false }).stageBlocks) {
+  if (model.plan({ sequences }).stageBlocks) {
     await writeJson(
       planFile,
       sequences.map(({ store, transcript, wantsLogits }) => jobName(store, transcript, wantsLogits)),

@@ -5,12 +5,13 @@ import { join } from "node:path";
 import { fingerprint } from "../base/hash.js";
 import { type ProgressOptions, startTask } from "../base/progress.js";
 import { checkDisk } from "../base/resources.js";
+import { VERSION } from "../base/version.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
 import { openRuntime } from "../checkpoint/run/open-runtime.js";
 import type { Taps } from "../checkpoint/run/runtime.js";
 import type { ComputeOptions } from "../onnx/choices.js";
 import { Engine } from "./engine/engine.js";
-import { branchesOf, longestOf, tokensToRun } from "./engine/schedule.js";
+import { branchesOf, tokensToRun } from "./engine/schedule.js";
 import { checkFinite, type Named } from "./finite.js";
 import { checkDevice, loadForeign } from "./load-runtime.js";
 import { type Load, type MemoryPlan, planMemory } from "./memory-plan.js";
@@ -26,6 +27,7 @@ export class LazyEngine {
   readonly notes: string[] = [];
   private readonly options: ComputeOptions & ProgressOptions;
   private engine?: Engine;
+  private brief = false;
 
   constructor(
     readonly checkpoint: Checkpoint,
@@ -41,9 +43,11 @@ export class LazyEngine {
     return planMemory(this.checkpoint, this.taps, load, this.options);
   }
 
-  /** The whole model, in memory. */
+  /** The whole model in one session. One that was opened for a brief job is opened again for a long one. */
   async resident(plan: MemoryPlan): Promise<Engine> {
-    if (this.engine) return this.engine;
+    if (this.suits(plan)) return this.engine!;
+    await this.release();
+    this.brief = plan.brief;
     const { checkpoint, taps, options } = this;
     this.announce(plan);
     if (checkpoint.graphFile) {
@@ -51,7 +55,9 @@ export class LazyEngine {
       this.notes.push(...notes);
       this.engine = new Engine(runtime);
     } else {
-      this.engine = new Engine(await openRuntime(await this.ownDecoder(), taps, options.device));
+      this.engine = new Engine(
+        await openRuntime(await this.ownDecoder(), taps, { device: options.device, brief: plan.brief }),
+      );
     }
     return this.engine;
   }
@@ -62,8 +68,8 @@ export class LazyEngine {
    */
   async *read<T extends Named>(sequences: readonly T[], task: string, spillFolder?: string) {
     if (sequences.length === 0) return;
-    const plan = this.plan({ longest: longestOf(sequences), samples: false });
-    if (!this.engine && plan.stageBlocks) {
+    const plan = this.plan({ sequences });
+    if (plan.stageBlocks && !this.suits(plan)) {
       const folder = spillFolder ?? (await mkdtemp(join(tmpdir(), "probe-")));
       try {
         yield* this.readInStages(sequences, task, folder, plan);
@@ -80,7 +86,9 @@ export class LazyEngine {
   }
 
   async release(): Promise<void> {
-    await this.engine?.runtime.release();
+    const { engine } = this;
+    this.engine = undefined;
+    await engine?.runtime.release();
   }
 
   private async *readInStages<T extends Named>(
@@ -98,7 +106,7 @@ export class LazyEngine {
       spans,
       wantsLogits,
     ]);
-    const folder = join(parent, fingerprint([shape, taps, plan.stageBlocks]));
+    const folder = join(parent, fingerprint([shape, taps, plan.stageBlocks, VERSION]));
     const needed = spillBytes(layout, tree, checkpoint.chat.tokenizer.size);
     if (!existsSync(folder)) await checkDisk(folder, needed, "Free some space, or write to a larger disk.");
 
@@ -114,9 +122,13 @@ export class LazyEngine {
       stages * tokensToRun(tree, "tree"),
       "tokens",
     );
-    const open = (each: Taps) => openRuntime(decoder, each, options.device);
+    const open = (each: Taps) => openRuntime(decoder, each, { device: options.device, brief: plan.brief });
     const engine = await runStages({ ...layout, folder, open }, tree, onTokens);
     yield* checkFinite(engine.walk(tree), sequences);
+  }
+
+  private suits({ brief }: MemoryPlan): boolean {
+    return this.engine !== undefined && (brief || !this.brief);
   }
 
   private async ownDecoder() {

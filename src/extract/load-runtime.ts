@@ -33,7 +33,7 @@ export async function checkDevice(
 ): Promise<void> {
   if (device === "cpu") return;
   const taps = { layers: [Math.min(CHECKED_BLOCKS, depthOf(decoder, wanted))] };
-  const onDevice = await openRuntime(decoder, taps, device).catch((error) => {
+  const onDevice = await openRuntime(decoder, taps, { device }).catch((error) => {
     throw new UserError(
       `--device ${device}: cannot start (${oneLine(error)}). ${DEVICE_NEEDS[device]} Or use --device cpu.`,
     );
@@ -74,7 +74,7 @@ export async function loadForeign(
   for (const decoder of decoders) {
     let runtime: Runtime | undefined;
     try {
-      runtime = await openRuntime(decoder, taps, options.device);
+      runtime = await openRuntime(decoder, taps, options);
       await selfCheck(runtime, chat.tokenizer, decoder.tolerance!, !!taps.logits);
       const notes = faults
         .slice(0, 1)

@@ -3,8 +3,10 @@ import { UserError } from "../base/user-error.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
 import { depthOf } from "../checkpoint/run/add-taps.js";
 import { bytesPerToken } from "../checkpoint/run/key-cache.js";
-import type { Taps } from "../checkpoint/run/runtime.js";
+import { STEP_TOKENS, type Taps } from "../checkpoint/run/runtime.js";
 import type { ComputeOptions, Precision } from "../onnx/choices.js";
+import { prefixTree } from "./engine/prefix-tree.js";
+import { longestOf, type Sequence, tokensToRun } from "./engine/schedule.js";
 
 export interface MemoryPlan {
   /** An estimate, in bytes, without a sampling batch. */
@@ -13,13 +15,14 @@ export interface MemoryPlan {
   readonly stageBlocks?: number;
   /** What is left for a sampling batch's keys. */
   readonly batchBytes: number;
+  /** Whether the job would end before loading the weights had paid for itself. */
+  readonly brief: boolean;
 }
 
 export interface Load {
-  /** The longest sequence, with any tokens still to be sampled. */
-  readonly longest: number;
-  /** Sampling visits every block for every token, so it needs them all in memory. */
-  readonly samples: boolean;
+  readonly sequences: readonly Sequence[];
+  /** The most that each may grow by. Sampling visits every block for every token, so it needs them all in memory. */
+  readonly newTokens?: number;
 }
 
 /** Node, the tokenizer and a shard on its way to disk. */
@@ -38,8 +41,11 @@ function weightFactor(precision: Precision, merges: boolean): number {
 /** Larger stages are no faster. With a fixed size, a run resumes on a machine with other memory. */
 const STAGE_BYTES = 1e9;
 
-/** The queries in one step of the CPU's. */
-const STEP_TOKENS = 256;
+/** Loading costs about as much as leaving the weights in their files costs this many tokens, whatever the model's size. */
+const BRIEF_TOKENS = 3000;
+
+const areFew = (sequences: readonly Sequence[]): boolean =>
+  sequences.length <= BRIEF_TOKENS && tokensToRun(prefixTree(sequences), "tree") <= BRIEF_TOKENS;
 
 function peakOf(
   { decoders: [decoder], weightBytes, rebuild, adapter }: Checkpoint,
@@ -51,8 +57,8 @@ function peakOf(
   const weights =
     weightFactor(precision, !!adapter) * (blocks * weightBytes.block + (head ? weightBytes.head : 0));
   const keys = bytesPerToken({ ...decoder.keyShape, tensors: decoder.keysPerBlock * blocks });
-  // Our graph holds a path and its shared start. Someone else's also takes and returns a copy of its own.
-  const copies = rebuild ? 3 : 5;
+  // Our graph holds a path and a copy of its shared start. Someone else's copies it again, and returns one.
+  const copies = rebuild ? 2 : 5;
   const scores = rebuild ? (2 * 4 * STEP_TOKENS * longest * decoder.hidden) / decoder.keyShape.headSize : 0;
   return BASE_BYTES + weights + copies * longest * keys + scores;
 }
@@ -61,15 +67,18 @@ function peakOf(
 export function planMemory(
   checkpoint: Checkpoint,
   taps: Taps,
-  load: Load,
+  { sequences, newTokens = 0 }: Load,
   options: ComputeOptions,
 ): MemoryPlan {
-  const { precision = "fp32" } = options;
+  const { precision = "fp32", device = "cpu" } = options;
+  const longest = longestOf(sequences) + newTokens;
+  const isPlain = !!checkpoint.rebuild && precision === "fp32" && device === "cpu";
+  const brief = isPlain && newTokens === 0 && areFew(sequences);
   const budget = options.memory === undefined ? USABLE_SHARE * machineMemory() : options.memory * 1e9;
   const depth = depthOf(checkpoint.decoders[0], taps);
-  const resident = (at: Precision) => peakOf(checkpoint, depth, !!taps.logits, load.longest, at);
+  const resident = (at: Precision) => peakOf(checkpoint, depth, !!taps.logits, longest, at);
   const peak = resident(precision);
-  if (peak <= budget) return { peak, batchBytes: (budget - peak) / 3 };
+  if (peak <= budget) return { peak, batchBytes: (budget - peak) / 3, brief };
 
   const refusal = (doing: string, needed: number, ways: readonly string[]) =>
     new UserError(
@@ -78,7 +87,7 @@ export function planMemory(
   const larger = "use a larger machine (--memory sets the limit)";
   if (!checkpoint.rebuild)
     throw refusal("this graph", peak, ["Give the safetensors checkpoint, which can run in stages", larger]);
-  if (load.samples) {
+  if (newTokens > 0) {
     const smaller = (["int8", "int4"] as const).filter((at) => resident(at) <= budget);
     throw refusal("sampling", peak, [
       'Sample with "probe generate --endpoint" and extract from its transcripts',
@@ -89,12 +98,12 @@ export function planMemory(
 
   const staged = (blocks: number) =>
     Math.max(
-      peakOf(checkpoint, blocks, false, load.longest, precision),
+      peakOf(checkpoint, blocks, false, longest, precision),
       peakOf(checkpoint, 0, !!taps.logits, 0, precision),
     );
   let stageBlocks = Math.max(1, Math.min(depth, Math.floor(STAGE_BYTES / checkpoint.weightBytes.block)));
   while (stageBlocks > 1 && staged(stageBlocks) > budget) stageBlocks--;
   if (staged(stageBlocks) > budget)
     throw refusal("one block at a time", staged(1), ["Use --precision int8", larger]);
-  return { peak: staged(stageBlocks), stageBlocks, batchBytes: 0 };
+  return { peak: staged(stageBlocks), stageBlocks, batchBytes: 0, brief };
 }

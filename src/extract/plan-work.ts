@@ -2,7 +2,6 @@ import { sum } from "../base/collections.js";
 import { UserError } from "../base/user-error.js";
 import { responseOf, type Transcript } from "../transcripts/transcript.js";
 import { planQuestion } from "./ask-model.js";
-import { longestOf } from "./engine/schedule.js";
 import type { Load } from "./memory-plan.js";
 import type { Extraction } from "./plan-extraction.js";
 import { checkLength, planRead, type Read } from "./plan-reads.js";
@@ -69,8 +68,8 @@ export class Work {
 }
 
 export const loadOf = (todo: readonly Todo[]): Load => ({
-  longest: Math.max(...todo.map(({ sequences, newTokens }) => longestOf(sequences) + newTokens)),
-  samples: todo.some(({ unsampled }) => unsampled > 0),
+  sequences: todo.flatMap(({ sequences }) => sequences),
+  newTokens: Math.max(...todo.map(({ newTokens }) => newTokens)),
 });
 
 /** The disk that the missing activations take, and the transcripts' text. */

@@ -1,4 +1,4 @@
-import { sharedLength, sum } from "../base/collections.js";
+import { mean, sharedLength } from "../base/collections.js";
 import type { ProgressOptions } from "../base/progress.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
 import { encodeTranscript } from "../checkpoint/text/chat.js";
@@ -67,7 +67,7 @@ export class TokenScorer {
       const { start } = sequence.spans[0]!;
       yield {
         transcript: sequence.transcript,
-        score: atPosition && sum(atPosition) / atPosition.length + bias,
+        score: atPosition && mean(atPosition) + bias,
         pieces: this.checkpoint.chat.tokenizer.pieces(sequence.tokens.subarray(start)),
         scores: shown!.map((score) => score + bias),
         promptLength: sequence.promptLength - start,

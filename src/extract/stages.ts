@@ -6,7 +6,13 @@ import { writeWhole } from "../base/files.js";
 import { depthOf } from "../checkpoint/run/add-taps.js";
 import type { Decoder } from "../checkpoint/run/decoder.js";
 import { bytesPerToken, KeyCache } from "../checkpoint/run/key-cache.js";
-import type { Runtime, Step, StepResult, Taps } from "../checkpoint/run/runtime.js";
+import {
+  type Runtime,
+  STEP_TOKENS,
+  type Step,
+  type StepResult,
+  type Taps,
+} from "../checkpoint/run/runtime.js";
 import { readFloats, readHeader } from "../safetensors/read.js";
 import { writeSafetensors } from "../safetensors/write.js";
 import { Engine } from "./engine/engine.js";
@@ -30,9 +36,6 @@ export interface Staging {
 
 type Spilled = Partial<Record<string, Float32Array>>;
 
-/** Fixed, so that the steps are the same on any device. */
-const CHUNK = 256;
-
 /** Each stage's taps. The head is a stage of its own. */
 export function stageTaps({
   decoder,
@@ -41,7 +44,8 @@ export function stageTaps({
 }: Pick<Staging, "decoder" | "taps" | "stageBlocks">): Taps[] {
   const depth = depthOf(decoder, taps);
   const stages = range(Math.ceil(depth / stageBlocks)).map((index): Taps => {
-    const stage = { from: index * stageBlocks, to: Math.min(depth, (index + 1) * stageBlocks) };
+    const to = Math.min(depth, (index + 1) * stageBlocks);
+    const stage = { from: index * stageBlocks, to, isLast: to === depth };
     const holds = (layer: number) => (layer > stage.from || index === 0) && layer <= stage.to;
     return {
       stage,
@@ -139,7 +143,7 @@ function replaying(folder: string, stages: number, layerCount: number): Runtime 
   const runtime: Runtime = {
     sharing: "tree",
     batches: false,
-    chunk: CHUNK,
+    chunk: STEP_TOKENS,
     keyShape,
     layerCount,
     run,
@@ -164,7 +168,11 @@ export async function runStages(
     } else {
       const runtime = await open(each);
       try {
-        for await (const _ of new Engine(recording(runtime, folder, stage), CHUNK).walk(tree, onTokens));
+        // The steps must be the same in every stage, and on any device that resumes.
+        for await (const _ of new Engine(recording(runtime, folder, stage), STEP_TOKENS).walk(
+          tree,
+          onTokens,
+        ));
       } finally {
         await runtime.release();
       }

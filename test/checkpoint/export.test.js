@@ -30,25 +30,28 @@ test("the exported graph runs in plain ONNX Runtime, with the inputs that the do
   const { length } = tokens;
   const floats = (values, shape) => new ort.Tensor("float32", values, shape);
   const ints = (values, shape) => new ort.Tensor("int32", values, shape);
-  const mask = tokens.flatMap((_, row) => [
-    -1e30,
-    -1e30,
-    ...tokens.map((_, column) => (column <= row ? 0 : -1e30)),
-  ]);
+  const counting = [...tokens.keys()];
+  const mask = tokens.flatMap((_, row) => [-1e30, ...tokens.map((_, column) => (column <= row ? 0 : -1e30))]);
+  const standIn = [...Array(16).fill(0), 1, 0, 0, 0];
   const given = {
     tokens: ints(tokens, [1, length]),
-    positions: ints([...tokens.keys()], [1, length]),
+    ...Object.fromEntries(["positions", "bands", "near"].map((name) => [name, ints(counting, [1, length])])),
+    ...Object.fromEntries(["read", "read_places"].map((name) => [name, ints(counting, [length])])),
     logits_at: ints([length - 1], [1]),
-    mask: floats(mask, [1, length, length + 2]),
+    mask: floats(mask, [1, length, length + 1]),
     pool: floats(
       tokens.map((_, index) => Number(index === length - 1)),
       [1, length],
     ),
   };
+  const noPast = (name) => {
+    if (name.startsWith("own")) return floats(new Float32Array(32), [1, 2, 1, 16]);
+    if (/[13579]$/.test(name)) return floats(new Float32Array(32), [2, 1, 1, 16]);
+    return floats([...standIn, ...standIn], [2, 1, 1, 20]);
+  };
   const session = await ort.InferenceSession.create(graph);
-  const noPast = floats(new Float32Array(32), [1, 2, 1, 16]);
   const { pooled } = await session.run(
-    Object.fromEntries(session.inputNames.map((name) => [name, given[name] ?? noPast])),
+    Object.fromEntries(session.inputNames.map((name) => [name, given[name] ?? noPast(name)])),
   );
   expect(vectorError(pooled.data.slice(-32), vectors.get("free final.3"))).toBeLessThan(1e-4);
 });

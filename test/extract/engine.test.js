@@ -40,7 +40,7 @@ async function collect(items) {
   return all;
 }
 
-test("the schedule runs each distinct prefix once, in steps no larger than the chunk", () => {
+test("the schedule runs each distinct prefix once, in steps that are over half full", () => {
   fc.assert(
     fc.property(forest(20), fc.integer({ min: 1, max: 30 }), (sequences, chunk) => {
       const branches = branchesOf(sequences, "tree");
@@ -52,9 +52,17 @@ test("the schedule runs each distinct prefix once, in steps no larger than the c
       const distinct = new Set(sequences.flatMap(({ tokens }) => prefixes(tokens, 0, tokens.length)));
       expect(steps.flat().sort()).toEqual([...distinct].sort());
       expect(tokensToRun(branches, "tree")).toBe(distinct.size);
-      expect(steps.slice(0, -1).map(({ length }) => length)).toEqual(steps.slice(1).map(() => chunk));
+      expect(Math.max(...steps.map(({ length }) => length))).toBeLessThanOrEqual(chunk);
+      for (const { length } of steps.slice(0, -1)) expect(length).toBeGreaterThan(chunk / 2);
     }),
     { seed: 1, numRuns: 200 },
+  );
+});
+
+test("a branch that fits in a step is not cut to fill the one before", () => {
+  const sequences = [1, 2, 3].map((token) => ({ tokens: new Int32Array(60).fill(token) }));
+  expect([...schedule(branchesOf(sequences, "tree"), "tree", 100)]).toEqual(
+    [0, 1, 2].map((branch) => [{ branch, start: 0, end: 60 }]),
   );
 });
 

@@ -72,6 +72,11 @@ export function attention(
   const nearCount = extent(nearRows, 2);
   const ownAndNear = shape(graph.op("Sub", [extent(fullMask, 3), nearCount]), nearCount);
 
+  // These have no declared shapes: the runtime would compare them all, pair by pair, as it loads.
+  const past = (name: string, block: number) => ({
+    keys: graph.input(`${name}.${2 * block}`, FLOAT),
+    values: graph.input(`${name}.${2 * block + 1}`, FLOAT),
+  });
   const gather = (x: Value, rowLength: number, rows: Value) =>
     graph.op("Gather", [graph.reshape(x, -1, rowLength), rows]);
   const scores = (query: Value, keys: Value) =>
@@ -80,34 +85,27 @@ export function attention(
 
   return (block, { query, key, value }) => {
     const masks = window?.blocks.includes(block) ? windowMasks! : { local: fullMask, shared: undefined };
-    const ownInput = (index: number) =>
-      graph.input(`own.${index}`, FLOAT, ["rows", keyHeads, "own", headSize]);
-    const sharedInput = (index: number, size: number) =>
-      graph.input(`shared.${index}`, FLOAT, [keyHeads, 1, "shared", size]);
+    const [own, shared] = [past("own", block), past("shared", block)];
     const q = graph.reshape(gather(query, group * headSize, queryRows), 0, 0, -1, headSize);
 
-    const allLocal = graph.concat(
-      -1,
-      scores(q, ownInput(2 * block)),
-      scores(q, gather(key, headSize, nearRows)),
-    );
+    const allLocal = graph.concat(-1, scores(q, own.keys), scores(q, gather(key, headSize, nearRows)));
     const localScores = graph.op("Add", [allLocal, masks.local]);
     const localWeights = graph.op("Softmax", [localScores]);
     const [onOwn, onNear] = graph.ops("Split", [localWeights, ownAndNear], { axis: -1 }, 2);
     const local = graph.op("Add", [
-      graph.op("MatMul", [onOwn!, ownInput(2 * block + 1)]),
+      graph.op("MatMul", [onOwn!, own.values]),
       graph.op("MatMul", [onNear!, gather(value, headSize, nearRows)]),
     ]);
     const logSumExp = graph.op("Sub", [largest(localScores), graph.op("Log", [largest(localWeights)])]);
 
     const stacked = reshape(graph.transpose(graph.concat(-1, q, logSumExp, ones), 1, 0, 2, 3), stackedShape);
-    const unmasked = scores(stacked, sharedInput(2 * block, headSize + EXTRA_CHANNELS));
+    const unmasked = scores(stacked, shared.keys);
     const weights = graph.op("Softmax", [
       masks.shared ? graph.op("Add", [unmasked, masks.shared]) : unmasked,
     ]);
     const mixed = graph.op("Add", [
       graph.op("Mul", [local, banded(slice(weights, graph.ints(1), -1))]),
-      banded(graph.op("MatMul", [weights, sharedInput(2 * block + 1, headSize)])),
+      banded(graph.op("MatMul", [weights, shared.values])),
     ]);
     return graph.reshape(gather(mixed, group * headSize, resultRows), -1, heads * headSize);
   };

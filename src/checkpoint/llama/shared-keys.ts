@@ -42,13 +42,10 @@ export class SharedKeys {
     const values = this.memory[index]!.subarray(0, heads * slots * size);
     for (let head = 0; head < heads; head++) {
       const target = values.subarray(head * slots * size, (head + 1) * slots * size);
-      const source = keys.head(index, head, length);
-      target.fill(0, 0, size).fill(0, (1 + length) * size);
-      if (!isKey) {
-        target.set(source, size);
-        continue;
-      }
-      spread(source, headSize, target.subarray(size));
+      target.fill(0, 0, size).set(keys.head(index, head, length), size);
+      if (isKey) spread(target.subarray(size), length, headSize);
+      target.fill(0, (1 + length) * size);
+      if (!isKey) continue;
       target[headSize] = 1;
       for (let slot = 1 + length; slot < slots; slot++) target[slot * size + headSize + 1] = HIDDEN;
     }
@@ -56,10 +53,11 @@ export class SharedKeys {
   }
 }
 
-/** Copies rows of `size` numbers, and leaves room for the extra channels after each. */
-function spread(source: Float32Array, size: number, target: Float32Array): void {
-  for (let from = 0, to = 0; from < source.length; ) {
-    for (const end = from + size; from < end; ) target[to++] = source[from++]!;
-    for (const end = to + EXTRA_CHANNELS; to < end; ) target[to++] = 0;
+/** Moves rows of `size` numbers apart, in place, and zeroes the extra channels between them. */
+function spread(values: Float32Array, rows: number, size: number): void {
+  for (let row = rows - 1; row >= 0; row--) {
+    const start = row * (size + EXTRA_CHANNELS);
+    values.copyWithin(start, row * size, (row + 1) * size);
+    for (let channel = 0; channel < EXTRA_CHANNELS; channel++) values[start + size + channel] = 0;
   }
 }

@@ -4,6 +4,7 @@ import { prune, redirect } from "../../onnx/edit-graph.js";
 import { DataType, GraphBuilder, type Value } from "../../onnx/graph-builder.js";
 import type { Decoder } from "./decoder.js";
 import type { Taps } from "./runtime.js";
+import { skipUnread } from "./skip-unread.js";
 
 const { FLOAT } = DataType;
 
@@ -62,6 +63,10 @@ export function addTaps(decoder: Decoder, taps: Taps): ModelProto {
       const steered = graph.op("Add", [graph.op("Sub", [x, graph.op("Mul", [along, remove!])]), add!]);
       return graph.cast(steered, decoder.residualTypes[steerAt]!);
     });
+  }
+  if (decoder.afterAttention && (!stage || stage.isLast)) {
+    const depth = stage?.to ?? depthOf(decoder, taps);
+    skipUnread(graph, decoder.afterAttention[depth - 1]!, decoder.residuals[depth]!);
   }
   prune(graph.graph);
   return model;

@@ -6,15 +6,26 @@ import { addTaps, keyRange } from "./add-taps.js";
 import type { Decoder } from "./decoder.js";
 import { DeviceCache } from "./device-cache.js";
 import { KeyCache } from "./key-cache.js";
-import type { Runtime, Steering, Step, StepResult, Taps } from "./runtime.js";
+import {
+  type Runtime,
+  STEP_TOKENS,
+  type Steering,
+  type Step,
+  type StepResult,
+  type Taps,
+} from "./runtime.js";
+import { readFeeds } from "./skip-unread.js";
 
 const floats = (tensor?: Tensor) => tensor?.data as Float32Array | undefined;
 
-/** A CPU is fastest while a step's tensors fit its caches. A GPU needs more work to hide the cost of a call. */
-const CHUNK = { cpu: 256, webgpu: 512, cuda: 512 };
+export interface Running {
+  readonly device?: Device;
+  /** For a few steps on the CPU: see `openSession`. */
+  readonly brief?: boolean;
+}
 
-async function openOne(decoder: Decoder, taps: Taps, device: Device): Promise<Runtime> {
-  const session: Session = await openSession(addTaps(decoder, taps), { executionProviders: [device] });
+async function openOne(decoder: Decoder, taps: Taps, { device = "cpu", brief }: Running): Promise<Runtime> {
+  const session: Session = await openSession(addTaps(decoder, taps), { executionProviders: [device], brief });
   // Only WebGPU lets a tensor stay on the device between calls.
   const resident = device === "webgpu" ? await DeviceCache.open() : undefined;
   const { first, count } = keyRange(decoder, taps);
@@ -29,6 +40,7 @@ async function openOne(decoder: Decoder, taps: Taps, device: Device): Promise<Ru
       steer_add: floatTensor(steering.add, [decoder.hidden]),
       steer_remove: floatTensor(steering.remove, [decoder.hidden]),
       ...(step.carry && { carry: floatTensor(step.carry, [length, decoder.hidden]) }),
+      ...(decoder.afterAttention && readFeeds(step)),
       ...feedsFor(step),
     };
     Object.assign(feeds, await resident?.sharedFeeds(step.shared, feeds));
@@ -50,7 +62,7 @@ async function openOne(decoder: Decoder, taps: Taps, device: Device): Promise<Ru
   const steered = (steering: Steering): Runtime => ({
     sharing: decoder.sharing,
     batches: decoder.batches,
-    chunk: CHUNK[device],
+    chunk: device === "cpu" && !brief ? STEP_TOKENS : 2 * STEP_TOKENS,
     keyShape,
     layerCount: taps.layers?.length ?? 0,
     run: (step) => run(step, steering),
@@ -74,8 +86,8 @@ const joined = (opening: Runtime, cached: Runtime): Runtime => ({
 });
 
 /** Starts a session that computes what the taps ask for. */
-export async function openRuntime(decoder: Decoder, taps: Taps, device: Device = "cpu"): Promise<Runtime> {
-  if (!decoder.opening) return openOne(decoder, taps, device);
-  const opening = await openOne({ ...decoder.opening, sharing: decoder.sharing }, taps, device);
-  return taps.logits ? joined(opening, await openOne(decoder, taps, device)) : opening;
+export async function openRuntime(decoder: Decoder, taps: Taps, running: Running = {}): Promise<Runtime> {
+  if (!decoder.opening) return openOne(decoder, taps, running);
+  const opening = await openOne({ ...decoder.opening, sharing: decoder.sharing }, taps, running);
+  return taps.logits ? joined(opening, await openOne(decoder, taps, running)) : opening;
 }

@@ -9,6 +9,9 @@ import type { KeyCache, KeyShape, Prefix } from "./key-cache.js";
  */
 export type Sharing = "tree" | "branch" | "whole" | "apart";
 
+/** On a CPU, larger steps are no faster, and their scores take memory. Twice as many pay where each call costs more. */
+export const STEP_TOKENS = 256;
+
 /** "Run these tokens on this past." */
 export interface Step {
   readonly rows: number;
@@ -48,7 +51,7 @@ export interface Taps {
   /** The layer at which `steered` acts. */
   readonly steerAt?: number;
   /** Runs only the blocks between these two layers, for a model that does not fit in memory. */
-  readonly stage?: { readonly from: number; readonly to: number };
+  readonly stage?: { readonly from: number; readonly to: number; readonly isLast?: boolean };
 }
 
 /** Each token's residual x becomes x − (x·remove) remove + add. */
@@ -63,7 +66,7 @@ export interface Runtime {
   readonly sharing: Sharing;
   /** Whether a step may have several rows, of one token each. */
   readonly batches: boolean;
-  /** How many tokens make an efficient step. */
+  /** The most tokens in a step, wherever the graph lets a sequence be cut. */
   readonly chunk: number;
   readonly keyShape: KeyShape;
   /** How many layers a pooled vector has. */

@@ -20,7 +20,8 @@ export interface SampleOptions<T> {
   readonly batchBytes?: number;
 }
 
-const MAX_ROWS = 64;
+/** Products reach their full speed at about this many rows. */
+const MAX_ROWS = 128;
 
 /** Someone else's graph takes a whole past for every row, and holds it about this many times over. */
 const FOREIGN_COPIES = 4;
@@ -55,7 +56,9 @@ export async function* sample<T extends Sequence>(
     const longest = longestOf(members.map(({ sequence }) => sequence)) + maxNewTokens;
     const rowTokens = runtime.sharing === "tree" ? longest - prefix : FOREIGN_COPIES * longest;
     const fitting = Math.floor(batchBytes / (rowTokens * bytesPerToken(runtime.keyShape)));
-    const rows = runtime.batches ? Math.max(1, Math.min(size, maxRows, fitting)) : 1;
+    const most = runtime.batches ? Math.max(1, Math.min(maxRows, fitting)) : 1;
+    // Even batches, as responses that all reach the limit would leave a last, small one to run alone.
+    const rows = Math.ceil(size / Math.ceil(size / most));
 
     let batch: Batch<Row> | undefined;
     for (let waiting = size; waiting > 0 || batch?.rows.length; ) {

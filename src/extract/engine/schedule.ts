@@ -55,7 +55,9 @@ export function* schedule(
     // A repeat joins the step that ran its tokens.
     if (shared === length && step.length > 0) step.push({ branch, start: length, end: length });
     for (let start = shared; start < length; ) {
-      if (used >= chunk || (step.length > 0 && sharing !== "tree")) {
+      // All of a step's tokens pay for the part of its first branch that an earlier step ran, so few branches are cut.
+      const waits = used + length - start > chunk && used > chunk / 2;
+      if (waits || (step.length > 0 && sharing !== "tree")) {
         yield step;
         [step, used] = [[], 0];
       }
