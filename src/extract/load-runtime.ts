@@ -61,14 +61,17 @@ export async function loadForeign(
   taps: Taps,
   options: ComputeOptions,
 ): Promise<{ runtime: Runtime; notes: string[] }> {
-  const { decoders, chat, graphFile, files } = checkpoint;
+  const { chat, graphFile, files } = checkpoint;
+  // Only the CPU's fused attention is known to heed a second mask.
+  const onCpu = (options.device ?? "cpu") === "cpu";
+  const decoders = checkpoint.decoders.filter(({ sharing }) => onCpu || sharing !== "packed");
   const file = files.get(graphFile!);
-  if (taps.logits && !decoders[0].logits) {
+  if (taps.logits && !decoders[0]!.logits) {
     throw new UserError(
       `${file}: has no language-model head, so it cannot sample or be asked. Give an export for text generation.`,
     );
   }
-  await checkDevice(checkpoint, { ...decoders[0], sharing: "whole" }, taps, options);
+  await checkDevice(checkpoint, { ...decoders[0]!, sharing: "whole" }, taps, options);
 
   const faults: string[] = [];
   for (const decoder of decoders) {

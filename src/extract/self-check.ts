@@ -10,10 +10,10 @@ const TEXT =
 
 /** The tokens that the trial's sequences share, and how many each has of its own. */
 const PREFIX = 9;
-const TAILS = [0, 4, 11];
+const TAILS = [0, 3, 4, 5, 6];
 
-/** Small, so that a trial has steps on a past. */
-const CHUNK = 12;
+/** The prefix and two tails, so that a trial forks both with and without a past. */
+const CHUNK = 20;
 
 const sequenceOf = (tokens: readonly number[], wantsLogits: boolean): Sequence => ({
   tokens: Int32Array.from(tokens),

@@ -1,13 +1,15 @@
 import type { GraphProto, NodeProto } from "onnx-buf";
 import type { Value } from "./graph-builder.js";
 
+const hasSubgraphs = ({ attribute }: NodeProto) => attribute.some(({ g, graphs }) => g || graphs.length > 0);
+
 const subgraphsOf = (node: NodeProto): GraphProto[] =>
   node.attribute.flatMap(({ g, graphs }) => (g ? [g] : graphs));
 
 /** A graph and all the graphs inside its nodes. */
 export const allGraphs = (graph: GraphProto): GraphProto[] => [
   graph,
-  ...graph.node.flatMap(subgraphsOf).flatMap(allGraphs),
+  ...graph.node.filter(hasSubgraphs).flatMap(subgraphsOf).flatMap(allGraphs),
 ];
 
 /** The values that a node reads. Its subgraphs read the outer graph's without declaring them. */

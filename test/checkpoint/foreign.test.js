@@ -124,6 +124,34 @@ test("a graph that is wrong on a past falls back to whole transcripts, and says 
   ]);
 });
 
+test.for([
+  ["a plain Llama", {}, "packed"],
+  ["a sliding window", { model_type: "mistral", sliding_window: 64 }, "branch"],
+  ["Mistral's default window", { model_type: "mistral" }, "branch"],
+  ["an unknown family", { model_type: "other" }, "branch"],
+])("branches share a row only where attention goes by position ids: %s", async ([, config, sharing]) => {
+  const { decoders } = await openCheckpoint({ model: copyOf(ONNX, { "config.json": config }) });
+  expect(decoders[0].sharing).toBe(sharing);
+});
+
+test("a window in a fused attention keeps branches apart", async () => {
+  const file = edited("model_genai.onnx", (graph) => {
+    const { attribute } = graph.node.findLast(({ opType }) => opType === "GroupQueryAttention");
+    attribute.find(({ name }) => name === "local_window_size").i = 64n;
+  });
+  expect((await openCheckpoint({ model: file })).decoders[0].sharing).toBe("branch");
+});
+
+test("an overflow in attention is an error, where the graph would turn it into zeros", async () => {
+  const file = edited("model.onnx", (graph) => {
+    const softmax = graph.node.findLast(({ opType }) => opType === "Softmax");
+    const [scores] = softmax.input;
+    softmax.input = ["overflowed"];
+    graph.node.push(create(NodeProtoSchema, { opType: "Sqrt", input: [scores], output: ["overflowed"] }));
+  });
+  await expect(extractTo({ model: file })).rejects.toThrow(/NaN or infinite/);
+});
+
 test("a graph that sees later tokens is refused", async () => {
   const file = edited("model_torchscript.onnx", (graph) => {
     for (const softmax of graph.node.filter(({ opType }) => opType === "Softmax")) {

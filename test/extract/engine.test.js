@@ -83,14 +83,16 @@ test("conditions with long system prompts of their own are sampled apart, and sh
 });
 
 describe.for([
-  ["our graph", { model: model("llama3") }],
-  ["our graph with a sliding window", { model: model("qwen2") }],
-  ["an Optimum graph", { model: fixture("onnx") }],
-  ["a GroupQueryAttention graph", { model: fixture("onnx"), variant: "genai" }],
-])("%s", async ([, options]) => {
-  const { decoders } = await openCheckpoint(options);
+  ["our graph", "tree", { model: model("llama3") }],
+  ["our graph with a sliding window", "tree", { model: model("qwen2") }],
+  ...["packed", "branch"].flatMap((sharing) => [
+    ["an Optimum graph", sharing, { model: fixture("onnx") }],
+    ["a GroupQueryAttention graph", sharing, { model: fixture("onnx"), variant: "genai" }],
+  ]),
+])("%s, by %s", async ([, sharing, options]) => {
+  const decoder = (await openCheckpoint(options)).decoders.find((each) => each.sharing === sharing);
   const direction = Array.from({ length: 32 }, (_, index) => Math.sin(index));
-  const runtime = await openRuntime(decoders[0], {
+  const runtime = await openRuntime(decoder, {
     layers: [0, 1, 3],
     logits: true,
     project: { layer: 3, direction },
@@ -120,6 +122,23 @@ describe.for([
       }),
       { seed: 2, numRuns: 12 },
     );
+  });
+
+  test("many branches that each nearly fill the context run, and sample", async () => {
+    const prefix = Array.from({ length: 480 }, (_, index) => 5 + (index % 97));
+    const prompts = Array.from({ length: 12 }, (_, id) => ({
+      tokens: Int32Array.from([...prefix, ...Array(20).fill(10 + id)]),
+      promptLength: 500,
+      spans: [],
+      wantsLogits: true,
+    }));
+    const last = new Map();
+    const draw = (prompt, logits) => last.set(prompt, logits) && 7;
+    await collect(sample(new Engine(runtime), prompts, { maxNewTokens: 3, endTokens: new Set(), draw }));
+    for (const prompt of [prompts[0], prompts.at(-1)]) {
+      const { logits } = await alone({ ...prompt, tokens: Int32Array.from([...prompt.tokens, 7, 7]) });
+      expect(vectorError(last.get(prompt), logits)).toBeLessThan(2e-5);
+    }
   });
 
   test("batched sampling equals running each sequence whole, whatever the batch size", async () => {

@@ -9,7 +9,7 @@ import type { Step } from "../run/runtime.js";
  */
 export type Padding = "left" | "right";
 
-function pastLengths({ rows, positions }: Step): number[] {
+export function pastLengths({ rows, positions }: Step): number[] {
   return range(rows).map((row) => positions[(row * positions.length) / rows]!);
 }
 
@@ -26,12 +26,18 @@ function wholePast(step: Step, padding: Padding): { past: KeyCache; starts: numb
   return { past, starts };
 }
 
-const common = ({ logitsAt }: Step, keepFrom: number) => ({
+export const common = ({ logitsAt }: Step, keepFrom: number) => ({
   // Not every head can run on no tokens.
   logits_at: intTensor(Int32Array.from(logitsAt.length > 0 ? logitsAt : [0]), [Math.max(1, logitsAt.length)]),
   logits_to_keep: intTensor(Int32Array.of(0), []),
   keep_from: intTensor(Int32Array.of(keepFrom), [1]),
 });
+
+/** A block that was pruned may still be asked for its past's shape. */
+export const pastFeeds = (past: KeyCache, inputs: number): Record<string, Tensor> =>
+  Object.fromEntries(
+    range(inputs).map((index) => [`past.${index}`, past.tensor(index % past.shape.tensors, past.rows)]),
+  );
 
 export function cachedFeeds(step: Step, padding: Padding, pastInputs: number): Record<string, Tensor> {
   const { rows } = step;
@@ -43,14 +49,9 @@ export function cachedFeeds(step: Step, padding: Padding, pastInputs: number): R
   for (const [row, start] of starts.entries()) {
     mask.fill(1, row * columns + start, row * columns + start + lengths[row]! + width);
   }
-  // A block that was pruned may still be asked for its past's shape.
-  const pasts = range(pastInputs).map((index) => [
-    `past.${index}`,
-    past.tensor(index % past.shape.tensors, rows),
-  ]);
   return {
     ...common(step, padding === "left" ? past.capacity : Math.min(...lengths)),
-    ...Object.fromEntries(pasts),
+    ...pastFeeds(past, pastInputs),
     tokens: intTensor(step.tokens, [rows, width]),
     positions: intTensor(step.positions, [rows, width]),
     mask: intTensor(mask, [rows, columns]),
@@ -73,10 +74,9 @@ export function uncachedFeeds(step: Step, emptyPast: KeyCache): Record<string, T
   const earlier = wholePast(step, "right").past.tensor(0, 1).data as Float32Array;
   const tokens = Int32Array.from([...earlier, ...step.tokens]);
   const shape = [1, tokens.length];
-  const pasts = range(emptyPast.shape.tensors).map((index) => [`past.${index}`, emptyPast.tensor(index, 1)]);
   return {
     ...common({ ...step, logitsAt: step.logitsAt.map((at) => at + earlier.length) }, earlier.length),
-    ...Object.fromEntries(pasts),
+    ...pastFeeds(emptyPast, emptyPast.shape.tensors),
     // Only sampling has a past here, and it pools nothing.
     ...(earlier.length > 0 && { pool: floatTensor(new Float32Array(tokens.length), shape) }),
     tokens: intTensor(tokens, shape),

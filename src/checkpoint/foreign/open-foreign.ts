@@ -3,12 +3,14 @@ import { z } from "zod";
 import { UserError } from "../../base/user-error.js";
 import { allGraphs } from "../../onnx/edit-graph.js";
 import { DataType } from "../../onnx/graph-builder.js";
+import { isFamily, readArchitecture } from "../llama/architecture.js";
 import type { Network } from "../network.js";
 import { optionalJson, type Repository } from "../repository.js";
 import type { Decoder } from "../run/decoder.js";
 import { adaptGraph } from "./adapt-graph.js";
 import { besideGraph } from "./choose-graph.js";
 import { NotUnderstood } from "./graph-index.js";
+import { packed } from "./pack.js";
 import { readGraph } from "./read-graph.js";
 
 /** Two runs of the same tokens may differ by this much, relative to a vector's length. A wrong mask gives far more. */
@@ -27,16 +29,27 @@ const configSchema = z.object({
 });
 const genaiSchema = z.object({
   model: z.object({
+    type: z.string().optional(),
     context_length: size,
     decoder: z.object({ head_size: size, num_key_value_heads: size }),
   }),
 });
 
-async function readSizes(repository: Repository) {
+/** Whether attention is known to go by position ids alone. The genai builder writes any window into the graph. */
+async function goesByPositions(repository: Repository, genaiType?: string): Promise<boolean> {
+  if (!repository.files.includes("config.json")) return isFamily(genaiType ?? "");
+  return readArchitecture(await repository.fetch("config.json")).then(
+    ({ window }) => !window,
+    () => false,
+  );
+}
+
+async function readConfig(repository: Repository) {
   const genai = (await optionalJson(repository, "genai_config.json", genaiSchema))?.model;
   const config = (await optionalJson(repository, "config.json", configSchema)) ?? {};
   const { hidden_size: hidden, num_attention_heads: heads } = config;
   return {
+    mayPack: await goesByPositions(repository, genai?.type),
     context: genai?.context_length ?? config.max_position_embeddings ?? Number.POSITIVE_INFINITY,
     heads: genai?.decoder.num_key_value_heads ?? config.num_key_value_heads ?? heads ?? undefined,
     headSize: genai?.decoder.head_size ?? config.head_dim ?? (hidden && heads ? hidden / heads : undefined),
@@ -46,12 +59,12 @@ async function readSizes(repository: Repository) {
 /** The ways to run a graph, fastest first. The first that agrees with itself is used. */
 function decodersOf(
   model: ModelProto,
-  sizes: Awaited<ReturnType<typeof readSizes>>,
+  config: Awaited<ReturnType<typeof readConfig>>,
 ): [Decoder, ...Decoder[]] {
   const graphs = allGraphs(model.graph!);
   const uses = (pattern: RegExp) =>
     graphs.some(({ node }) => node.some(({ opType }) => pattern.test(opType)));
-  const { plain, cached } = adaptGraph(model, sizes);
+  const { plain, cached } = adaptGraph(model, config);
 
   if (uses(DYNAMIC_QUANTISATION)) {
     // Nothing is exact enough to compare.
@@ -64,23 +77,26 @@ function decodersOf(
   const last = { ...plain, tolerance };
   if (!cached) return [last];
   if (cached.opening) return [{ ...cached, tolerance, batches: true }, { ...cached, tolerance }, last];
-  return [
+  const unpacked: [Decoder, ...Decoder[]] = [
     { ...cached, tolerance, sharing: "branch", batches: true },
     { ...cached, tolerance, sharing: "branch" },
     { ...cached, tolerance },
     last,
   ];
+  const fastest =
+    config.mayPack && Number.isFinite(config.context) && packed({ ...cached, tolerance }, config.context);
+  return fastest ? [fastest, ...unpacked] : unpacked;
 }
 
 /** Someone else's export. Its files are only ever read. */
 export async function openForeign(source: Repository, graphFile: string): Promise<Network> {
   const repository = besideGraph(source, graphFile);
-  const sizes = await readSizes(repository);
+  const config = await readConfig(repository);
   const { model, files, bytes } = await readGraph(source, graphFile);
   try {
-    const decoders = decodersOf(model, sizes);
+    const decoders = decodersOf(model, config);
     const weightBytes = { block: bytes / (decoders[0].residuals.length - 1), head: 0 };
-    return { repository, graphFile, decoders, context: sizes.context, files, weightBytes };
+    return { repository, graphFile, decoders, context: config.context, files, weightBytes };
   } catch (error) {
     if (!(error instanceof NotUnderstood)) throw error;
     throw new UserError(

@@ -1,6 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { type GraphProto, type NodeProto, NodeProtoSchema } from "onnx-buf";
-import { prune } from "../../onnx/edit-graph.js";
+import { producersOf, prune } from "../../onnx/edit-graph.js";
 
 /** A merged decoder is one `If`, switched by an input, that holds a decoder with a cache and one without. */
 export const cacheSwitch = (graph: GraphProto): NodeProto | undefined =>
@@ -43,11 +43,26 @@ function unfuse(node: NodeProto): NodeProto[] {
   ].map((fields) => create(NodeProtoSchema, fields));
 }
 
+/**
+ * PyTorch turns a NaN among the attention weights into 0, for tokens that see nothing. No token of ours is such, so the
+ * guard could only hide an overflow, and it takes a fifth of the time.
+ */
+function dropNanGuards(graph: GraphProto): void {
+  const producers = producersOf(graph);
+  for (const node of graph.node) {
+    const [condition = "", , weights = ""] = node.input;
+    const test = producers.get(condition);
+    if (node.opType !== "Where" || test?.opType !== "IsNaN" || test.input[0] !== weights) continue;
+    if (producers.get(weights)?.opType === "Softmax") [node.opType, node.input] = ["Identity", [weights]];
+  }
+}
+
 /** Brings every exporter's graph to one form: flat, in running order, with each residual sum an `Add`. */
 export function simplify(graph: GraphProto, cached: boolean): void {
   const merged = cacheSwitch(graph);
   if (merged) inlineBranch(graph, merged, cached);
   graph.node = graph.node.flatMap(unfuse);
+  dropNanGuards(graph);
   // Old exporters list weights among the inputs, and recorded shapes would not survive our edits.
   const weights = new Set(graph.initializer.map(({ name }) => name));
   graph.input = graph.input.filter(({ name }) => !weights.has(name));

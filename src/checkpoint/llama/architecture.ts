@@ -33,6 +33,8 @@ const FAMILY_DEFAULTS = new Map<string, object>([
   ["qwen3", { ...qwen, head_dim: 128 }],
 ]);
 
+export const isFamily = (name: string): boolean => FAMILY_DEFAULTS.has(name);
+
 const size = z.int().positive();
 const off = z.boolean().default(false);
 const configSchema = z.object({

@@ -2,9 +2,9 @@ import { floatTensor, intTensor, type Tensor } from "../../onnx/runtime.js";
 import type { Feeder } from "../run/decoder.js";
 import { KeyCache } from "../run/key-cache.js";
 import type { Step } from "../run/runtime.js";
-import { type StepTree, stepTree } from "../run/step-tree.js";
+import { HIDDEN, type StepTree, stepTree } from "../run/step-tree.js";
 import { type Bands, bandsOf } from "./bands.js";
-import { HIDDEN, SharedKeys, slotsFor } from "./shared-keys.js";
+import { SharedKeys, slotsFor } from "./shared-keys.js";
 
 /** [bands, width, columns], with each token's row as `fill` leaves it. */
 function maskOf(

@@ -1,9 +1,8 @@
 import { range } from "../../base/collections.js";
 import { floatTensor, type Tensor } from "../../onnx/runtime.js";
 import type { Prefix } from "../run/key-cache.js";
-
-/** Added to the score of a key that a token must not see. */
-export const HIDDEN = -1e30;
+import { Scratch } from "../run/scratch.js";
+import { HIDDEN } from "../run/step-tree.js";
 
 /** GPU kernels take four numbers at a time where the shapes allow. */
 export const aligned = (count: number): number => 4 * Math.ceil(count / 4);
@@ -17,12 +16,11 @@ export const slotsFor = (tokens: number): number => aligned(1 + tokens);
 /**
  * A prefix as attention takes it: [heads, 1, slots, headSize], with extra channels on the keys. They are zero for real
  * keys. The first slot's picks the query's log-sum-exp, and the padding's picks `HIDDEN`; neither has a value.
- * The memory is used again for the next prefix, as a long one is laid out afresh at every step of its own.
  */
 export class SharedKeys {
   private prefix?: Prefix;
   private tensors: Tensor[] = [];
-  private readonly memory: Float32Array[] = [];
+  private readonly scratch = new Scratch();
 
   of(prefix: Prefix): readonly Tensor[] {
     if (prefix !== this.prefix) {
@@ -36,10 +34,9 @@ export class SharedKeys {
     const { heads, headSize } = keys.shape;
     const isKey = index % 2 === 0;
     const [slots, size] = [slotsFor(length), isKey ? headSize + EXTRA_CHANNELS : headSize];
-    if ((this.memory[index]?.length ?? 0) < heads * slots * size) {
-      this.memory[index] = new Float32Array(heads * slotsFor(keys.capacity) * size);
-    }
-    const values = this.memory[index]!.subarray(0, heads * slots * size);
+    const values = this.scratch
+      .floats(index, heads * slotsFor(keys.capacity) * size)
+      .subarray(0, heads * slots * size);
     for (let head = 0; head < heads; head++) {
       const target = values.subarray(head * slots * size, (head + 1) * slots * size);
       target.fill(0, 0, size).set(keys.head(index, head, length), size);

@@ -25,6 +25,7 @@ export interface Decoder {
   readonly keyShape: { readonly heads: number; readonly headSize: number };
   readonly hidden: number;
   readonly sharing: Sharing;
+  readonly room?: number;
   readonly batches: boolean;
   /** A merged decoder's other half, for steps with no past. The cached half was traced on one token, and masks nothing. */
   readonly opening?: Decoder;

@@ -49,7 +49,8 @@ async function openOne(decoder: Decoder, taps: Taps, { device = "cpu", brief }: 
     );
 
     const tensors = range(count).map((index) => floats(outputs[`new.${index}`])!);
-    const keys = new KeyCache(keyShape, step.rows, outputs["new.0"]?.dims[2] ?? length, tensors);
+    const [rows = 1, , tokens = length] = outputs["new.0"]?.dims ?? [];
+    const keys = new KeyCache(keyShape, rows, tokens, tensors);
     return {
       keys: decoder.trimKeys?.(keys, step) ?? keys,
       pooled: floats(outputs.pooled),
@@ -61,6 +62,7 @@ async function openOne(decoder: Decoder, taps: Taps, { device = "cpu", brief }: 
 
   const steered = (steering: Steering): Runtime => ({
     sharing: decoder.sharing,
+    room: decoder.room,
     batches: decoder.batches,
     chunk: device === "cpu" && !brief ? STEP_TOKENS : 2 * STEP_TOKENS,
     keyShape,

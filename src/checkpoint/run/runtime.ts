@@ -2,12 +2,13 @@ import type { KeyCache, KeyShape, Prefix } from "./key-cache.js";
 
 /**
  * What a step may hold, which is as much as the graph allows.
- * - `tree`: any number of branches, packed into one row.
+ * - `tree`: any number of branches, in one row.
+ * - `packed`: the same, and a batch too goes in one row, behind a copy of its past. That row must fit in `room`.
  * - `branch`: one run of consecutive tokens on a past.
  * - `whole`: one whole transcript.
  * - `apart`: the same, but a prompt is read in a step without its response, which would change it.
  */
-export type Sharing = "tree" | "branch" | "whole" | "apart";
+export type Sharing = "tree" | "packed" | "branch" | "whole" | "apart";
 
 /** On a CPU, larger steps are no faster, and their scores take memory. Twice as many pay where each call costs more. */
 export const STEP_TOKENS = 256;
@@ -64,6 +65,8 @@ export interface Steering {
 /** A loaded graph. It keeps nothing between steps. */
 export interface Runtime {
   readonly sharing: Sharing;
+  /** The most tokens, past and new, in a `packed` step. */
+  readonly room?: number;
   /** Whether a step may have several rows, of one token each. */
   readonly batches: boolean;
   /** The most tokens in a step, wherever the graph lets a sequence be cut. */

@@ -1,5 +1,8 @@
 import type { Step } from "./runtime.js";
 
+/** Added to the score of a key that a token must not see. */
+export const HIDDEN = -1e30;
+
 /** How a step's tokens descend from one another. */
 export interface StepTree {
   /** Each token's parent, or −1 where that is in the past. */

@@ -51,8 +51,10 @@ export class Engine {
     const branches = tree.with(0, { ...tree[0]!, shared: this.startFor(tree) });
     onTokens?.(branches[0]!.shared);
     const pending = new Map<number, Sums>();
+    const { sharing, room = Infinity } = this.runtime;
+    const isCramped = sharing === "packed" && this.path.capacity + this.chunk > room;
 
-    for (const segments of schedule(branches, this.runtime.sharing, this.chunk)) {
+    for (const segments of schedule(branches, isCramped ? "branch" : sharing, this.chunk)) {
       const { step, ends } = this.stepFor(branches, segments);
       const pooling = new Pooling(branches, segments, step.tokens.length);
       const result = await this.runtime.run({ ...step, pool: pooling.weights });

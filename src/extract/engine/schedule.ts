@@ -24,7 +24,9 @@ export interface Segment extends Span {
   readonly readFrom?: number;
 }
 
-export const sharesTokens = (sharing: Sharing): boolean => sharing === "tree" || sharing === "branch";
+export const takesBranches = (sharing: Sharing): boolean => sharing === "tree" || sharing === "packed";
+
+export const sharesTokens = (sharing: Sharing): boolean => takesBranches(sharing) || sharing === "branch";
 
 export const longestOf = (sequences: readonly Pick<Sequence, "tokens">[]): number =>
   sequences.reduce((longest, { tokens }) => Math.max(longest, tokens.length), 0);
@@ -57,7 +59,7 @@ export function* schedule(
     for (let start = shared; start < length; ) {
       // All of a step's tokens pay for the part of its first branch that an earlier step ran, so few branches are cut.
       const waits = used + length - start > chunk && used > chunk / 2;
-      if (waits || (step.length > 0 && sharing !== "tree")) {
+      if (waits || (step.length > 0 && !takesBranches(sharing))) {
         yield step;
         [step, used] = [[], 0];
       }
