@@ -1,4 +1,4 @@
-import wrapAnsi from "wrap-ansi";
+import { Help } from "commander";
 import { closeProgress } from "./progress-bar.js";
 
 /** Users' and models' text must not drive the terminal, so control characters are shown as escapes. */
@@ -8,7 +8,7 @@ const plain = (text: string): string =>
 /** Text for a stream. In a terminal, sentences break between words; tables and commands are left whole. */
 export function fitted(text: string, { isTTY, columns }: NodeJS.WriteStream): string {
   const safe = plain(text);
-  return isTTY && columns ? safe.replace(/^\S.*[.?]$/gm, (sentence) => wrapAnsi(sentence, columns)) : safe;
+  return isTTY && columns ? safe.replace(/^\S.*[.?]$/gm, (sentence) => new Help().boxWrap(sentence, columns)) : safe;
 }
 
 export interface OutputFlags {
