@@ -3,8 +3,10 @@
 //   node bench/accuracy.js                        the tiny checkpoints of the tests
 //   node bench/accuracy.js REFERENCE MODEL [ADAPTER]   another checkpoint or folder of graphs, with its shard from
 //                                                 test/reference/reference_activations.py
+// --device webgpu|cuda runs them there, and adds fp16.
 import { existsSync, readdirSync } from "node:fs";
 import { basename, join } from "node:path";
+import { parseArgs } from "node:util";
 import { shippedFile } from "../dist/base/files.js";
 import { openCheckpoint } from "../dist/checkpoint/open-checkpoint.js";
 import { encodeTranscript } from "../dist/checkpoint/text/chat.js";
@@ -13,6 +15,10 @@ import { readShard, readVectors, worstError } from "../test/support/compare.js";
 import { plainVectors } from "../test/support/plain-run.js";
 import { markdown, workFolder } from "./support/measure.js";
 
+const { values: flags, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { device: { type: "string" } },
+});
 const fixture = (path) => shippedFile(`test/fixtures/${path}`);
 const shard = (name) => fixture(`activations/${name}.safetensors`);
 const input = fixture("conversations.jsonl");
@@ -54,7 +60,11 @@ const graphsIn = (model, reference) =>
 function cases([reference, model, adapter]) {
   if (model && existsSync(join(model, "onnx"))) return graphsIn(model, reference);
   if (model)
-    return ["fp32", "int8", "int4"].map((precision) => [precision, reference, { model, adapter, precision }]);
+    return ["fp32", ...(flags.device ? ["fp16"] : []), "int8", "int4"].map((precision) => [
+      precision,
+      reference,
+      { model, adapter, precision },
+    ]);
   return [
     ...readdirSync(fixture("models")).map((name) => [
       name,
@@ -67,7 +77,8 @@ function cases([reference, model, adapter]) {
 }
 
 const rows = [];
-for (const each of cases(process.argv.slice(2))) rows.push(await measure(...each));
+for (const [name, reference, options] of cases(positionals))
+  rows.push(await measure(name, reference, { ...options, ...flags }));
 console.log(
   markdown(
     ["checkpoint", "same tokens", "error", "same greedy text", "against its own plain run", "path"],

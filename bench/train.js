@@ -105,6 +105,16 @@ async function runPeer(folder, method, sample) {
   return { ...peer, gap: Math.abs(peer.aurocs[0] - ours.layers[0].measured.value) };
 }
 
+/** The part of `probe train` that the peer does too: reading each layer, and the nested fits. */
+async function sweepSeconds(folder, method, layers) {
+  const settings = settingsOf({ method });
+  const dataset = loadDataset(await openStore(folder), settings);
+  const protocol = protocolFor([dataset], 0);
+  const started = performance.now();
+  await fitLabels(dataset, { layers: range(layers), penalties: penaltiesOf(settings) }, protocol);
+  return (performance.now() - started) / 1000;
+}
+
 async function race(folder, { method, layers, sample }) {
   const ours = timeProbe([
     "train",
@@ -125,6 +135,7 @@ async function race(folder, { method, layers, sample }) {
     `${method}, ${layers} layers`,
     `${ours.seconds.toFixed(1)} s`,
     bytes(ours.peak),
+    `${(await sweepSeconds(folder, method, layers)).toFixed(1)} s`,
     `${(peer.seconds * scale).toFixed(1)} s`,
     bytes(peer.workerKilobytes * 1024),
     `${((peer.seconds * scale) / ours.seconds).toFixed(1)}×`,
@@ -144,6 +155,9 @@ for (const size of SIZES.filter(({ rows }) => rows === Number(process.argv[2] ??
     `\n${size.rows} rows × ${WIDTH} × ${size.layers} layers (${bytes(4 * size.rows * WIDTH * size.layers)})`,
   );
   console.log(
-    markdown(["", "probe", "peak", "scikit-learn", "peak a worker", "ratio", "AUROC gap", "peer"], rows),
+    markdown(
+      ["", "probe", "peak", "its sweep alone", "scikit-learn", "peak a worker", "ratio", "AUROC gap", "peer"],
+      rows,
+    ),
   );
 }

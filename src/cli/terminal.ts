@@ -8,7 +8,9 @@ const plain = (text: string): string =>
 /** Text for a stream. In a terminal, sentences break between words; tables and commands are left whole. */
 export function fitted(text: string, { isTTY, columns }: NodeJS.WriteStream): string {
   const safe = plain(text);
-  return isTTY && columns ? safe.replace(/^\S.*[.?]$/gm, (sentence) => new Help().boxWrap(sentence, columns)) : safe;
+  return isTTY && columns
+    ? safe.replace(/^\S.*[.?]$/gm, (sentence) => new Help().boxWrap(sentence, columns))
+    : safe;
 }
 
 export interface OutputFlags {

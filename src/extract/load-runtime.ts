@@ -18,8 +18,8 @@ const DEVICE_NEEDS: Readonly<Record<Device, string>> = {
   cuda: 'It needs Linux x64, CUDA with cuDNN, and the libraries that "npm rebuild onnxruntime-node --ignore-scripts=false" downloads.',
 };
 
-/** How far a device's first blocks may lie from the CPU's exact ones, by what the precision itself allows. */
-const DEVICE_TOLERANCE = { fp32: 2e-3, fp16: 2e-2, int8: 0.1, int4: 0.5 };
+/** How far a device's first blocks may lie from the CPU's. With quantised weights, each rounds activations its own way. */
+const DEVICE_TOLERANCE = { fp32: 2e-3, fp16: 2e-2, int8: 0.1, int4: 0.1 };
 
 /** Enough to use every operator, and few enough to load beside a large model. */
 const CHECKED_BLOCKS = 2;
@@ -38,7 +38,8 @@ export async function checkDevice(
       `--device ${device}: cannot start (${oneLine(error)}). ${DEVICE_NEEDS[device]} Or use --device cpu.`,
     );
   });
-  const onCpu = await openRuntime(checkpoint.rebuild ? checkpoint.decoders[0] : decoder, taps);
+  const isExact = checkpoint.rebuild && !decoder.quantised?.length;
+  const onCpu = await openRuntime(isExact ? checkpoint.decoders[0] : decoder, taps, { brief: isExact });
   try {
     await checkAgainst(
       onDevice,

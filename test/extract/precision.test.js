@@ -1,9 +1,14 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { Matrix } from "ml-matrix";
 import { expect, test } from "vitest";
+import { Products } from "../../src/checkpoint/llama/products.js";
 import { openCheckpoint } from "../../src/checkpoint/open-checkpoint.js";
 import { openRuntime } from "../../src/checkpoint/run/open-runtime.js";
 import { Engine } from "../../src/extract/engine/engine.js";
+import { DataType, emptyModel, GraphBuilder } from "../../src/onnx/graph-builder.js";
+import { openSession } from "../../src/onnx/open-session.js";
+import { floatTensor } from "../../src/onnx/runtime.js";
 import { probe, probeJson } from "../support/cli.js";
 import { readShard, readVectors, vectorError, worstError } from "../support/compare.js";
 import { fixture, jsonl, scratch } from "../support/files.js";
@@ -55,6 +60,22 @@ test("the graph for GPUs, run on the CPU, is exact in fp32 and close in fp16", a
   expect(await errorAt("fp16")).toSatisfy((error) => error > 1e-5 && error < 1e-2);
 });
 
+test("an fp16 product that is added up in runs is the same product", async () => {
+  const [rows, inputs, outputs] = [3, 768, 5];
+  const wave = (length, step) => Float32Array.from({ length }, (_, index) => Math.sin(step * index * index));
+  const [x, weight] = [wave(rows * inputs, 1), wave(outputs * inputs, 2)];
+  const proto = emptyModel();
+  const graph = new GraphBuilder(proto.graph);
+  const products = new Products(graph, { precision: "fp16", device: "webgpu" });
+  const linear = { weight: graph.floats(weight, [outputs, inputs]), outputs, inputs };
+  graph.output("y", products.of(graph.input("x", DataType.FLOAT), linear));
+  const { y } = await (await openSession(proto)).run({ x: floatTensor(x, [rows, inputs]) });
+  const expected = Matrix.from1DArray(rows, inputs, x).mmul(
+    Matrix.from1DArray(outputs, inputs, weight).transpose(),
+  );
+  expect(vectorError(y.data, expected.to1DArray())).toBeLessThan(2e-3);
+});
+
 // Chromium ships a software Vulkan driver.
 const DRIVER = "/usr/lib/chromium/vk_swiftshader_icd.json";
 
@@ -64,6 +85,19 @@ test.skipIf(!existsSync(DRIVER) && !process.env.CI)(
     const options = { cwd: scratch(), env: { VK_ICD_FILENAMES: DRIVER } };
     const { store } = await probeJson(["extract", CONVERSATIONS, ...lora, "--device", "webgpu"], options);
     expect(worstError(readVectors(join(options.cwd, store)), vectors)).toBeLessThan(1e-3);
+  },
+);
+
+test.skipIf(!existsSync(DRIVER) && !process.env.CI)(
+  "a device is checked against the same rounded weights, however far those lie from exact",
+  async () => {
+    const options = { cwd: scratch(), env: { VK_ICD_FILENAMES: DRIVER } };
+    const on = async (device) => {
+      const flags = ["--model", model("qwen2"), "--precision", "int4", "--device", device, "--out", device];
+      await probeJson(["extract", CONVERSATIONS, ...flags], options);
+      return readVectors(join(options.cwd, device));
+    };
+    expect(worstError(await on("webgpu"), await on("cpu"))).toBeLessThan(0.1);
   },
 );
 

@@ -21,6 +21,10 @@ export interface Linear {
   readonly inputs: number;
 }
 
+/** WebGPU adds up an fp16 product in fp16, so the error grows with the number of terms. They are added in runs. */
+const runLength = (inputs: number): number =>
+  [256, 128, 64].find((length) => inputs % length === 0) ?? inputs;
+
 /** Builds x · weightᵀ for each linear layer, and lists the quantised files that the graph then needs. */
 export class Products {
   readonly quantised: Quantised[] = [];
@@ -44,8 +48,16 @@ export class Products {
     }
     // The CPU packs a Gemm's weight as it is stored. WebGPU's MatMul is about three times as fast as its Gemm.
     if (device === "cpu") return graph.op("Gemm", [x, matrix.weight], { transB: 1 });
-    const type = precision === "fp16" ? DataType.FLOAT16 : DataType.FLOAT;
-    const columns = graph.cast(graph.transpose(matrix.weight, 1, 0), type);
-    return graph.cast(graph.op("MatMul", [graph.cast(x, type), columns]), DataType.FLOAT);
+    const columns = graph.transpose(matrix.weight, 1, 0);
+    if (precision === "fp32") return graph.op("MatMul", [x, columns]);
+
+    const [rows, weight] = [x, columns].map((each) => graph.cast(each, DataType.FLOAT16)) as [Value, Value];
+    const run = device === "webgpu" ? runLength(matrix.inputs) : matrix.inputs;
+    if (run === matrix.inputs) return graph.cast(graph.op("MatMul", [rows, weight]), DataType.FLOAT);
+    const sums = graph.op("MatMul", [
+      graph.transpose(graph.reshape(rows, -1, matrix.inputs / run, run), 1, 0, 2),
+      graph.reshape(weight, -1, run, matrix.outputs),
+    ]);
+    return graph.cast(graph.op("ReduceSum", [sums, graph.ints(0)], { keepdims: 0 }), DataType.FLOAT);
   }
 }
