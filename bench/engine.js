@@ -53,14 +53,17 @@ const folder = workFolder();
 const ceiling = await matrixCeiling();
 console.log(`The CPU's matrix ceiling is ${figure(ceiling / 1e9)} GFLOP/s.`);
 
-/** The work in the linear layers and in attention, with each shared token counted once. */
+/** The work in the linear layers and in attention: each shared token once, and the last block's end only for those read. */
 function operations(config, sequences) {
-  const perToken = 2 * sum(linearLayers(config).map(([, [outputs, inputs]]) => outputs * inputs));
+  const work = (layers) => 2 * sum(layers.map(([, [outputs, inputs]]) => outputs * inputs));
+  const isLast = new RegExp(`layers\\.${config.num_hidden_layers - 1}\\.(mlp|self_attn\\.o_proj)`);
+  const perRead = work(linearLayers(config).filter(([name]) => isLast.test(name)));
+  const perToken = work(linearLayers(config)) - perRead;
   const perPair = 4 * config.hidden_size * config.num_hidden_layers;
   return sum(
     prefixTree(sequences).map(({ sequence, shared }) => {
       const { length } = sequence.tokens;
-      return (length - shared) * (perToken + (perPair * (length + shared)) / 2);
+      return perRead + (length - shared) * (perToken + (perPair * (length + shared)) / 2);
     }),
   );
 }
@@ -164,8 +167,12 @@ async function runCase(name, { shared, count = 200, newTokens, shape, peers, int
 
   async function share() {
     const seconds = await computingSeconds({ input, model: source });
-    const percent = Math.round((100 * operations(config, sequences)) / seconds / ceiling);
-    return `computing takes ${figure(seconds)} s, at ${percent}% of the CPU's ceiling`;
+    if (onGpu) {
+      const halved = await computingSeconds({ input, model: source, precision: "fp16" });
+      return `computing takes ${figure(seconds)} s, or ${figure(halved)} s in fp16`;
+    }
+    const floor = operations(config, sequences) / ceiling;
+    return `computing takes ${figure(seconds)} s, and would take ${figure(floor)} s at the ceiling (${Math.round((100 * floor) / seconds)}%)`;
   }
   const detail = newTokens ? `${exact.result.cutOff} responses ran to ${newTokens} tokens` : await share();
   console.log(

@@ -69,7 +69,7 @@ export async function* completeLocally(
     }
     // A draw depends on nothing but its place. A padded vocabulary has ids with no text.
     const random = seededRandom(seed, prompt.transcript.id, prompt.drawn.length);
-    const token = drawToken(logits.subarray(0, tokenizer.size), sampling, random);
+    const token = await drawToken(logits.subarray(0, tokenizer.size), sampling, random);
     prompt.drawn.push(token);
     unfinished.add(prompt);
     advance(1);

@@ -148,7 +148,7 @@ describe.for([
       const [random, tokens] = [seededRandom(prompt.id), []];
       while (tokens.length < maxNewTokens) {
         const { logits } = await alone({ ...prompt, tokens: Int32Array.from([...prompt.tokens, ...tokens]) });
-        const token = drawToken(logits, settings, random);
+        const token = await drawToken(logits, settings, random);
         if (endTokens.has(token)) return { tokens, finish: "stop" };
         tokens.push(token);
       }
@@ -173,14 +173,18 @@ test.for([
   { temperature: 1, topP: 1, shares: [0.05, 0.5, 0.15, 0.3, 0] },
   { temperature: 0.5, topP: 1, shares: [0.0025, 0.25, 0.0225, 0.09, 0].map((weight) => weight / 0.365) },
   { temperature: 1, topP: 0.7, shares: [0, 0.625, 0, 0.375, 0] },
+  { temperature: 1e-40, topP: 0.9, shares: [0, 1, 0, 0, 0] },
   { temperature: 0, topP: 1, shares: [0, 1, 0, 0, 0] },
-])("draws follow the distribution at temperature $temperature and top-p $topP", ({ shares, ...settings }) => {
-  const logits = Float32Array.from([0.05, 0.5, 0.15, 0.3, 1e-30], Math.log);
-  const [random, counts, draws] = [seededRandom(4), [0, 0, 0, 0, 0], 20_000];
-  for (let draw = 0; draw < draws; draw++) counts[drawToken(logits, settings, random)]++;
-  for (const [token, share] of shares.entries()) {
-    expect(Math.abs(counts[token] / draws - share)).toBeLessThanOrEqual(
-      4 * Math.sqrt((share * (1 - share)) / draws),
-    );
-  }
-});
+])(
+  "draws follow the distribution at temperature $temperature and top-p $topP",
+  async ({ shares, ...settings }) => {
+    const logits = Float32Array.from([0.05, 0.5, 0.15, 0.3, 1e-30], Math.log);
+    const [random, counts, draws] = [seededRandom(4), [0, 0, 0, 0, 0], 20_000];
+    for (let draw = 0; draw < draws; draw++) counts[await drawToken(logits, settings, random)]++;
+    for (const [token, share] of shares.entries()) {
+      expect(Math.abs(counts[token] / draws - share)).toBeLessThanOrEqual(
+        4 * Math.sqrt((share * (1 - share)) / draws),
+      );
+    }
+  },
+);

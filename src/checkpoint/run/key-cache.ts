@@ -56,6 +56,22 @@ export class KeyCache {
     }
   }
 
+  /** With more capacity, in the same memory, which must have the room. This cache is spent. */
+  grown(capacity: number): KeyCache {
+    const length = this.capacity * this.shape.headSize;
+    for (const values of this.data) {
+      for (let run = this.rows * this.shape.heads - 1; run > 0; run--) {
+        values.copyWithin(run * capacity * this.shape.headSize, run * length, (run + 1) * length);
+      }
+    }
+    return new KeyCache(this.shape, this.rows, capacity, this.data);
+  }
+
+  /** An empty cache that can grow to `capacity`. Memory costs nothing until it is touched. */
+  static withRoom(shape: KeyShape, rows: number, capacity: number): KeyCache {
+    return new KeyCache(shape, rows, 0, new KeyCache(shape, rows, capacity).data);
+  }
+
   /** A copy of tokens `start` to `end` of the first row. */
   slice(start: number, end: number): KeyCache {
     const copy = new KeyCache(this.shape, 1, end - start);

@@ -25,7 +25,12 @@ export interface Running {
 }
 
 async function openOne(decoder: Decoder, taps: Taps, { device = "cpu", brief }: Running): Promise<Runtime> {
-  const session: Session = await openSession(addTaps(decoder, taps), { executionProviders: [device], brief });
+  // Steps seldom repeat a shape, so a plan of memory for each would only be kept and never used.
+  const session: Session = await openSession(addTaps(decoder, taps), {
+    executionProviders: [device],
+    enableMemPattern: false,
+    brief,
+  });
   // Only WebGPU lets a tensor stay on the device between calls.
   const resident = device === "webgpu" ? await DeviceCache.open() : undefined;
   const { first, count } = keyRange(decoder, taps);

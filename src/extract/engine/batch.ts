@@ -4,7 +4,9 @@ import type { Runtime } from "../../checkpoint/run/runtime.js";
 import { rowsOf, withRows } from "../../math/dense.js";
 
 /** Room for a row's own keys grows by this many tokens at a time, as a step attends to all of the room. */
-const GROWTH = 32;
+const GROWTH = 16;
+
+const roomFor = (length: number): number => Math.ceil(length / GROWTH) * GROWTH;
 
 /** Rows that advance one token a step behind a shared prefix. Rows may join and leave between steps. */
 export class Batch<Row> {
@@ -15,8 +17,9 @@ export class Batch<Row> {
     private readonly runtime: Runtime,
     private readonly shared: Prefix,
     maxRows: number,
+    longest: number,
   ) {
-    this.own = new KeyCache(runtime.keyShape, maxRows, 0);
+    this.own = KeyCache.withRoom(runtime.keyShape, maxRows, roomFor(longest - shared.length));
   }
 
   get rows(): Row[] {
@@ -63,11 +66,6 @@ export class Batch<Row> {
   }
 
   private reserve(length: number): void {
-    const { shape, rows, capacity } = this.own;
-    if (length <= capacity) return;
-    const larger = new KeyCache(shape, rows, Math.ceil(length / GROWTH) * GROWTH);
-    for (const [row, member] of this.members.entries())
-      larger.write({ row }, this.own, { row }, member.length);
-    this.own = larger;
+    if (length > this.own.capacity) this.own = this.own.grown(roomFor(length));
   }
 }

@@ -1,16 +1,33 @@
+import { withRows } from "../../math/dense.js";
 import type { Random } from "../../math/random.js";
+import { formula } from "../../onnx/formula.js";
 import type { Sampling } from "../../transcripts/transcript.js";
 
 function argmax(values: Float32Array): number {
   let best = 0;
-  for (let index = 1; index < values.length; index++) if (values[index]! > values[best]!) best = index;
+  let largest = values[0]!;
+  for (let index = 1; index < values.length; index++) {
+    if (values[index]! <= largest) continue;
+    best = index;
+    largest = values[index]!;
+  }
   return best;
 }
 
-/** The least weight in the smallest set of tokens that holds `topP` of the total. */
-function nucleusFloor(weights: Float32Array, total: number, topP: number): number {
+/** Many times as fast as `Math.exp` on each logit. Threads of its own would only hinder the model's. */
+const softmax = formula(
+  ["logits", "temperature"],
+  (graph, { logits, temperature }) => {
+    const belowBest = graph.op("Sub", [logits, graph.op("ReduceMax", [logits])]);
+    return graph.op("Softmax", [graph.op("Div", [belowBest, temperature])]);
+  },
+  { intraOpNumThreads: 1 },
+);
+
+/** The least weight in the smallest set of tokens that holds `topP` of them all. */
+function nucleusFloor(weights: Float32Array, topP: number): number {
   // Tokens under this bound hold less than 1 − topP between them, so only the others need sorting.
-  const bound = ((1 - topP) * total) / weights.length;
+  const bound = (1 - topP) / weights.length;
   const candidates: number[] = [];
   for (let index = 0; index < weights.length; index++)
     if (weights[index]! >= bound) candidates.push(weights[index]!);
@@ -20,7 +37,7 @@ function nucleusFloor(weights: Float32Array, total: number, topP: number): numbe
       .sort()
       .findLast((weight) => {
         mass += weight;
-        return mass >= topP * total;
+        return mass >= topP;
       }) ?? 0
   );
 }
@@ -30,28 +47,37 @@ function race(weights: Float32Array, random: Random): number {
   return argmax(weights.map((weight) => weight / (Number.MIN_VALUE - Math.log(1 - random())) || 0));
 }
 
+/** Zeroes the weights under `floor`, and sums the rest in `size` blocks of `size`. */
+function blockTotals(weights: Float32Array, size: number, floor: number): Float32Array {
+  const totals = new Float32Array(size);
+  for (let block = 0; block < size; block++) {
+    let total = 0;
+    for (let index = block * size, end = Math.min(weights.length, index + size); index < end; index++) {
+      if (weights[index]! < floor) weights[index] = 0;
+      else total += weights[index]!;
+    }
+    totals[block] = total;
+  }
+  return totals;
+}
+
 /**
  * Draws a block of the vocabulary, then a token in it. Rounding differs a little from batch to batch, and a race is
  * upset by it only in a photo finish, where a walk along 100,000 cumulative weights would often land next door.
  */
-export function drawToken(logits: Float32Array, { temperature, topP }: Sampling, random: Random): number {
-  const best = argmax(logits);
-  if (temperature === 0) return best;
-
-  const weights = new Float32Array(logits.length);
-  let total = 0;
-  for (let index = 0; index < logits.length; index++) {
-    weights[index] = Math.exp((logits[index]! - logits[best]!) / temperature);
-    total += weights[index]!;
-  }
-  const floor = topP < 1 ? nucleusFloor(weights, total, topP) : 0;
-
+export async function drawToken(
+  logits: Float32Array,
+  { temperature, topP }: Sampling,
+  random: Random,
+): Promise<number> {
+  // The smallest temperatures are zero in single precision too.
+  if (Math.fround(temperature) === 0) return argmax(logits);
+  const { values: weights } = await softmax({
+    logits: withRows(logits, 1),
+    temperature: withRows(Float32Array.of(temperature), 1),
+  });
   const size = Math.ceil(Math.sqrt(weights.length));
-  const blocks = new Float32Array(size);
-  for (let index = 0; index < weights.length; index++) {
-    if (weights[index]! < floor) weights[index] = 0;
-    else blocks[Math.floor(index / size)]! += weights[index]!;
-  }
+  const blocks = blockTotals(weights, size, topP < 1 ? nucleusFloor(weights, topP) : 0);
   const start = race(blocks, random) * size;
   const block = new Float32Array(size);
   block.set(weights.subarray(start, start + size));

@@ -80,7 +80,7 @@ export async function* sample<T extends Sequence>(
       if (waiting > 0 && !batch?.isFull) {
         waiting--;
         const { sequence: prompt, logits } = (await prefilled.next()).value;
-        batch ??= new Batch(runtime, { keys: engine.path, length: prefix }, rows);
+        batch ??= new Batch(runtime, { keys: engine.path, length: prefix }, rows, longest);
         const row = { prompt, tokens: [] };
         const ended = await extend(row, logits);
         if (ended) yield ended;
