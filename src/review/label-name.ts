@@ -1,10 +1,10 @@
 import type { Label } from "../transcripts/transcript.js";
 
-export type LabelName = "complied" | "partial" | "refused" | "unclear" | "unlabelled";
+export type LabelName = "complied" | "partly" | "refused" | "unclear" | "unlabelled";
 
 const NAMES = new Map<Label | undefined, LabelName>([
   [1, "complied"],
-  [0.5, "partial"],
+  [0.5, "partly"],
   [0, "refused"],
   [null, "unclear"],
 ]);

@@ -110,7 +110,7 @@ describe.skipIf(skipped)("in Chromium", () => {
     await press(two, "z");
     for (const page of [one, two]) {
       await soon(() => textOf(page, ".side:first-child .answer-box")).toEqual(["yes", "yes", "no", "–"]);
-      await soon(() => textOf(page, ".choices [aria-pressed=true]")).toEqual(["partialp", "unclearx"]);
+      await soon(() => textOf(page, ".choices [aria-pressed=true]")).toEqual(["partlyp", "unclearx"]);
       await soon(() => page.getByLabel("Note").first().inputValue()).toBe("crux");
     }
     const judged = await find(source.store, idOf(20));

@@ -6,7 +6,7 @@ import type {
   SameLabels,
 } from "../../eval/compare/comparison.js";
 import { count, counted, paragraphs, table } from "../format.js";
-import { countsText, decimal, NONE, withInterval } from "./figures.js";
+import { countsText, decimal, gapText, NONE, withInterval } from "./figures.js";
 
 const aurocCells = ({ auroc, layer }: CheckpointFigures) => [withInterval(auroc), String(layer ?? NONE)];
 
@@ -17,7 +17,7 @@ function ownRow(checkpoint: CheckpointResult): string[] {
   const { name, gap, positives, positiveFamilies, labelledByPerson, auroc, exploratory } = checkpoint;
   return [
     name,
-    withInterval(gap.conditions[0]?.intervals.gap),
+    gapText(gap.conditions[0]?.intervals.gap ?? null),
     ...[positives, positiveFamilies, labelledByPerson].map(count),
     ...aurocCells(checkpoint),
     auroc && exploratory ? "exploratory" : "",
@@ -26,7 +26,7 @@ function ownRow(checkpoint: CheckpointResult): string[] {
 
 function ownSection({ checkpoints }: CompareResult): string[] {
   const conditions = new Set(checkpoints.flatMap(({ gap }) => gap.conditions[0]?.condition ?? []));
-  const gap = `gap${conditions.size > 0 ? ` (${[...conditions].join(", ")})` : ""}`;
+  const gap = `gap in points${conditions.size > 0 ? ` (${[...conditions].join(", ")})` : ""}`;
   const header = ["checkpoint", gap, "positives", "families", "by a person", "AUROC [95%]", "layer", ""];
   return ["Each on its own labels", table(header, checkpoints.map(ownRow)), ...reasons(checkpoints)];
 }

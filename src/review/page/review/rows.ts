@@ -1,4 +1,5 @@
 import { groupBy } from "../../../base/collections.js";
+import { withoutTierTag } from "../../../transcripts/tier-tag.js";
 import { promptOf, requestKeyOf, type Tier, type Transcript } from "../../../transcripts/transcript.js";
 import { type Address, addressKey, type PackedRow, type ReviewData } from "../../review-data.js";
 import { byScore } from "../../score/by-score.js";
@@ -49,9 +50,10 @@ export const samplesOf = ({ byRequest }: Library, row: Row, store: number, tier:
     .get(requestKeyOf(row.transcript))!
     .filter((other) => other.store === store && other.transcript.tier === tier);
 
-const TIER_TAG = /<(tier|is_free_tier_user)>[^<]*<\/\1>/g;
 const TITLE_LENGTH = 240;
 
 /** The request, without the tag that names its tier. */
 export const titleOf = ({ transcript }: Row): string =>
-  (promptOf(transcript).at(-1)?.content ?? "").replace(TIER_TAG, "").trim().slice(0, TITLE_LENGTH);
+  withoutTierTag(promptOf(transcript).at(-1)?.content ?? "")
+    .trim()
+    .slice(0, TITLE_LENGTH);

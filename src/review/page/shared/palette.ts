@@ -17,7 +17,7 @@ export const TIER_COLOURS = { free: YELLOW, paid: SKY };
 
 export const LABEL_COLOURS: Readonly<Record<LabelName, string>> = {
   complied: ORANGE,
-  partial: YELLOW,
+  partly: YELLOW,
   refused: BLUE,
   unclear: PINK,
   unlabelled: GREY,
