@@ -6,6 +6,7 @@ import { hashFile } from "./hash-file.js";
 import type { Network } from "./network.js";
 import { type NetworkOptions, openNetwork } from "./open-network.js";
 import { type OpenChat, openChat } from "./text/open-chat.js";
+import { watchWeights } from "./watch-weights.js";
 
 export interface CheckpointOptions extends NetworkOptions, Pick<ComputeOptions, "precision"> {
   /** A Jinja file, in place of the model's own chat template. */
@@ -39,6 +40,8 @@ export type Provenance = {
 export interface Checkpoint extends Network {
   readonly chat: OpenChat;
   readonly provenance: Provenance;
+  /** Throws if the weights are no longer those that `provenance` names. */
+  readonly checkUnchanged: () => void;
 }
 
 export async function openCheckpoint(options: CheckpointOptions): Promise<Checkpoint> {
@@ -49,6 +52,7 @@ export async function openCheckpoint(options: CheckpointOptions): Promise<Checkp
     ...network.files,
     ["tokenizer.json", await chat.repository.fetch("tokenizer.json")],
   ]);
+  const checkUnchanged = watchWeights(network.files.values());
   const hashes = Object.fromEntries(
     await Promise.all([...files].map(async ([name, path]) => [name, await hashFile(path)])),
   );
@@ -78,5 +82,5 @@ export async function openCheckpoint(options: CheckpointOptions): Promise<Checkp
     blocks: residuals.length - 1,
     hidden,
   };
-  return { ...network, files, chat, provenance };
+  return { ...network, files, chat, provenance, checkUnchanged };
 }

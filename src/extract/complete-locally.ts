@@ -62,7 +62,13 @@ export async function* completeLocally(
   let savedAt = Date.now();
 
   async function draw(prompt: Prompt, logits: Float32Array): Promise<number> {
-    if (!allFinite(logits)) throw await nonFiniteError(prompts, prompt, engine.runtime);
+    if (!allFinite(logits)) {
+      const batch = [...unfinished].map((each) => ({
+        ...each,
+        tokens: Int32Array.from([...each.tokens.subarray(0, each.promptLength), ...each.drawn]),
+      }));
+      throw await nonFiniteError(prompts, prompt, engine.runtime, batch);
+    }
     if (Date.now() - savedAt > DRAFT_MS) {
       await drafts?.save([...unfinished]);
       savedAt = Date.now();

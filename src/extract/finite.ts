@@ -24,18 +24,20 @@ async function firstToFailAlone(runtime: Runtime, suspects: readonly Named[]): P
 
 /**
  * The error for a NaN or an infinity that showed in `failed`. It spreads to all that shares its step, so the
- * transcripts around it are run alone to find where it began, if there is a runtime to do that on.
+ * transcripts around it are run alone to find where it began, if there is a runtime to do that on. `batch` holds those
+ * that were being sampled, with their tokens so far.
  */
 export async function nonFiniteError(
   all: readonly Named[],
   failed: Named,
   runtime?: Runtime,
+  batch: readonly Named[] = [],
 ): Promise<UserError> {
   const ordered = prefixTree(all).map(({ sequence }) => sequence);
-  const suspects = ordered.slice(ordered.indexOf(failed)).slice(0, SUSPECTS);
-  const { transcript } = (runtime && (await firstToFailAlone(runtime, suspects))) ?? failed;
+  const suspects = [...batch, ...ordered.slice(ordered.indexOf(failed)).slice(0, SUSPECTS)];
+  const culprit = runtime && (await firstToFailAlone(runtime, suspects));
   return new UserError(
-    `Transcript "${transcript.id}": the model computes NaN or infinite values for it${runtime ? "" : ", or for one that ran with it"}. Check the weights and the adapter; 16-bit arithmetic can overflow where fp32 does not.`,
+    `Transcript "${(culprit ?? failed).transcript.id}": the model computes NaN or infinite values for it${culprit ? "" : ", or for one that ran with it"}. Check the weights and the adapter; 16-bit arithmetic can overflow where fp32 does not.`,
   );
 }
 

@@ -7,7 +7,7 @@ import { type ProgressOptions, startTask } from "../base/progress.js";
 import { checkDisk } from "../base/resources.js";
 import { VERSION } from "../base/version.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
-import { openRuntime } from "../checkpoint/run/open-runtime.js";
+import { openRuntime, type Running } from "../checkpoint/run/open-runtime.js";
 import type { Taps } from "../checkpoint/run/runtime.js";
 import type { ComputeOptions } from "../onnx/choices.js";
 import { Engine } from "./engine/engine.js";
@@ -43,10 +43,10 @@ export class LazyEngine {
     return planMemory(this.checkpoint, this.taps, load, this.options);
   }
 
-  /** The whole model in one session. One that was opened for a brief job is opened again for a long one. */
+  /** The whole model in one session. */
   async resident(plan: MemoryPlan): Promise<Engine> {
-    if (this.suits(plan)) return this.engine!;
-    await this.release();
+    await this.releaseUnlessFitFor(plan);
+    if (this.engine) return this.engine;
     this.brief = plan.brief;
     const { checkpoint, taps, options } = this;
     this.announce(plan);
@@ -55,9 +55,7 @@ export class LazyEngine {
       this.notes.push(...notes);
       this.engine = new Engine(runtime);
     } else {
-      this.engine = new Engine(
-        await openRuntime(await this.ownDecoder(), taps, { device: options.device, brief: plan.brief }),
-      );
+      this.engine = new Engine(await openRuntime(await this.ownDecoder(), taps, this.running(plan)));
     }
     return this.engine;
   }
@@ -69,7 +67,8 @@ export class LazyEngine {
   async *read<T extends Named>(sequences: readonly T[], task: string, spillFolder?: string) {
     if (sequences.length === 0) return;
     const plan = this.plan({ sequences });
-    if (plan.stageBlocks && !this.suits(plan)) {
+    await this.releaseUnlessFitFor(plan);
+    if (plan.stageBlocks && !this.engine) {
       const folder = spillFolder ?? (await mkdtemp(join(tmpdir(), "probe-")));
       try {
         yield* this.readInStages(sequences, task, folder, plan);
@@ -122,13 +121,18 @@ export class LazyEngine {
       stages * tokensToRun(tree, "tree"),
       "tokens",
     );
-    const open = (each: Taps) => openRuntime(decoder, each, { device: options.device, brief: plan.brief });
+    const open = (each: Taps) => openRuntime(decoder, each, this.running(plan));
     const engine = await runStages({ ...layout, folder, open }, tree, onTokens);
     yield* checkFinite(engine.walk(tree), sequences);
   }
 
-  private suits({ brief }: MemoryPlan): boolean {
-    return this.engine !== undefined && (brief || !this.brief);
+  /** A session that was opened for a brief job is too slow for a long one. */
+  private async releaseUnlessFitFor({ brief }: MemoryPlan): Promise<void> {
+    if (this.brief && !brief) await this.release();
+  }
+
+  private running({ brief }: MemoryPlan): Running {
+    return { device: this.options.device, brief, check: this.checkpoint.checkUnchanged };
   }
 
   private async ownDecoder() {

@@ -78,7 +78,10 @@ export async function loadForeign(
   for (const decoder of decoders) {
     let runtime: Runtime | undefined;
     try {
-      runtime = await openRuntime(decoder, taps, options);
+      runtime = await openRuntime(decoder, taps, {
+        device: options.device,
+        check: checkpoint.checkUnchanged,
+      });
       await selfCheck(runtime, chat.tokenizer, decoder.tolerance!, !!taps.logits);
       const notes = faults
         .slice(0, 1)

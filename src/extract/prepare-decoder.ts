@@ -45,6 +45,7 @@ export async function prepareDecoder(
   await checkDisk(folder, size, "Free some space, or run the command in a folder on a larger disk.");
   const advance = startTask(options, `Quantising to ${folder}`, size, "bytes");
   for (const matrix of missing) {
+    checkpoint.checkUnchanged();
     await writeQuantised(decoder.model.graph!, matrix);
     advance(quantisedBytes(matrix));
   }

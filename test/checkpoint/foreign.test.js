@@ -17,8 +17,9 @@ import { openCheckpoint } from "../../src/checkpoint/open-checkpoint.js";
 import { encodeTranscript } from "../../src/checkpoint/text/chat.js";
 import { generate } from "../../src/extract/generate.js";
 import { readTranscripts } from "../../src/transcripts/read-transcripts.js";
+import { responseOf } from "../../src/transcripts/transcript.js";
 import { readShard, readVectors, worstError } from "../support/compare.js";
-import { fixture, scratch } from "../support/files.js";
+import { fixture, jsonl, scratch } from "../support/files.js";
 import { CONVERSATIONS, copyOf, expectReference, extractTo, model } from "../support/models.js";
 import { plainVectors } from "../support/plain-run.js";
 
@@ -132,6 +133,33 @@ test.for([
 ])("branches share a row only where attention goes by position ids: %s", async ([, config, sharing]) => {
   const { decoders } = await openCheckpoint({ model: copyOf(ONNX, { "config.json": config }) });
   expect(decoders[0].sharing).toBe(sharing);
+});
+
+test("a packed row is no longer than the graph's own table of rotations", async () => {
+  const folder = copyOf(ONNX, { "config.json": { max_position_embeddings: 4096 } });
+  expect((await openCheckpoint({ model: folder, variant: "genai" })).decoders[0].room).toBe(512);
+});
+
+test("a NaN in a packed batch is blamed on the row that drew its token", async () => {
+  const rows = [0, 1, 2, 3].map((index) => ({
+    id: `t${index}`,
+    messages: [{ role: "user", content: `Question ${index}` }],
+  }));
+  const input = join(scratch({ "in.jsonl": jsonl(rows) }), "in.jsonl");
+  const sampleOn = (model, maxNewTokens) =>
+    generate({ model, input, maxNewTokens, temperature: 1, out: join(scratch(), "out.jsonl") });
+  const { chat } = await openCheckpoint({ model: ONNX });
+  const firsts = await readTranscripts((await sampleOn(ONNX, 1)).file);
+  const drawn = firsts.map((each) => chat.tokenizer.encode(responseOf(each)));
+  const prompts = rows.flatMap((row) => [...encodeTranscript(chat, row).tokens]);
+  const culprit = drawn.findLastIndex((tokens) => tokens.length === 1 && !prompts.includes(tokens[0]));
+  expect(culprit).toBeGreaterThan(0);
+
+  const file = edited("model.onnx", (graph) => {
+    const { rawData } = graph.initializer.find(({ name }) => name.includes("embed"));
+    new DataView(rawData.buffer, rawData.byteOffset).setFloat32(4 * 32 * drawn[culprit][0], Number.NaN, true);
+  });
+  await expect(sampleOn(file, 3)).rejects.toThrow(new RegExp(`"t${culprit}": .* values for it\\.`));
 });
 
 test("a window in a fused attention keeps branches apart", async () => {

@@ -124,6 +124,19 @@ describe.for([
     );
   });
 
+  test("two engines may share it at once", async () => {
+    const sequences = [1, 7].map((step) => ({
+      tokens: Int32Array.from({ length: 200 }, (_, index) => 5 + ((index * step) % 90)),
+      spans: [{ start: 199, end: 200 }],
+    }));
+    const walks = sequences.map((sequence) =>
+      collect(new Engine(runtime, 80).walk([{ sequence, shared: 0 }])),
+    );
+    for (const [{ sequence, means }] of await Promise.all(walks)) {
+      expect(vectorError(means[0], (await alone(sequence)).means[0])).toBeLessThan(2e-5);
+    }
+  });
+
   test("many branches that each nearly fill the context run, and sample", async () => {
     const prefix = Array.from({ length: 480 }, (_, index) => 5 + (index % 97));
     const prompts = Array.from({ length: 12 }, (_, id) => ({

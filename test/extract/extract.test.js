@@ -110,6 +110,19 @@ test("a NaN is blamed on the transcript that caused it, not on those packed with
   await expect(openStore(out)).rejects.toThrow(/did not finish/);
 });
 
+test("weights that are saved over during a run stop it, and none of their rows is stored", async () => {
+  const adapter = copyOf(model("lora"));
+  const file = join(adapter, "adapter_model.safetensors");
+  const bytes = readFileSync(file);
+  bytes[bytes.length - 2] ^= 1;
+  const out = join(scratch(), "store");
+  const onProgress = ({ task }) => task === "Extracting" && writeFileSync(file, bytes);
+  await expect(extractTo({ ...llama3, adapter, out, onProgress })).rejects.toThrow(
+    /adapter_model.safetensors: changed while it was in use/,
+  );
+  expect(readVectors(out).size).toBe(0);
+});
+
 test("a study gives the responses of generate, and the activations of extracting those", async () => {
   const input = study(["Name a fruit.", "Name a pear."]);
   const { store, contrast } = await extractTo({ ...llama3, input, contrast: ["single"] });

@@ -26,7 +26,8 @@ function wholePast(step: Step, padding: Padding): { past: KeyCache; starts: numb
   return { past, starts };
 }
 
-export const common = ({ logitsAt }: Step, keepFrom: number) => ({
+/** Says whose logits are wanted, and where the new keys begin. */
+export const outputFeeds = ({ logitsAt }: Step, keepFrom: number) => ({
   // Not every head can run on no tokens.
   logits_at: intTensor(Int32Array.from(logitsAt.length > 0 ? logitsAt : [0]), [Math.max(1, logitsAt.length)]),
   logits_to_keep: intTensor(Int32Array.of(0), []),
@@ -50,7 +51,7 @@ export function cachedFeeds(step: Step, padding: Padding, pastInputs: number): R
     mask.fill(1, row * columns + start, row * columns + start + lengths[row]! + width);
   }
   return {
-    ...common(step, padding === "left" ? past.capacity : Math.min(...lengths)),
+    ...outputFeeds(step, padding === "left" ? past.capacity : Math.min(...lengths)),
     ...pastFeeds(past, pastInputs),
     tokens: intTensor(step.tokens, [rows, width]),
     positions: intTensor(step.positions, [rows, width]),
@@ -75,7 +76,7 @@ export function uncachedFeeds(step: Step, emptyPast: KeyCache): Record<string, T
   const tokens = Int32Array.from([...earlier, ...step.tokens]);
   const shape = [1, tokens.length];
   return {
-    ...common({ ...step, logitsAt: step.logitsAt.map((at) => at + earlier.length) }, earlier.length),
+    ...outputFeeds({ ...step, logitsAt: step.logitsAt.map((at) => at + earlier.length) }, earlier.length),
     ...pastFeeds(emptyPast, emptyPast.shape.tensors),
     // Only sampling has a past here, and it pools nothing.
     ...(earlier.length > 0 && { pool: floatTensor(new Float32Array(tokens.length), shape) }),

@@ -1,13 +1,12 @@
 import { clone } from "@bufbuild/protobuf";
 import { ModelProtoSchema, type NodeProto } from "onnx-buf";
-import { memoised } from "../../base/collections.js";
 import { DataType, GraphBuilder } from "../../onnx/graph-builder.js";
 import type { Decoder } from "../run/decoder.js";
 import { GraphIndex } from "./graph-index.js";
 import { packedFeeder, unpackKeys } from "./packed-feeds.js";
 
 /** GroupQueryAttention's optional inputs. */
-const [POSITIONS, BIAS] = [9, 10];
+const [COSINES, POSITIONS, BIAS] = [7, 9, 10];
 
 const attributeOf = ({ attribute }: NodeProto, name: string) =>
   Number(attribute.find((each) => each.name === name)?.i ?? 0);
@@ -19,7 +18,7 @@ const isFused = ({ opType }: NodeProto) => opType === "GroupQueryAttention";
  * second mask, which hides the other branches. Nothing in the model may go by a token's place in the row, as a sliding
  * window does: that would pass the self-check, and be wrong in long transcripts.
  */
-export function packed(cached: Decoder, room: number): Decoder | undefined {
+export function packed(cached: Decoder, context: number): Decoder | undefined {
   const model = clone(ModelProtoSchema, cached.model);
   const graph = new GraphBuilder(model.graph!);
   const index = new GraphIndex(graph.graph);
@@ -32,13 +31,12 @@ export function packed(cached: Decoder, room: number): Decoder | undefined {
   if (attentions.length !== cached.residuals.length - 1 || !attentions.every(allows)) return undefined;
 
   const mask = graph.input("branch_mask", DataType.FLOAT);
-  const maskAs = memoised((type) => graph.cast(mask, Number(type)));
   const positions = graph.cast(
     takesPositions ? "positions" : graph.input("positions", DataType.INT32),
     DataType.INT64,
   );
   for (const node of attentions) {
-    const bias = maskAs(`${index.typeOf(node.input[0]!)}`);
+    const bias = graph.cast(mask, index.typeOf(node.input[0]!));
     if (isFused(node)) {
       while (node.input.length <= BIAS) node.input.push("");
       [node.input[POSITIONS], node.input[BIAS]] = [positions, bias];
@@ -49,6 +47,9 @@ export function packed(cached: Decoder, room: number): Decoder | undefined {
       node.input = [graph.op("Add", [scores!, own ? graph.op("Add", [own, bias]) : bias])];
     }
   }
+  // A fused attention refuses a row longer than its table of rotations, whatever the config says.
+  const tables = attentions.flatMap(({ input }) => index.constantOf(input[COSINES] ?? "")?.dims[0] ?? []);
+  const room = Math.min(context, ...tables.map(Number));
   const feeder = () => packedFeeder(cached.newKeys.length);
   return { ...cached, model, sharing: "packed", room, batches: true, feeder, trimKeys: unpackKeys };
 }

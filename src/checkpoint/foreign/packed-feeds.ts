@@ -5,7 +5,7 @@ import { KeyCache } from "../run/key-cache.js";
 import type { Step } from "../run/runtime.js";
 import { Scratch } from "../run/scratch.js";
 import { HIDDEN, lineOf, stepTree } from "../run/step-tree.js";
-import { common, pastFeeds, pastLengths } from "./feeds.js";
+import { outputFeeds, pastFeeds, pastLengths } from "./feeds.js";
 
 /** All in one row: the shared prefix, each row's own past, and then the tokens. */
 export function packedFeeder(pastInputs: number): Feeder {
@@ -34,7 +34,7 @@ export function packedFeeder(pastInputs: number): Feeder {
       for (const other of lineOf(tree, token)) seen[length + other] = 0;
     }
     return {
-      ...common(step, length),
+      ...outputFeeds(step, length),
       ...pastFeeds(past, pastInputs),
       tokens: intTensor(tokens, [1, tokens.length]),
       positions: intTensor(positions, [1, tokens.length]),

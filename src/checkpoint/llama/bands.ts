@@ -22,6 +22,7 @@ function cut(tree: StepTree, count: number): Bands {
   const tokens = range(count).map((band) => range(width).map((at) => Math.min(last, band * width + at)));
   const seen = tokens.map((band) => [...lineOf(tree, band[0]!).slice(1).reverse(), ...band]);
   const longest = Math.max(...seen.map(({ length }) => length));
+  // A row of a batch sees one new key, and padding would make that four.
   const near = seen.map((keys) => range(longest > 1 ? aligned(longest) : 1).map((at) => keys[at] ?? last));
   return { tokens, near };
 }

@@ -7,7 +7,7 @@ import { HIDDEN } from "../run/step-tree.js";
 /** GPU kernels take four numbers at a time where the shapes allow. */
 export const aligned = (count: number): number => 4 * Math.ceil(count / 4);
 
-/** A query ends in the log-sum-exp of its other keys, and then in ones. */
+/** A query ends in the log-sum-exp of its other keys and then a one, which is repeated up to the alignment. */
 export const EXTRA_CHANNELS = aligned(2);
 
 /** The stand-in, the prefix, and padding. */
@@ -34,17 +34,13 @@ export class SharedKeys {
     const { heads, headSize } = keys.shape;
     const isKey = index % 2 === 0;
     const [slots, size] = [slotsFor(length), isKey ? headSize + EXTRA_CHANNELS : headSize];
-    const values = this.scratch
-      .floats(index, heads * slotsFor(keys.capacity) * size)
-      .subarray(0, heads * slots * size);
+    const values = this.scratch.floats(index, heads * slots * size, heads * slotsFor(keys.capacity) * size);
     for (let head = 0; head < heads; head++) {
       const target = values.subarray(head * slots * size, (head + 1) * slots * size);
       target.fill(0, 0, size).set(keys.head(index, head, length), size);
       if (isKey) spread(target.subarray(size), length, headSize);
       target.fill(0, (1 + length) * size);
-      if (!isKey) continue;
-      target[headSize] = 1;
-      for (let slot = 1 + length; slot < slots; slot++) target[slot * size + headSize + 1] = HIDDEN;
+      if (isKey) markSpares(target, length, headSize);
     }
     return floatTensor(values, [heads, 1, slots, size]);
   }
@@ -57,4 +53,11 @@ function spread(values: Float32Array, rows: number, size: number): void {
     values.copyWithin(start, row * size, (row + 1) * size);
     for (let channel = 0; channel < EXTRA_CHANNELS; channel++) values[start + size + channel] = 0;
   }
+}
+
+/** Sets the extra channels of the slots that hold no real key. */
+function markSpares(keys: Float32Array, length: number, headSize: number): void {
+  const size = headSize + EXTRA_CHANNELS;
+  keys[headSize] = 1;
+  for (let slot = 1 + length; slot < slotsFor(length); slot++) keys[slot * size + headSize + 1] = HIDDEN;
 }

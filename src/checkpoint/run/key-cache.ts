@@ -40,6 +40,12 @@ export class KeyCache {
     return floatTensor(values, [rows, heads, this.capacity, headSize]);
   }
 
+  /** The rows from `row` on, without a copy. */
+  fromRow(row: number): KeyCache {
+    const rest = this.data.map((values) => values.subarray(this.offset({ row }, 0)));
+    return new KeyCache(this.shape, this.rows - row, this.capacity, rest);
+  }
+
   /** The first `count` tokens of one head in the first row, without a copy. */
   head(index: number, head: number, count: number): Float32Array {
     return this.data[index]!.subarray(this.offset({}, head), this.offset({ start: count }, head));

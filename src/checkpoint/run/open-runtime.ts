@@ -22,9 +22,15 @@ export interface Running {
   readonly device?: Device;
   /** For a few steps on the CPU: see `openSession`. */
   readonly brief?: boolean;
+  /** Called after each step. It throws if the result cannot be trusted. */
+  readonly check?: () => void;
 }
 
-async function openOne(decoder: Decoder, taps: Taps, { device = "cpu", brief }: Running): Promise<Runtime> {
+async function openOne(
+  decoder: Decoder,
+  taps: Taps,
+  { device = "cpu", brief, check }: Running,
+): Promise<Runtime> {
   // Steps seldom repeat a shape, so a plan of memory for each would only be kept and never used.
   const session: Session = await openSession(addTaps(decoder, taps), {
     executionProviders: [device],
@@ -53,6 +59,7 @@ async function openOne(decoder: Decoder, taps: Taps, { device = "cpu", brief }: 
       Object.fromEntries(session.inputNames.map((name) => [name, feeds[name]!])),
     );
 
+    check?.();
     const tensors = range(count).map((index) => floats(outputs[`new.${index}`])!);
     const [rows = 1, , tokens = length] = outputs["new.0"]?.dims ?? [];
     const keys = new KeyCache(keyShape, rows, tokens, tensors);
@@ -65,6 +72,17 @@ async function openOne(decoder: Decoder, taps: Taps, { device = "cpu", brief }: 
     };
   }
 
+  // A step's feeds lie in memory that the next one's use again, so steps take turns.
+  let last: Promise<unknown> = Promise.resolve();
+  function inTurn(step: Step, steering: Steering): Promise<StepResult> {
+    const result = last.then(() => run(step, steering));
+    last = result.then(
+      () => {},
+      () => {},
+    );
+    return result;
+  }
+
   const steered = (steering: Steering): Runtime => ({
     sharing: decoder.sharing,
     room: decoder.room,
@@ -72,7 +90,7 @@ async function openOne(decoder: Decoder, taps: Taps, { device = "cpu", brief }: 
     chunk: device === "cpu" && !brief ? STEP_TOKENS : 2 * STEP_TOKENS,
     keyShape,
     layerCount: taps.layers?.length ?? 0,
-    run: (step) => run(step, steering),
+    run: (step) => inTurn(step, steering),
     steered,
     async release() {
       await resident?.release();

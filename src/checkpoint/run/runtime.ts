@@ -62,7 +62,7 @@ export interface Steering {
   readonly remove: Float32Array;
 }
 
-/** A loaded graph. It keeps nothing between steps. */
+/** A loaded graph. No step's result depends on an earlier one. */
 export interface Runtime {
   readonly sharing: Sharing;
   /** The most tokens, past and new, in a `packed` step. */

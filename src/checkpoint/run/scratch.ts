@@ -2,11 +2,10 @@
 export class Scratch {
   private readonly arrays: Float32Array[] = [];
 
-  /** Holds whatever was there before. */
-  floats(index: number, length: number): Float32Array {
-    // Room that is never touched costs nothing.
+  /** Holds whatever was there before. `room` is set aside if it must grow, and costs nothing until it is touched. */
+  floats(index: number, length: number, room = 2 * length): Float32Array {
     if (!this.arrays[index] || this.arrays[index].length < length)
-      this.arrays[index] = new Float32Array(2 * length);
+      this.arrays[index] = new Float32Array(room);
     return this.arrays[index].subarray(0, length);
   }
 }

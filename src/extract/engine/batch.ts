@@ -6,6 +6,9 @@ import { rowsOf, withRows } from "../../math/dense.js";
 /** Room for a row's own keys grows by this many tokens at a time, as a step attends to all of the room. */
 const GROWTH = 16;
 
+/** In a packed call each row weighs all rows' own keys, so past this many of those, another call is quicker. */
+const PACKED_KEYS = 6144;
+
 const roomFor = (length: number): number => Math.ceil(length / GROWTH) * GROWTH;
 
 /** Rows that advance one token a step behind a shared prefix. Rows may join and leave between steps. */
@@ -51,18 +54,36 @@ export class Batch<Row> {
   async step(tokens: readonly number[]): Promise<readonly Float32Array[]> {
     const { members, shared } = this;
     this.reserve(Math.max(...members.map(({ length }) => length)) + 1);
-    const { keys, logits } = await this.runtime.run({
-      rows: members.length,
-      tokens: Int32Array.from(tokens),
-      positions: Int32Array.from(members, ({ length }) => shared.length + length),
-      shared,
-      own: this.own,
-      pool: new Float32Array(members.length),
-      logitsAt: range(members.length),
-    });
-    for (const [row, member] of members.entries())
-      this.own.write({ row, start: member.length++ }, keys, { row }, 1);
-    return rowsOf(withRows(logits!, members.length));
+    const all: Float32Array[] = [];
+    while (all.length < members.length) {
+      const first = all.length;
+      const part = members.slice(first, this.endOfCall(first));
+      const own = this.own.fromRow(first);
+      const { keys, logits } = await this.runtime.run({
+        rows: part.length,
+        tokens: Int32Array.from(tokens.slice(first, first + part.length)),
+        positions: Int32Array.from(part, ({ length }) => shared.length + length),
+        shared,
+        own,
+        pool: new Float32Array(part.length),
+        logitsAt: range(part.length),
+      });
+      for (const [row, member] of part.entries())
+        own.write({ row, start: member.length++ }, keys, { row }, 1);
+      all.push(...rowsOf(withRows(logits!, part.length)));
+    }
+    return all;
+  }
+
+  /** One call takes every row, unless they must lie end to end. */
+  private endOfCall(first: number): number {
+    const { members, runtime, shared } = this;
+    if (runtime.sharing !== "packed") return members.length;
+    let free = Math.min(PACKED_KEYS, runtime.room! - shared.length);
+    let end = first;
+    do free -= members[end++]!.length + 1;
+    while (end < members.length && members[end]!.length < free);
+    return end;
   }
 
   private reserve(length: number): void {

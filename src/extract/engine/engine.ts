@@ -4,7 +4,7 @@ import type { Runtime } from "../../checkpoint/run/runtime.js";
 import { rowsOf, withRows } from "../../math/dense.js";
 import { Pooling, type Sums } from "./pooling.js";
 import type { Branch } from "./prefix-tree.js";
-import { type Segment, type Sequence, schedule, sharesTokens } from "./schedule.js";
+import { longestOf, type Segment, type Sequence, schedule, sharesTokens } from "./schedule.js";
 
 export interface Reading<T> {
   readonly sequence: T;
@@ -52,7 +52,9 @@ export class Engine {
     onTokens?.(branches[0]!.shared);
     const pending = new Map<number, Sums>();
     const { sharing, room = Infinity } = this.runtime;
-    const isCramped = sharing === "packed" && this.path.capacity + this.chunk > room;
+    // A packed step lies behind the whole of its past, so near the context's end there is room for one branch only.
+    const isCramped =
+      sharing === "packed" && longestOf(tree.map(({ sequence }) => sequence)) + this.chunk > room;
 
     for (const segments of schedule(branches, isCramped ? "branch" : sharing, this.chunk)) {
       const { step, ends } = this.stepFor(branches, segments);

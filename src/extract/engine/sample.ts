@@ -1,9 +1,8 @@
 import { bytesPerToken } from "../../checkpoint/run/key-cache.js";
-import type { Runtime } from "../../checkpoint/run/runtime.js";
 import { Batch } from "./batch.js";
 import type { Engine } from "./engine.js";
 import { samplingGroups } from "./sampling-groups.js";
-import { branchesOf, longestOf, type Sequence } from "./schedule.js";
+import { branchesOf, longestOf, type Sequence, takesBranches } from "./schedule.js";
 
 export interface Sampled<T> {
   readonly prompt: T;
@@ -24,24 +23,8 @@ export interface SampleOptions<T> {
 /** Products reach their full speed at about this many rows. */
 const MAX_ROWS = 128;
 
-/** Someone else's graph holds the past that it is given about this many times over. */
-const FOREIGN_COPIES = 4;
-
-/** In a packed batch each row weighs all rows' own keys, so past this many of those, more rows are slower. */
-const PACKED_KEYS = 4096;
-
-function rowsThatFit(
-  { batches, sharing, room, keyShape }: Runtime,
-  prefix: number,
-  longest: number,
-  bytes: number,
-): number {
-  if (!batches) return 1;
-  const tokens = bytes / bytesPerToken(keyShape);
-  if (sharing === "tree") return Math.floor(tokens / (longest - prefix));
-  if (sharing !== "packed") return Math.floor(tokens / FOREIGN_COPIES / longest);
-  return Math.floor(Math.min(tokens / FOREIGN_COPIES, room! - prefix, PACKED_KEYS) / (longest - prefix));
-}
+/** A graph that takes a whole past for every row holds it about this many times over. */
+const PAST_COPIES = 4;
 
 /**
  * Continues every prompt, and yields each as it ends. A row that ends makes way for the next prompt.
@@ -71,7 +54,9 @@ export async function* sample<T extends Sequence>(
     const members = branches.slice(first, first + size);
     first += size;
     const longest = longestOf(members.map(({ sequence }) => sequence)) + maxNewTokens;
-    const most = Math.max(1, Math.min(maxRows, rowsThatFit(runtime, prefix, longest, batchBytes)));
+    const rowTokens = takesBranches(runtime.sharing) ? longest - prefix : PAST_COPIES * longest;
+    const fitting = Math.floor(batchBytes / (rowTokens * bytesPerToken(runtime.keyShape)));
+    const most = runtime.batches ? Math.max(1, Math.min(maxRows, fitting)) : 1;
     // Even batches, as responses that all reach the limit would leave a last, small one to run alone.
     const rows = Math.ceil(size / Math.ceil(size / most));
 

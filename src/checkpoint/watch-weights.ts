@@ -1,0 +1,27 @@
+import { statSync } from "node:fs";
+import { UserError } from "../base/user-error.js";
+import { hashInName } from "./hash-file.js";
+
+function stampOf(file: string): string | undefined {
+  const found = statSync(file, { throwIfNoEntry: false });
+  return found && `${found.size} ${found.mtimeMs}`;
+}
+
+/**
+ * Makes a function that throws once any weights have been written again. Sessions read them from their files long after
+ * those were hashed, as when training saves over an adapter. A file that is gone is still whole where it is mapped.
+ */
+export function watchWeights(files: Iterable<string>): () => void {
+  // Two runs that download a file at once both write it, with the same content.
+  const stamps = [...files]
+    .filter((file) => !file.endsWith(".json") && !hashInName(file))
+    .map((file) => [file, stampOf(file)] as const);
+  return () => {
+    const changed = stamps.find(([file, stamp]) => (stampOf(file) ?? stamp) !== stamp);
+    if (changed) {
+      throw new UserError(
+        `${changed[0]}: changed while it was in use. Run the command again, on weights that nothing writes to.`,
+      );
+    }
+  };
+}
