@@ -3,7 +3,7 @@
 // PYTHON names an interpreter with bench/peers/requirements.txt. With --alone, no peer runs.
 // --onnx adds the small model's ONNX exports, from test/reference/onnx_exports.py.
 import { readFileSync, rmSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { sum } from "../dist/base/collections.js";
 import { shippedFile, writeWhole } from "../dist/base/files.js";
@@ -112,7 +112,7 @@ async function runCase(name, { shared, count = 200, newTokens, shape, peers, int
   const variants = [];
   if (flags.onnx && !shape)
     for (const variant of ["fp32", "genai"])
-      variants.push([`probe, ONNX export (${variant})`, ours("--model", flags.onnx, "--variant", variant)]);
+      variants.push([`probe, ONNX export (${variant})`, ours("--model", resolve(flags.onnx), "--variant", variant)]);
   if (onGpu) variants.push(["probe, fp16", ours("--precision", "fp16")]);
   if (int8)
     variants.push(
