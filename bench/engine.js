@@ -112,7 +112,10 @@ async function runCase(name, { shared, count = 200, newTokens, shape, peers, int
   const variants = [];
   if (flags.onnx && !shape)
     for (const variant of ["fp32", "genai"])
-      variants.push([`probe, ONNX export (${variant})`, ours("--model", resolve(flags.onnx), "--variant", variant)]);
+      variants.push([
+        `probe, ONNX export (${variant})`,
+        ours("--model", resolve(flags.onnx), "--variant", variant),
+      ]);
   if (onGpu) variants.push(["probe, fp16", ours("--precision", "fp16")]);
   if (int8)
     variants.push(
