@@ -81,11 +81,15 @@ async function writeStore(folder, { rows, layers }) {
   }
 }
 
-/** Runs the peer's sweep alone, on our folds. `gap` is how far its AUROC at layer 0 lies from ours. */
-async function runPeer(folder, method, sample) {
+async function prepare(folder, method) {
   const settings = settingsOf({ method });
   const dataset = loadDataset(await openStore(folder), settings);
-  const protocol = protocolFor([dataset], 0);
+  return { dataset, protocol: protocolFor([dataset], 0), penalties: penaltiesOf(settings) };
+}
+
+/** Runs the peer's sweep alone, on our folds. `gap` is how far its AUROC at layer 0 lies from ours. */
+async function runPeer(folder, method, sample) {
+  const { dataset, protocol, penalties } = await prepare(folder, method);
   const folds = protocol.folds.slice(0, sample.repeats);
   const job = {
     method,
@@ -97,21 +101,15 @@ async function runPeer(folder, method, sample) {
   writeFileSync(join(folder, "job.json"), JSON.stringify(job));
   const args = [here("peers/train.py"), folder, join(folder, "job.json")];
   const peer = JSON.parse(run(process.env.PYTHON ?? "python3", args).stdout);
-  const ours = await fitLabels(
-    dataset,
-    { layers: [0], penalties: penaltiesOf(settings) },
-    { ...protocol, folds },
-  );
+  const ours = await fitLabels(dataset, { layers: [0], penalties }, { ...protocol, folds });
   return { ...peer, gap: Math.abs(peer.aurocs[0] - ours.layers[0].measured.value) };
 }
 
 /** The part of `probe train` that the peer does too: reading each layer, and the nested fits. */
 async function sweepSeconds(folder, method, layers) {
-  const settings = settingsOf({ method });
-  const dataset = loadDataset(await openStore(folder), settings);
-  const protocol = protocolFor([dataset], 0);
+  const { dataset, protocol, penalties } = await prepare(folder, method);
   const started = performance.now();
-  await fitLabels(dataset, { layers: range(layers), penalties: penaltiesOf(settings) }, protocol);
+  await fitLabels(dataset, { layers: range(layers), penalties }, protocol);
   return (performance.now() - started) / 1000;
 }
 

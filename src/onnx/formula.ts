@@ -1,7 +1,7 @@
 import type { Dense } from "../math/dense.js";
 import { DataType, emptyModel, GraphBuilder, type Value } from "./graph-builder.js";
 import { openSession } from "./open-session.js";
-import { ort, type Session, type SessionOptions } from "./runtime.js";
+import { floatTensor, type Session, type SessionOptions } from "./runtime.js";
 
 /** A formula on matrices of any size, as a function. Its session opens on first use and is kept. */
 export function formula<Name extends string>(
@@ -20,7 +20,7 @@ export function formula<Name extends string>(
   let session: Promise<Session> | undefined;
   return async (inputs) => {
     session ??= open();
-    const tensor = ({ rows, columns, values }: Dense) => new ort.Tensor("float32", values, [rows, columns]);
+    const tensor = ({ rows, columns, values }: Dense) => floatTensor(values, [rows, columns]);
     const feeds = Object.fromEntries(names.map((name) => [name, tensor(inputs[name])]));
     const { dims, data } = (await (await session).run(feeds)).result!;
     return { rows: dims[0]!, columns: dims[1]!, values: data as Float32Array };

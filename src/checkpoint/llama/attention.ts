@@ -50,11 +50,11 @@ export function attention(
   const byToken = graph.transpose(reshape(counted, shape(bands, keyHeads, width)), 0, 2, 1);
   const resultRows = slice(graph.reshape(byToken, -1, keyHeads), tokenCount, 0);
 
+  const queries = graph.op("Mul", [width, graph.ints(group)]);
   // Each head's queries are halved when their number allows, so that an odd number of heads still keeps two threads busy.
-  const count = graph.op("Mul", [graph.op("Mul", [bands, width]), graph.ints(group)]);
+  const count = graph.op("Mul", [bands, queries]);
   const halves = graph.op("Sub", [graph.ints(2), graph.op("Mod", [count, graph.ints(2)])]);
   const stackedShape = shape(keyHeads, halves, -1, headSize + EXTRA_CHANNELS);
-  const queries = graph.op("Mul", [width, graph.ints(group)]);
   const bandedShape = shape(keyHeads, bands, queries, -1);
   const banded = (stacked: Value) => graph.transpose(reshape(stacked, bandedShape), 1, 0, 2, 3);
   const ones = graph.op("Expand", [graph.scalar(1), shape(bands, keyHeads, queries, EXTRA_CHANNELS - 1)]);

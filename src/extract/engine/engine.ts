@@ -48,13 +48,13 @@ export class Engine {
     onTokens?: (count: number) => void,
   ): AsyncGenerator<Reading<T>> {
     if (tree.length === 0) return;
-    const branches = tree.with(0, { ...tree[0]!, shared: this.startFor(tree) });
+    const longest = longestOf(tree.map(({ sequence }) => sequence));
+    const branches = tree.with(0, { ...tree[0]!, shared: this.startFor(tree, longest) });
     onTokens?.(branches[0]!.shared);
     const pending = new Map<number, Sums>();
     const { sharing, room = Infinity } = this.runtime;
     // A packed step lies behind the whole of its past, so near the context's end there is room for one branch only.
-    const isCramped =
-      sharing === "packed" && longestOf(tree.map(({ sequence }) => sequence)) + this.chunk > room;
+    const isCramped = sharing === "packed" && longest + this.chunk > room;
 
     for (const segments of schedule(branches, isCramped ? "branch" : sharing, this.chunk)) {
       const { step, ends } = this.stepFor(branches, segments);
@@ -78,15 +78,13 @@ export class Engine {
   }
 
   /** Makes room for a tree, and returns how much of its first branch the last walk left ready. */
-  private startFor(tree: readonly Branch<Sequence>[]): number {
+  private startFor(tree: readonly Branch<Sequence>[], longest: number): number {
     const { keyShape, sharing } = this.runtime;
     const first = tree[0]!.sequence.tokens;
     let ready = sharesTokens(sharing) ? sharedLength(first, this.pathTokens) : 0;
-    let longest = 0;
     for (const { sequence } of tree) {
       // Tokens that are read, or whose logits are, must run again.
       ready = Math.min(ready, sequence.tokens.length - 1, ...sequence.spans.map(({ start }) => start));
-      longest = Math.max(longest, sequence.tokens.length);
     }
     if (longest > this.path.capacity) {
       const larger = new KeyCache(keyShape, 1, longest);
