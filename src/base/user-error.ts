@@ -3,6 +3,22 @@ export class UserError extends Error {
   override readonly name = "UserError";
 }
 
+let asFlags = false;
+
+/** The command line calls this once, so that messages name its flags in place of the library's options. */
+export function nameOptionsAsFlags(flags = true): void {
+  asFlags = flags;
+}
+
+export const flagOf = (name: string): string =>
+  `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+
+/** An option as the user would type it: `--control-set` and `--method logistic`, or `controlSet` and `method: "logistic"`. */
+export function option(name: string, value?: string | number): string {
+  if (asFlags) return value === undefined ? flagOf(name) : `${flagOf(name)} ${value}`;
+  return value === undefined ? `\`${name}\`` : `\`${name}: ${JSON.stringify(value)}\``;
+}
+
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 const FILE_REMEDIES: Readonly<Record<string, string>> = {

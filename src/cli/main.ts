@@ -1,9 +1,11 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
-import { explainFileError, UserError } from "../base/user-error.js";
+import { explainFileError, nameOptionsAsFlags, UserError } from "../base/user-error.js";
 import { program } from "./program.js";
 import { closeProgress } from "./progress-bar.js";
 import { fitted } from "./terminal.js";
+
+nameOptionsAsFlags();
 
 process.on("SIGINT", () => {
   closeProgress();

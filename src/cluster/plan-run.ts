@@ -3,13 +3,13 @@ import { readdir } from "node:fs/promises";
 import { homedir } from "node:os";
 import { basename, join, parse, resolve } from "node:path";
 import { fileName } from "../base/files.js";
+import { suggest } from "../base/options.js";
 import type { ProgressOptions } from "../base/progress.js";
 import { explainFileError, UserError } from "../base/user-error.js";
 import type { ExtractOptions } from "../extract/plan-extraction.js";
 import { DEFAULT_CONTRAST_SETS } from "../study/contrast-sets.js";
 import { isStudyFile } from "../study/study.js";
 import { readStudyFile, type StudyFile } from "../study/study-file.js";
-import { suggest } from "../transcripts/suggest.js";
 import { type RunSpec, runSchema } from "./run-schema.js";
 
 export interface PlanOptions extends ProgressOptions {

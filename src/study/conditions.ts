@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
+import { suggest } from "../base/options.js";
 import { UserError } from "../base/user-error.js";
 import { PLAIN_TIERS, type TierWords } from "../transcripts/import-options.js";
-import { suggest } from "../transcripts/suggest.js";
 import {
   compileTemplate,
   promptScope,

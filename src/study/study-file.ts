@@ -1,8 +1,8 @@
 import { dirname } from "node:path";
 import { type Document, isMap, isNode, isScalar, isSeq, visit } from "yaml";
 import { z } from "zod";
+import { suggest } from "../base/options.js";
 import { UserError } from "../base/user-error.js";
-import { suggest } from "../transcripts/suggest.js";
 import { readYaml } from "./read-yaml.js";
 import type { StudySpec } from "./study-schema.js";
 

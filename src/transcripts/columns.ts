@@ -1,7 +1,7 @@
+import { suggest } from "../base/options.js";
 import { UserError } from "../base/user-error.js";
 import { isTooDeepToParse } from "./python-json.js";
 import { isBlank, isObject, isTooDeep, plainName, type Row } from "./row.js";
-import { suggest } from "./suggest.js";
 
 /** Each field that a reader understands, with the other names that files give it. */
 export type Aliases<Field extends string> = Readonly<Record<Field, readonly string[]>>;

@@ -1,10 +1,10 @@
 import { dirname } from "node:path";
+import { suggest } from "../base/options.js";
 import { readText } from "../base/read-text.js";
 import { messageOf, UserError } from "../base/user-error.js";
 import type { TierWords } from "./import-options.js";
 import { inlineIncludes } from "./inline-includes.js";
 import { expandRaw, type Jinja, parseJinja } from "./strict-jinja.js";
-import { suggest } from "./suggest.js";
 import type { Tier } from "./transcript.js";
 
 export type Scope = Readonly<Record<string, unknown>>;
