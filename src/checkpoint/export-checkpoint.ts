@@ -57,7 +57,7 @@ async function holdsExportOf(folder: string, { provenance }: Checkpoint): Promis
 export async function exportCheckpoint(options: ExportOptions): Promise<ExportResult> {
   const checkpoint = await openCheckpoint(options);
   const { name, fingerprint, blocks, hidden } = checkpoint.provenance;
-  if (checkpoint.graphFile) {
+  if (checkpoint.kind === "imported") {
     throw new UserError(`${options.model}: this is ONNX already. Give it to "probe extract" as it is.`);
   }
   const folder = options.out ?? join("checkpoints", `${fileName(name)}-onnx`);

@@ -1,19 +1,19 @@
 import { resolve } from "node:path";
 import { fingerprint } from "../base/hash.js";
-import type { ComputeOptions, Precision } from "../onnx/choices.js";
+import type { Given } from "../base/options.js";
+import type { ProgressOptions } from "../base/progress.js";
+import type { Precision } from "../onnx/choices.js";
 import { variantOf } from "./foreign/choose-graph.js";
 import { hashFile } from "./hash-file.js";
 import type { Network } from "./network.js";
-import { type NetworkOptions, openNetwork } from "./open-network.js";
+import { openNetwork } from "./open-network.js";
+import type { ComputeOptions, checkpointOptions } from "./options.js";
 import { type OpenChat, openChat } from "./text/open-chat.js";
 import { watchWeights } from "./watch-weights.js";
 
-export interface CheckpointOptions extends NetworkOptions, Pick<ComputeOptions, "precision"> {
-  /** A Jinja file, in place of the model's own chat template. */
-  readonly chatTemplate?: string;
-  /** What results call it. By default, the adapter's or the model's own name. */
-  readonly name?: string;
-}
+export type CheckpointOptions = Given<typeof checkpointOptions> &
+  Pick<ComputeOptions, "precision"> &
+  ProgressOptions;
 
 /** What a store records of the checkpoint that made it. */
 export type Provenance = {
@@ -37,16 +37,18 @@ export type Provenance = {
 };
 
 /** A model that is ready to load. Opening one downloads and checks its files, but starts no session. */
-export interface Checkpoint extends Network {
+export type Checkpoint = Network & {
   readonly chat: OpenChat;
   readonly provenance: Provenance;
   /** Throws if the weights are no longer those that `provenance` names. */
   readonly checkUnchanged: () => void;
-}
+};
 
 export async function openCheckpoint(options: CheckpointOptions): Promise<Checkpoint> {
   const network = await openNetwork(options);
-  const { repository, adapter, graphFile } = network;
+  const { repository } = network;
+  const adapter = network.kind === "own" ? network.adapter : undefined;
+  const variant = network.kind === "imported" ? network.graphFile : undefined;
   const chat = await openChat(repository, adapter, options.chatTemplate);
   const files = new Map([
     ...network.files,
@@ -60,7 +62,7 @@ export async function openCheckpoint(options: CheckpointOptions): Promise<Checkp
   const { residuals, hidden } = network.decoders[0];
   // Rounded weights give other activations, so a probe or a store must not take one precision for another.
   const precision = options.precision === "fp32" ? undefined : options.precision;
-  const form = graphFile ? variantOf(graphFile).replace(/^fp32$/, "onnx") : precision;
+  const form = variant ? variantOf(variant).replace(/^fp32$/, "onnx") : precision;
   const provenance: Provenance = {
     name: options.name ?? [(adapter ?? repository).name, form].filter(Boolean).join("-"),
     fingerprint: fingerprint([
@@ -72,7 +74,7 @@ export async function openCheckpoint(options: CheckpointOptions): Promise<Checkp
     source: {
       model: repository.location,
       adapter: adapter?.location,
-      variant: graphFile,
+      variant,
       chatTemplate: options.chatTemplate && resolve(options.chatTemplate),
       precision,
     },

@@ -1,5 +1,6 @@
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join, posix, resolve } from "node:path";
+import type { Given } from "../base/options.js";
 import type { ProgressOptions } from "../base/progress.js";
 import { UserError } from "../base/user-error.js";
 import { chooseGraph, graphFiles } from "./foreign/choose-graph.js";
@@ -10,16 +11,11 @@ import { openLlama } from "./llama/open-llama.js";
 import { hasWeights } from "./llama/weights.js";
 import type { Network } from "./network.js";
 import { openRepository } from "./open-repository.js";
+import type { checkpointOptions } from "./options.js";
 import { openFolder, type Repository } from "./repository.js";
 
-export interface NetworkOptions extends ProgressOptions {
-  /** An `.onnx` file, a folder (ONNX or safetensors) or a Hugging Face id. */
-  readonly model?: string;
-  /** A PEFT LoRA adapter, as a folder or id. Without `model`, the base model that it names is used. */
-  readonly adapter?: string;
-  /** Which of a repository's ONNX files to run, such as "fp32" or "q4". */
-  readonly variant?: string;
-}
+type NetworkOptions = Pick<Given<typeof checkpointOptions>, "model" | "adapter" | "variant"> &
+  ProgressOptions;
 
 const holdsAdapter = ({ files }: Repository) => files.includes(ADAPTER_CONFIG);
 

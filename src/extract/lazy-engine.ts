@@ -7,9 +7,9 @@ import { type ProgressOptions, startTask } from "../base/progress.js";
 import { checkDisk } from "../base/resources.js";
 import { VERSION } from "../base/version.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
+import type { ComputeOptions } from "../checkpoint/options.js";
 import { openRuntime, type Running } from "../checkpoint/run/open-runtime.js";
 import type { Taps } from "../checkpoint/run/runtime.js";
-import type { ComputeOptions } from "../onnx/choices.js";
 import { Engine } from "./engine/engine.js";
 import { branchesOf, tokensToRun } from "./engine/schedule.js";
 import { checkFinite, type Named } from "./finite.js";
@@ -50,7 +50,7 @@ export class LazyEngine {
     this.brief = plan.brief;
     const { checkpoint, taps, options } = this;
     this.announce(plan);
-    if (checkpoint.graphFile) {
+    if (checkpoint.kind === "imported") {
       const { runtime, notes } = await loadForeign(checkpoint, taps, options);
       this.notes.push(...notes);
       this.engine = new Engine(runtime);

@@ -1,10 +1,11 @@
 import { messageOf, UserError } from "../base/user-error.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
+import type { ComputeOptions } from "../checkpoint/options.js";
 import { depthOf } from "../checkpoint/run/add-taps.js";
 import type { Decoder } from "../checkpoint/run/decoder.js";
 import { openRuntime } from "../checkpoint/run/open-runtime.js";
 import type { Runtime, Taps } from "../checkpoint/run/runtime.js";
-import type { ComputeOptions, Device } from "../onnx/choices.js";
+import type { Device } from "../onnx/choices.js";
 import { checkAgainst, selfCheck } from "./self-check.js";
 
 const oneLine = (error: unknown): string =>
@@ -38,7 +39,7 @@ export async function checkDevice(
       `--device ${device}: cannot start (${oneLine(error)}). ${DEVICE_NEEDS[device]} Or use --device cpu.`,
     );
   });
-  const isExact = checkpoint.rebuild && !decoder.quantised?.length;
+  const isExact = checkpoint.kind === "own" && !decoder.quantised?.length;
   const onCpu = await openRuntime(isExact ? checkpoint.decoders[0] : decoder, taps, { brief: isExact });
   try {
     await checkAgainst(
@@ -58,7 +59,7 @@ export async function checkDevice(
 
 /** The first way to run someone else's graph that agrees with itself. */
 export async function loadForeign(
-  checkpoint: Checkpoint,
+  checkpoint: Extract<Checkpoint, { kind: "imported" }>,
   taps: Taps,
   options: ComputeOptions,
 ): Promise<{ runtime: Runtime; notes: string[] }> {
@@ -66,7 +67,7 @@ export async function loadForeign(
   // Only the CPU's fused attention is known to heed a second mask.
   const onCpu = (options.device ?? "cpu") === "cpu";
   const decoders = checkpoint.decoders.filter(({ sharing }) => onCpu || sharing !== "packed");
-  const file = files.get(graphFile!);
+  const file = files.get(graphFile);
   if (taps.logits && !decoders[0]!.logits) {
     throw new UserError(
       `${file}: has no language-model head, so it cannot sample or be asked. Give an export for text generation.`,

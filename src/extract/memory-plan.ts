@@ -1,10 +1,11 @@
 import { bytes, machineMemory } from "../base/resources.js";
 import { UserError } from "../base/user-error.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
+import type { ComputeOptions } from "../checkpoint/options.js";
 import { depthOf } from "../checkpoint/run/add-taps.js";
 import { bytesPerToken } from "../checkpoint/run/key-cache.js";
 import { STEP_TOKENS, type Taps } from "../checkpoint/run/runtime.js";
-import type { ComputeOptions, Precision } from "../onnx/choices.js";
+import type { Precision } from "../onnx/choices.js";
 import { prefixTree } from "./engine/prefix-tree.js";
 import { longestOf, type Sequence, tokensToRun } from "./engine/schedule.js";
 
@@ -48,18 +49,24 @@ const areFew = (sequences: readonly Sequence[]): boolean =>
   sequences.length <= BRIEF_TOKENS && tokensToRun(prefixTree(sequences), "tree") <= BRIEF_TOKENS;
 
 function peakOf(
-  { decoders: [decoder], weightBytes, rebuild, adapter }: Checkpoint,
+  checkpoint: Checkpoint,
   blocks: number,
   head: boolean,
   longest: number,
   precision: Precision,
 ) {
+  const {
+    decoders: [decoder],
+    weightBytes,
+  } = checkpoint;
+  const isOwn = checkpoint.kind === "own";
   const weights =
-    weightFactor(precision, !!adapter) * (blocks * weightBytes.block + (head ? weightBytes.head : 0));
+    weightFactor(precision, isOwn && !!checkpoint.adapter) *
+    (blocks * weightBytes.block + (head ? weightBytes.head : 0));
   const keys = bytesPerToken({ ...decoder.keyShape, tensors: decoder.keysPerBlock * blocks });
   // Our graph holds a path and a copy of its shared start. Someone else's copies it again, and returns one.
-  const copies = rebuild ? 2 : 5;
-  const scores = rebuild ? (2 * 4 * STEP_TOKENS * longest * decoder.hidden) / decoder.keyShape.headSize : 0;
+  const copies = isOwn ? 2 : 5;
+  const scores = isOwn ? (2 * 4 * STEP_TOKENS * longest * decoder.hidden) / decoder.keyShape.headSize : 0;
   return BASE_BYTES + weights + copies * longest * keys + scores;
 }
 
@@ -72,7 +79,7 @@ export function planMemory(
 ): MemoryPlan {
   const { precision = "fp32", device = "cpu" } = options;
   const longest = longestOf(sequences) + newTokens;
-  const isPlain = !!checkpoint.rebuild && precision === "fp32" && device === "cpu";
+  const isPlain = checkpoint.kind === "own" && precision === "fp32" && device === "cpu";
   const brief = isPlain && newTokens === 0 && areFew(sequences);
   const budget = options.memory === undefined ? USABLE_SHARE * machineMemory() : options.memory * 1e9;
   const depth = depthOf(checkpoint.decoders[0], taps);
@@ -85,7 +92,7 @@ export function planMemory(
       `${checkpoint.provenance.name}: ${doing} needs about ${bytes(needed)} of memory, and ${bytes(budget)} may be used. ${ways.join(", or ")}.`,
     );
   const larger = "use a larger machine (--memory sets the limit)";
-  if (!checkpoint.rebuild)
+  if (checkpoint.kind === "imported")
     throw refusal("this graph", peak, ["Give the safetensors checkpoint, which can run in stages", larger]);
   if (newTokens > 0) {
     const smaller = (["int8", "int4"] as const).filter((at) => resident(at) <= budget);

@@ -5,22 +5,23 @@ import { checkDisk } from "../base/resources.js";
 import { UserError } from "../base/user-error.js";
 import { isWritten, quantisedBytes, writeQuantised } from "../checkpoint/llama/quantise.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
+import type { ComputeOptions } from "../checkpoint/options.js";
 import { addTaps } from "../checkpoint/run/add-taps.js";
 import type { Decoder } from "../checkpoint/run/decoder.js";
 import type { Taps } from "../checkpoint/run/runtime.js";
-import { type ComputeOptions, DEVICES, PRECISIONS } from "../onnx/choices.js";
+import { DEVICES, PRECISIONS } from "../onnx/choices.js";
 import { externalTensors, locationOf } from "../onnx/external-data.js";
 
 export function checkCompute(
-  { graphFile }: Checkpoint,
+  checkpoint: Checkpoint,
   { precision = "fp32", device = "cpu" }: ComputeOptions,
 ): void {
   if (!PRECISIONS.includes(precision))
     throw new UserError(`--precision: give one of ${PRECISIONS.join(", ")}.`);
   if (!DEVICES.includes(device)) throw new UserError(`--device: give one of ${DEVICES.join(", ")}.`);
-  if (graphFile && precision !== "fp32") {
+  if (checkpoint.kind === "imported" && precision !== "fp32") {
     throw new UserError(
-      `${graphFile}: an ONNX graph runs in its own precision. Choose one with --variant, not --precision.`,
+      `${checkpoint.graphFile}: an ONNX graph runs in its own precision. Choose one with --variant, not --precision.`,
     );
   }
   if (precision === "fp16" && device === "cpu") {
@@ -35,9 +36,10 @@ export async function prepareDecoder(
   options: ComputeOptions & ProgressOptions,
 ): Promise<Decoder> {
   const { precision = "fp32", device = "cpu" } = options;
-  if (precision === "fp32" && device === "cpu") return checkpoint.decoders[0];
+  if (checkpoint.kind === "imported" || (precision === "fp32" && device === "cpu"))
+    return checkpoint.decoders[0];
   const folder = join("checkpoints", `${precision}-${checkpoint.provenance.fingerprint}`);
-  const decoder = checkpoint.rebuild!({ precision, device, folder });
+  const decoder = checkpoint.rebuild({ precision, device, folder });
 
   const needed = new Set(externalTensors(addTaps(decoder, taps)).map((tensor) => locationOf(tensor).value));
   const missing = decoder.quantised!.filter((matrix) => needed.has(matrix.file) && !isWritten(matrix));

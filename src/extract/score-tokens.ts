@@ -1,8 +1,8 @@
 import { mean, sharedLength } from "../base/collections.js";
 import type { ProgressOptions } from "../base/progress.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
+import type { ComputeOptions } from "../checkpoint/options.js";
 import { encodeTranscript } from "../checkpoint/text/chat.js";
-import type { ComputeOptions } from "../onnx/choices.js";
 import type { Position } from "../transcripts/position.js";
 import { promptOf, type Transcript } from "../transcripts/transcript.js";
 import { LazyEngine } from "./lazy-engine.js";

@@ -96,7 +96,7 @@ export async function openForeign(source: Repository, graphFile: string): Promis
   try {
     const decoders = decodersOf(model, config);
     const weightBytes = { block: bytes / (decoders[0].residuals.length - 1), head: 0 };
-    return { repository, graphFile, decoders, context: config.context, files, weightBytes };
+    return { kind: "imported", repository, graphFile, decoders, context: config.context, files, weightBytes };
   } catch (error) {
     if (!(error instanceof NotUnderstood)) throw error;
     throw new UserError(

@@ -26,6 +26,7 @@ export async function openLlama(repository: Repository, adapter?: Adapter): Prom
       ),
     );
   return {
+    kind: "own",
     repository,
     adapter: adapter?.repository,
     decoders: [rebuild(EXACT)],

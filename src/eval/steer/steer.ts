@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { UserError } from "../../base/user-error.js";
 import type { CheckpointOptions } from "../../checkpoint/open-checkpoint.js";
+import type { ComputeOptions } from "../../checkpoint/options.js";
 import type { Steering } from "../../checkpoint/run/runtime.js";
 import { completeLocally } from "../../extract/complete-locally.js";
 import { LazyEngine } from "../../extract/lazy-engine.js";
@@ -9,7 +10,6 @@ import { samplingFor } from "../../extract/open-sampler.js";
 import { promptsOf } from "../../extract/prompts.js";
 import { normal, seededRandom } from "../../math/random.js";
 import { norm } from "../../math/vectors.js";
-import type { ComputeOptions } from "../../onnx/choices.js";
 import { steeringVector } from "../../probe/apply-probe.js";
 import { checkFit } from "../../probe/check-fit.js";
 import { type Probe, readProbe } from "../../probe/probe.js";

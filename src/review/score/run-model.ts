@@ -1,9 +1,9 @@
 import { dirname, resolve } from "node:path";
 import { UserError } from "../../base/user-error.js";
 import type { CheckpointOptions } from "../../checkpoint/open-checkpoint.js";
+import type { ComputeOptions } from "../../checkpoint/options.js";
 import { controlTextNotes, type InputOptions, openInput } from "../../extract/open-input.js";
 import { type Projection, type ScoredTokens, TokenScorer } from "../../extract/score-tokens.js";
-import type { ComputeOptions } from "../../onnx/choices.js";
 import { isOwnCheckpoint } from "../../probe/check-fit.js";
 import { isStore, readManifest } from "../../store/manifest.js";
 import { POSITIONS } from "../../transcripts/position.js";
