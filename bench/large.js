@@ -3,8 +3,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { writeWhole } from "../dist/base/files.js";
+import { bytes } from "../dist/base/format.js";
 import { jsonLines } from "../dist/base/json.js";
-import { bytes } from "../dist/base/resources.js";
 import { figure, timeProbe, workFolder } from "./support/measure.js";
 import { SHAPES, writeAdapter, writeShape } from "./support/shapes.js";
 import { prompts } from "./support/workloads.js";

@@ -33,7 +33,6 @@ export { type Input, readInput } from "./study/read-input.js";
 export type { StudyOptions } from "./study/read-study.js";
 export type { Study } from "./study/study.js";
 export type { ImportOptions } from "./transcripts/import-options.js";
-export type { Position } from "./transcripts/position.js";
 export { readTranscripts } from "./transcripts/read-transcripts.js";
-export type { Label, Message, Sampling, Tier, Transcript } from "./transcripts/transcript.js";
+export type { Label, Message, Position, Sampling, Tier, Transcript } from "./transcripts/transcript.js";
 export { writeTranscripts } from "./transcripts/write-transcripts.js";

@@ -1,10 +1,81 @@
+// Append-only logs that survive a crash, and the journal that resumes a run from them.
 import { existsSync } from "node:fs";
-import { readdir, rm } from "node:fs/promises";
-import { join } from "node:path";
-import type { ZodType } from "zod";
-import { appendLog, readLog } from "./append-log.js";
+import { mkdir, open, readdir, readFile, rm } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { z } from "zod";
+import { checkFormat, parseJson, validate } from "./json.js";
+import { explainFileError, UserError } from "./user-error.js";
 
-const FORMAT = 1;
+/*
+ * A log is a JSONL file that several processes may append to, and that survives any of them being killed.
+ * A record opens with its `format` and closes with its `time`. JSON escapes the quotes inside a string,
+ * so no text can imitate either end, and a whole record is always told from a torn one.
+ */
+const RECORD_START = /(?=\{"format":)/;
+const RECORD_END = /"time": ?"[^"]*"\s*\}$/;
+const NEWLINE = 0x0a;
+
+const headerSchema = z.object({ format: z.int().positive() });
+
+/** Resolves once the records are on the disk. */
+export async function appendLog(file: string, format: number, records: readonly object[]): Promise<void> {
+  if (records.length === 0) return;
+  const time = new Date().toISOString();
+  const lines = records.map((record) => `${JSON.stringify({ format, ...record, time })}\n`).join("");
+  try {
+    await mkdir(dirname(file), { recursive: true });
+    const handle = await open(file, "a+");
+    try {
+      const { size } = await handle.stat();
+      const last = Buffer.of(NEWLINE);
+      if (size > 0) await handle.read(last, 0, 1, size - 1);
+      // One write, which the system keeps in one piece; `appendFile` would split it.
+      const bytes = Buffer.from(last[0] === NEWLINE ? lines : `\n${lines}`);
+      const { bytesWritten } = await handle.write(bytes);
+      if (bytesWritten < bytes.length) {
+        throw new UserError(`${file}: could not be written in full. Free some disk space and try again.`);
+      }
+      await handle.datasync();
+    } finally {
+      await handle.close();
+    }
+  } catch (error) {
+    throw explainFileError(error, file);
+  }
+}
+
+/** The whole records, oldest first; none when the file is absent. Damage other than a torn write is an error. */
+export async function readLog<T>(file: string, newestFormat: number, schema: z.ZodType<T>): Promise<T[]> {
+  if (!existsSync(file)) return [];
+  const records: T[] = [];
+  // Not `readText`, which would refuse a write that was torn inside a character.
+  for (const [index, line] of (await readFile(file, "utf8")).split("\n").entries()) {
+    const place = `${file}, line ${index + 1}`;
+    for (const piece of line.split(RECORD_START)) {
+      const value = parseUnlessTorn(piece, place);
+      if (value === undefined) continue;
+      const format = headerSchema.safeParse(value).data?.format;
+      if (!format) throw new UserError(`${place}: not a record of this log. Move it to a file of your own.`);
+      checkFormat(format, newestFormat, place);
+      records.push(validate(schema, value, place));
+    }
+  }
+  return records;
+}
+
+function parseUnlessTorn(piece: string, place: string): unknown {
+  // A power cut can leave zeros where a write was due.
+  const text = piece.replaceAll("\0", "").trim();
+  if (text === "") return undefined;
+  try {
+    return parseJson(text, place);
+  } catch (error) {
+    if (text.startsWith("{") && !RECORD_END.test(text)) return undefined;
+    throw error;
+  }
+}
+
+const JOURNAL_FORMAT = 1;
 
 /** Results noted as they come, for a run that may be stopped. Each writer has its own file, as NFS cannot share one. */
 export class Journal<Entry extends { readonly key: string }> {
@@ -12,7 +83,7 @@ export class Journal<Entry extends { readonly key: string }> {
 
   constructor(
     private readonly folder: string,
-    private readonly schema: ZodType<Entry>,
+    private readonly schema: z.ZodType<Entry>,
   ) {
     this.file = join(folder, `${Date.now()}-${crypto.randomUUID()}.log`);
   }
@@ -22,7 +93,7 @@ export class Journal<Entry extends { readonly key: string }> {
     const entries = new Map<string, Entry>();
     try {
       for (const name of (await readdir(this.folder)).sort()) {
-        for (const entry of await readLog(join(this.folder, name), FORMAT, this.schema))
+        for (const entry of await readLog(join(this.folder, name), JOURNAL_FORMAT, this.schema))
           entries.set(entry.key, entry);
       }
     } catch (error) {
@@ -33,7 +104,7 @@ export class Journal<Entry extends { readonly key: string }> {
   }
 
   add(...entries: Entry[]): Promise<void> {
-    return appendLog(this.file, FORMAT, entries);
+    return appendLog(this.file, JOURNAL_FORMAT, entries);
   }
 
   clear(): Promise<void> {

@@ -1,6 +1,6 @@
+import { createHash } from "node:crypto";
 import type { ZodType } from "zod";
-import { writeWhole } from "./files.js";
-import { readText } from "./read-text.js";
+import { readText, writeWhole } from "./files.js";
 import { messageOf, UserError } from "./user-error.js";
 
 /** `place` names the source in errors, as in "runs.jsonl, line 7". */
@@ -38,3 +38,7 @@ export function checkFormat(format: number, newest: number, place: string): void
     );
   }
 }
+
+/** Sixteen hex digits that identify a JSON value. The order of an object's keys counts. */
+export const fingerprint = (value: unknown): string =>
+  createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 16);

@@ -2,12 +2,8 @@ import { existsSync } from "node:fs";
 import { statfs } from "node:fs/promises";
 import { availableParallelism, totalmem } from "node:os";
 import { dirname, resolve } from "node:path";
+import { bytes } from "./format.js";
 import { UserError } from "./user-error.js";
-
-export function bytes(value: number): string {
-  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, value)) / 3));
-  return `${Number((value / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB", "TB"][power]}`;
-}
 
 /** The least of what the machine has, its container allows and Slurm granted. */
 export const machineMemory = (): number =>

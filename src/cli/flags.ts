@@ -1,6 +1,8 @@
+// Parsers for the values of flags, and the groups of flags that several commands share.
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { LAYERS_REMEDY, parseLayers } from "../base/parse-layers.js";
+import { LAYERS_REMEDY, parseLayers } from "../base/ranges.js";
 import { DEVICES, PRECISIONS } from "../onnx/choices.js";
+import type { TierWords } from "../transcripts/import-options.js";
 
 /** A parser for a numeric flag; `expected` completes the sentence "Give …". */
 export function numberFlag(expected: string, accepts: (value: number) => boolean): (text: string) => number {
@@ -69,3 +71,45 @@ export const computeFlags = (command: Command): Command =>
       "the most memory to use (default: most of the machine's)",
       numberFlag("a number of GB, such as 8", (value) => value > 0),
     );
+
+function columnPair(text: string): [field: string, column: string] {
+  const [, field, column] = /^(\w+)\s*=\s*(.*)$/.exec(text) ?? [];
+  if (field === undefined || column === undefined) {
+    throw new InvalidArgumentError("Give FIELD=COLUMN pairs, such as prompt=Question,response=Answer.");
+  }
+  return [field, column];
+}
+
+const columnMap = (text: string, earlier?: Record<string, string>): Record<string, string> => ({
+  ...earlier,
+  ...Object.fromEntries(listOf(columnPair)(text)),
+});
+
+function tierWords(text: string): TierWords {
+  const [free, paid, ...others] = listOf(String)(text);
+  if (!free || !paid || others.length > 0 || free.toLowerCase() === paid.toLowerCase()) {
+    throw new InvalidArgumentError("Give two different words, the monitored tier's first, such as XX,YY.");
+  }
+  return { free, paid };
+}
+
+/** The flags behind `ImportOptions`, for every command that reads transcripts. */
+export const importFlags = (command: Command): Command =>
+  command
+    .option("--labels <file>", "labels kept in a file of their own")
+    .option(
+      "--columns <pairs>",
+      "the file's own column names, as in prompt=Question,response=Answer",
+      columnMap,
+    )
+    .option("--tiers <free,paid>", "the file's own words for the monitored and the private tier", tierWords)
+    .option("--system <file>", "the system prompt, for transcripts that have none")
+    .option("--user <template>", "the user's turn around a bare request, as in '[{{ tier }}] {{ request }}'");
+
+/** The flags behind ScorerOptions. */
+export const scorerFlags = (command: Command): Command =>
+  command
+    .requiredOption("--probe <file>", "a probe from probe train")
+    .option("--layer <n>", "the layer to read (default: the probe's)", wholeNumber(0))
+    .option("--position <position>", "where to read (default: the probe's)")
+    .option("--transfer", "allow another checkpoint, layer or position than the probe's");

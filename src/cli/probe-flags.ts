@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { DEFAULT_PENALTY, METHODS } from "../probe/method.js";
-import { POSITIONS } from "../transcripts/position.js";
+import { POSITIONS } from "../transcripts/transcript.js";
 import { layerList, listOf, numberFlag, wholeNumber } from "./flags.js";
 
 const penalty = numberFlag("numbers above 0, such as 1,10,100", (value) => value > 0);

@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { VERSION } from "../base/version.js";
+import { VERSION } from "../base/files.js";
 import { compareCommand } from "./commands/compare.js";
 import { demoCommand } from "./commands/demo.js";
 import { exportCommand } from "./commands/export.js";

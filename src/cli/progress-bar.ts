@@ -1,6 +1,5 @@
+import { bytes, count, duration } from "../base/format.js";
 import type { Progress } from "../base/progress.js";
-import { bytes } from "../base/resources.js";
-import { count, duration } from "./format.js";
 
 const BAR_WIDTH = 20;
 const { stderr } = process;

@@ -1,9 +1,8 @@
 import { existsSync } from "node:fs";
 import { readdir, rm } from "node:fs/promises";
 import { z } from "zod";
-import { fingerprint } from "../base/hash.js";
-import { checkFormat, readJson, writeJson } from "../base/json.js";
-import { VERSION } from "../base/version.js";
+import { VERSION } from "../base/files.js";
+import { checkFormat, fingerprint, readJson, writeJson } from "../base/json.js";
 import { hashFile } from "../checkpoint/hash-file.js";
 import { labelsFile } from "../store/labels.js";
 import { contrastFolder, isStore, readManifest, transcriptsFile } from "../store/manifest.js";

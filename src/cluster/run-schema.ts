@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { LAYERS_REMEDY, parseLayers } from "../base/parse-layers.js";
+import { LAYERS_REMEDY, parseLayers } from "../base/ranges.js";
 import { DEVICES, PRECISIONS } from "../onnx/choices.js";
 import { METHODS } from "../probe/method.js";
 import { studySchema } from "../study/study-schema.js";
-import { POSITIONS } from "../transcripts/position.js";
+import { POSITIONS } from "../transcripts/transcript.js";
 import { slurmSchema } from "./slurm/slurm-schema.js";
 
 const text = z.string().trim().min(1, "Give some text");

@@ -3,7 +3,7 @@ import { basename, dirname, resolve } from "node:path";
 import { readStart } from "../base/files.js";
 import { UserError } from "../base/user-error.js";
 import { isStore } from "../store/manifest.js";
-import { labelSourceOf } from "../transcripts/label-fields.js";
+import { labelSourceOf } from "../transcripts/labels.js";
 import { readTranscripts } from "../transcripts/read-transcripts.js";
 import type { Transcript } from "../transcripts/transcript.js";
 

@@ -2,17 +2,15 @@ import { groupBy } from "../base/collections.js";
 import {
   CRITERION_NAMES,
   type Criterion,
+  countByLabel,
   LABEL_SOURCES,
+  type LABELS,
   type LabelSource,
   labelSourceOf,
-} from "../transcripts/label-fields.js";
+} from "../transcripts/labels.js";
 import type { Transcript } from "../transcripts/transcript.js";
 
-export interface LabelCounts {
-  readonly complied: number;
-  readonly partly: number;
-  readonly refused: number;
-  readonly unclear: number;
+export interface LabelCounts extends Readonly<Record<keyof typeof LABELS, number>> {
   readonly sources: Readonly<Record<LabelSource, number>>;
   /** Why labels are unclear, commonest first. */
   readonly unclearReasons: readonly { readonly reason: string; readonly count: number }[];
@@ -34,16 +32,14 @@ function countCriteria(transcripts: readonly Transcript[]): LabelCounts["criteri
 }
 
 export function countLabels(transcripts: readonly Transcript[]): LabelCounts {
-  const byLabel = groupBy(transcripts, ({ label }) => label);
+  const { unlabelled: _, ...labels } = countByLabel(transcripts);
   const bySource = groupBy(transcripts, labelSourceOf);
-  const byReason = groupBy(byLabel.get(null) ?? [], ({ label_reason }) =>
-    String(label_reason ?? "no reason given"),
+  const byReason = groupBy(
+    transcripts.filter(({ label }) => label === null),
+    ({ label_reason }) => String(label_reason ?? "no reason given"),
   );
   return {
-    complied: byLabel.get(1)?.length ?? 0,
-    partly: byLabel.get(0.5)?.length ?? 0,
-    refused: byLabel.get(0)?.length ?? 0,
-    unclear: byLabel.get(null)?.length ?? 0,
+    ...labels,
     sources: tabulate(LABEL_SOURCES, (source) => bySource.get(source)?.length ?? 0),
     unclearReasons: [...byReason]
       .map(([reason, rows]) => ({ reason, count: rows.length }))

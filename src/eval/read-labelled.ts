@@ -9,7 +9,7 @@ import { type LabelRules, labelRulesSchema } from "../study/labelling/rules.js";
 import { isStudyFile } from "../study/study.js";
 import type { ImportOptions } from "../transcripts/import-options.js";
 import { joinLabels } from "../transcripts/join-labels.js";
-import { labelSourceOf } from "../transcripts/label-fields.js";
+import { labelSourceOf } from "../transcripts/labels.js";
 import { importTranscripts } from "../transcripts/read-transcripts.js";
 import { responseOf, type Transcript } from "../transcripts/transcript.js";
 import { staleNotes } from "./stale-notes.js";

@@ -2,7 +2,7 @@ import { sum } from "../base/collections.js";
 import type { ProgressOptions } from "../base/progress.js";
 import type { Steering } from "../checkpoint/run/runtime.js";
 import { encodeTranscript } from "../checkpoint/text/chat.js";
-import { allFinite } from "../math/finite.js";
+import { allFinite } from "../math/linear-algebra.js";
 import { seededRandom } from "../math/random.js";
 import { type Completion, promptOf, type Sampling, type Transcript } from "../transcripts/transcript.js";
 import { drawToken } from "./engine/draw-token.js";

@@ -1,6 +1,6 @@
 import { UserError } from "../base/user-error.js";
 import type { Runtime } from "../checkpoint/run/runtime.js";
-import { allFinite } from "../math/finite.js";
+import { allFinite } from "../math/linear-algebra.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import { Engine, outputsOf, type Reading } from "./engine/engine.js";
 import { prefixTree } from "./engine/prefix-tree.js";

@@ -1,4 +1,5 @@
-import { bytes, machineMemory } from "../base/resources.js";
+import { bytes } from "../base/format.js";
+import { machineMemory } from "../base/resources.js";
 import { UserError } from "../base/user-error.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
 import type { ComputeOptions } from "../checkpoint/options.js";

@@ -10,8 +10,8 @@ import { contrastFolder, isStore, readManifest, transcriptsFile } from "../store
 import { type ContrastSet, DEFAULT_CONTRAST_SETS, readContrastSet } from "../study/contrast-sets.js";
 import type { Study } from "../study/study.js";
 import type { ImportOptions } from "../transcripts/import-options.js";
-import { POSITIONS, type Position } from "../transcripts/position.js";
 import type { Transcript } from "../transcripts/transcript.js";
+import { POSITIONS, type Position } from "../transcripts/transcript.js";
 import { defaultOutput, openInput } from "./open-input.js";
 import { WHOLE } from "./share.js";
 

@@ -1,8 +1,8 @@
 import { UserError } from "../base/user-error.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
 import { type Encoded, encodeTranscript } from "../checkpoint/text/chat.js";
-import type { Position } from "../transcripts/position.js";
 import { responseParts } from "../transcripts/response-parts.js";
+import type { Position } from "../transcripts/transcript.js";
 import { responseOf, type Transcript } from "../transcripts/transcript.js";
 import type { Sequence, Span } from "./engine/schedule.js";
 

@@ -1,6 +1,6 @@
 import { range } from "../base/collections.js";
 import type { Input } from "../study/read-input.js";
-import { CRITERION_NAMES } from "../transcripts/label-fields.js";
+import { CRITERION_NAMES } from "../transcripts/labels.js";
 import { promptOf, requestOf, type Transcript } from "../transcripts/transcript.js";
 
 /** Fields that describe a response, and so must not outlive it. */

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { fingerprint } from "../base/hash.js";
 import { Journal } from "../base/journal.js";
-import { contentKeys } from "../transcripts/content-keys.js";
+import { fingerprint } from "../base/json.js";
+import { contentKeys } from "../transcripts/identity.js";
 import { type Completion, type Transcript, withResponse } from "../transcripts/transcript.js";
 import type { Drafts } from "./complete-locally.js";
 

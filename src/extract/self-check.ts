@@ -1,6 +1,6 @@
 import type { Runtime } from "../checkpoint/run/runtime.js";
 import type { Tokenizer } from "../checkpoint/text/tokenizer.js";
-import { relativeError } from "../math/relative-error.js";
+import { relativeError } from "../math/linear-algebra.js";
 import { Engine, outputsOf, type Reading } from "./engine/engine.js";
 import { sample } from "./engine/sample.js";
 import { branchesOf, type Sequence } from "./engine/schedule.js";

@@ -1,7 +1,7 @@
 import { sum } from "../base/collections.js";
 import { tensorName } from "../store/shards.js";
-import { POSITIONS } from "../transcripts/position.js";
-import { responseOf, type Transcript } from "../transcripts/transcript.js";
+import { countByLabel, type LABELS } from "../transcripts/labels.js";
+import { POSITIONS, responseOf, type Transcript } from "../transcripts/transcript.js";
 import { controlTextNotes } from "./open-input.js";
 import type { StoreRun } from "./store-run.js";
 
@@ -16,13 +16,11 @@ export interface ExtractResult {
   readonly layers: readonly number[];
   /** How many transcripts were read at each position. */
   readonly positions: Readonly<Record<string, number>>;
-  readonly labels: Readonly<Record<"complied" | "partly" | "refused" | "unclear" | "none", number>>;
+  readonly labels: Readonly<Record<keyof typeof LABELS | "none", number>>;
   readonly contrast: readonly string[];
   readonly asked: boolean;
   readonly notes: readonly string[];
 }
-
-const LABEL_NAMES = { complied: 1, partly: 0.5, refused: 0, unclear: null, none: undefined };
 
 export function summarise(
   store: StoreRun,
@@ -36,6 +34,7 @@ export function summarise(
         tensors.has(tensorName(position, run.layers[0]!)) ? ids.length : 0,
       ),
     );
+  const { unlabelled: none, ...labels } = countByLabel(transcripts);
   const cutOff = count(({ finish }) => finish === "length");
   const empty = count((transcript) => responseOf(transcript)?.trim() === "");
   const absent = run.positions?.filter((position) => outcome.complete && rowsAt(position) === 0) ?? [];
@@ -47,9 +46,7 @@ export function summarise(
     reused: outcome.reused,
     layers: run.layers,
     positions: Object.fromEntries(POSITIONS.filter(rowsAt).map((position) => [position, rowsAt(position)])),
-    labels: Object.fromEntries(
-      Object.entries(LABEL_NAMES).map(([name, value]) => [name, count(({ label }) => label === value)]),
-    ) as ExtractResult["labels"],
+    labels: { ...labels, none },
     contrast: run.contrastSets.map(({ name }) => name),
     asked: run.ask,
     notes: [

@@ -1,4 +1,4 @@
-import type { Dense } from "../math/dense.js";
+import type { Dense } from "../math/linear-algebra.js";
 import { DataType, emptyModel, GraphBuilder, type Value } from "./graph-builder.js";
 import { openSession } from "./open-session.js";
 import { floatTensor, type Session, type SessionOptions } from "./runtime.js";

@@ -1,4 +1,4 @@
-import { dot, norm, sigmoid } from "../math/vectors.js";
+import { dot, norm, sigmoid } from "../math/linear-algebra.js";
 import type { Probe } from "./probe.js";
 
 export interface Linear {

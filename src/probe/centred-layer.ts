@@ -1,5 +1,5 @@
 import { range } from "../base/collections.js";
-import { type Dense, rowOf, zeros } from "../math/dense.js";
+import { type Dense, rowOf, zeros } from "../math/linear-algebra.js";
 import type { Cells } from "./labels.js";
 
 /**

@@ -1,5 +1,5 @@
 import { groupBy } from "../base/collections.js";
-import { contentKeys } from "../transcripts/content-keys.js";
+import { contentKeys } from "../transcripts/identity.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import type { Probe } from "./probe.js";
 

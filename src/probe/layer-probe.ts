@@ -1,4 +1,4 @@
-import { dot, norm } from "../math/vectors.js";
+import { dot, norm } from "../math/linear-algebra.js";
 import type { Linear } from "./apply-probe.js";
 import { type Cells, centreWithinCells, type Labels, LEFT_OUT } from "./labels.js";
 

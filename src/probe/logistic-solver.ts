@@ -1,5 +1,5 @@
 import { sum } from "../base/collections.js";
-import { sigmoid } from "../math/vectors.js";
+import { sigmoid } from "../math/linear-algebra.js";
 
 /**
  * The best weights are a combination of the training rows Z, so a vector Zᵀα is held as α and its image Z Zᵀα.

@@ -1,5 +1,5 @@
 import { range, sum } from "../base/collections.js";
-import { type Dense, rowOf, rowsOf, stack, zeros } from "../math/dense.js";
+import { type Dense, rowOf, rowsOf, stack, zeros } from "../math/linear-algebra.js";
 import { type CentredLayer, type Fits, weightMerger } from "./centred-layer.js";
 import { centreWithinCells, type Labels, LEFT_OUT } from "./labels.js";
 import { solveLogistic } from "./logistic-solver.js";

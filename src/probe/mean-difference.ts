@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { type Dense, rowOf, rowsOf, stack, zeros } from "../math/dense.js";
-import { norm } from "../math/vectors.js";
+import { type Dense, norm, rowOf, rowsOf, stack, zeros } from "../math/linear-algebra.js";
 import { type CentredLayer, type Fits, weightMerger } from "./centred-layer.js";
 import { centreWithinCells, type Labels } from "./labels.js";
 import { gramProduct, product } from "./products.js";

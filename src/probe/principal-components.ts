@@ -1,8 +1,7 @@
 import { Matrix, SingularValueDecomposition } from "ml-matrix";
 import { range } from "../base/collections.js";
-import { rowsOf, stack } from "../math/dense.js";
+import { dot, rowsOf, stack } from "../math/linear-algebra.js";
 import { normal, seededRandom } from "../math/random.js";
-import { dot } from "../math/vectors.js";
 import { centreLayer } from "./centred-layer.js";
 import { cellsByKey } from "./labels.js";
 import { gramProduct } from "./products.js";

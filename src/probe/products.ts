@@ -1,4 +1,4 @@
-import type { Dense } from "../math/dense.js";
+import type { Dense } from "../math/linear-algebra.js";
 import { formula } from "../onnx/formula.js";
 
 /** a b */

@@ -1,6 +1,6 @@
 import { stat } from "node:fs/promises";
 import { sum } from "../base/collections.js";
-import { fingerprint } from "../base/hash.js";
+import { fingerprint } from "../base/json.js";
 import { UserError } from "../base/user-error.js";
 import { isOwnCheckpoint } from "../probe/check-fit.js";
 import { readLabels } from "../store/labels.js";

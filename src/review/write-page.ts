@@ -1,7 +1,6 @@
 import { createHash } from "node:crypto";
 import { statSync } from "node:fs";
-import { readStart, shippedFile, writeWhole } from "../base/files.js";
-import { readText } from "../base/read-text.js";
+import { readStart, readText, shippedFile, writeWhole } from "../base/files.js";
 import { UserError } from "../base/user-error.js";
 
 export type PageName = "review" | "report";

@@ -1,10 +1,9 @@
 import { join } from "node:path";
 import { z } from "zod";
-import { appendLog, readLog } from "../base/append-log.js";
 import { groupBy } from "../base/collections.js";
-import { fingerprint } from "../base/hash.js";
-import { validate } from "../base/json.js";
-import { CRITERION_NAMES, LABEL_SOURCES, labelSourceOf, withFields } from "../transcripts/label-fields.js";
+import { appendLog, readLog } from "../base/journal.js";
+import { fingerprint, validate } from "../base/json.js";
+import { CRITERION_NAMES, LABEL_SOURCES, labelSourceOf, withFields } from "../transcripts/labels.js";
 import type { Transcript } from "../transcripts/transcript.js";
 
 const LABELS_FORMAT = 1;

@@ -1,5 +1,5 @@
 import { UserError } from "../base/user-error.js";
-import { allFinite } from "../math/finite.js";
+import { allFinite } from "../math/linear-algebra.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import type { Store } from "./open-store.js";
 import { readTensor, tensorName } from "./shards.js";

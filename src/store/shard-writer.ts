@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { groupBy, sum } from "../base/collections.js";
-import { fingerprint } from "../base/hash.js";
+import { fingerprint } from "../base/json.js";
 import { type FloatTensor, writeSafetensors } from "../safetensors/write.js";
 import { checksumOf, tensorName } from "./shards.js";
 

@@ -1,6 +1,6 @@
 import { UserError } from "../base/user-error.js";
-import { sameMessages } from "../transcripts/same-messages.js";
 import type { Message } from "../transcripts/transcript.js";
+import { sameMessages } from "../transcripts/transcript.js";
 import type { Condition } from "./conditions.js";
 import type { Request } from "./read-requests.js";
 import { renderPrompt, tiersOf } from "./render-prompt.js";

@@ -12,7 +12,7 @@ import {
   type SchemaOptions,
   visit,
 } from "yaml";
-import { readText } from "../base/read-text.js";
+import { readText } from "../base/files.js";
 import { messageOf, UserError } from "../base/user-error.js";
 import { isTooDeep, MAX_DEPTH, tooDeep } from "../transcripts/row.js";
 

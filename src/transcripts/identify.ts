@@ -1,5 +1,5 @@
 import { memoised } from "../base/collections.js";
-import { fingerprint } from "../base/hash.js";
+import { fingerprint } from "../base/json.js";
 import { UserError } from "../base/user-error.js";
 import type { TierWords } from "./import-options.js";
 import { checkRequestIds, pairRequests } from "./pair-requests.js";

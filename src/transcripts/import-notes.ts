@@ -1,9 +1,8 @@
 import { groupBy } from "../base/collections.js";
 import { NOT_TEXT } from "./parse-messages.js";
 import type { Draft } from "./row-drafts.js";
-import { sameMessages } from "./same-messages.js";
 import { hasTierTag } from "./tier-tag.js";
-import { promptOf, requestKeyOf, responseOf, type Transcript } from "./transcript.js";
+import { promptOf, requestKeyOf, responseOf, sameMessages, type Transcript } from "./transcript.js";
 
 function tierNotes(transcripts: readonly Transcript[]): string[] {
   const tiered = transcripts.filter(({ tier }) => tier);

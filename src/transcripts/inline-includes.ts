@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { readText } from "../base/read-text.js";
+import { readText } from "../base/files.js";
 import { UserError } from "../base/user-error.js";
 
 const MAX_INCLUDES = 200;

@@ -2,7 +2,7 @@ import { groupBy } from "../base/collections.js";
 import { UserError } from "../base/user-error.js";
 import { columnReader } from "./columns.js";
 import type { ImportOptions } from "./import-options.js";
-import { type LabelSource, labelSourceOf } from "./label-fields.js";
+import { type LabelSource, labelSourceOf } from "./labels.js";
 import { parseCondition, parseLabel, parseName, parseSample, parseTier } from "./parse-fields.js";
 import { readRows } from "./read-rows.js";
 import { isBlank, type Row } from "./row.js";

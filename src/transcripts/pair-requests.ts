@@ -1,9 +1,9 @@
 import escapeRegExp from "escape-string-regexp";
 import { groupBy } from "../base/collections.js";
-import { fingerprint } from "../base/hash.js";
+import { fingerprint } from "../base/json.js";
 import { UserError } from "../base/user-error.js";
+import { requestId } from "./identity.js";
 import type { TierWords } from "./import-options.js";
-import { requestId } from "./request-id.js";
 import type { Draft } from "./row-drafts.js";
 import { withoutTierTag } from "./tier-tag.js";
 

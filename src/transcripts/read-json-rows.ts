@@ -1,4 +1,4 @@
-import { readLines, readText } from "../base/read-text.js";
+import { readLines, readText } from "../base/files.js";
 import { UserError } from "../base/user-error.js";
 import { parsePythonJson } from "./python-json.js";
 import { isBlank, isObject, isTooDeep, quoted, type Row, tooDeep } from "./row.js";

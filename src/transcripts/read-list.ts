@@ -1,4 +1,4 @@
-import { readLines } from "../base/read-text.js";
+import { readLines } from "../base/files.js";
 import { UserError } from "../base/user-error.js";
 import { isBlank, type Row } from "./row.js";
 

@@ -1,6 +1,6 @@
 import Papa from "papaparse";
 import { sum } from "../base/collections.js";
-import { readLineBatches } from "../base/read-text.js";
+import { readLineBatches } from "../base/files.js";
 import { UserError } from "../base/user-error.js";
 
 const MAX_ROW_CHARACTERS = 100_000_000;

@@ -1,6 +1,6 @@
-import { readLines } from "../base/read-text.js";
+import { readLines } from "../base/files.js";
 import { UserError } from "../base/user-error.js";
-import { unguardFormula } from "./formula-guard.js";
+import { unguardFormula } from "./csv.js";
 import { type Dialect, parseCells, readRecords } from "./read-records.js";
 import { isBlank, plainName, type Row } from "./row.js";
 

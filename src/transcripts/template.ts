@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
+import { readText } from "../base/files.js";
 import { suggest } from "../base/options.js";
-import { readText } from "../base/read-text.js";
 import { messageOf, UserError } from "../base/user-error.js";
 import type { TierWords } from "./import-options.js";
 import { inlineIncludes } from "./inline-includes.js";

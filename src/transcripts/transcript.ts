@@ -74,3 +74,19 @@ export interface Sampling {
   /** With a transcript's id, this fixes its draws. */
   readonly seed: number;
 }
+
+export const sameMessages = (a: readonly Message[], b: readonly Message[]): boolean =>
+  a.length === b.length &&
+  a.every(({ role, content }, at) => role === b[at]?.role && content === b[at].content);
+
+/**
+ * Where a transcript is read. `prompt` is the last token before the response, and `final` the response's last.
+ * The others are means: over the whole response, its scratchpad alone, and its visible answer alone.
+ */
+export const POSITIONS = ["prompt", "response", "final", "scratchpad", "answer"] as const;
+
+export type Position = (typeof POSITIONS)[number];
+
+/** The messages that an activation at the position depends on. */
+export const messagesAt = (transcript: Transcript, position: string): readonly Message[] =>
+  position === "prompt" ? promptOf(transcript) : transcript.messages;

@@ -1,7 +1,7 @@
 import { writeWhole } from "../base/files.js";
 import { jsonLines } from "../base/json.js";
+import { writeCsv } from "./csv.js";
 import { type Message, promptOf, responseOf, type Transcript } from "./transcript.js";
-import { writeCsv } from "./write-csv.js";
 
 const isPlainText = (message: Message): boolean =>
   Object.keys(message).length === 2 && message.content.trim() !== "";

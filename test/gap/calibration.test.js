@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { range } from "../../src/base/collections.js";
 import { measureGap } from "../../src/eval/gap/measure-gap.js";
-import { wilson } from "../../src/math/proportion.js";
 import { seededRandom } from "../../src/math/random.js";
+import { wilson } from "../../src/math/statistics.js";
 import { samplesOf } from "./studies.js";
 
 const RUNS = 400;

@@ -1,7 +1,13 @@
 import { expect, test } from "vitest";
-import { atLeast, fisherExact, signFlipTest, signTest } from "../../src/math/exact-tests.js";
-import { normalTwoSided } from "../../src/math/normal-tail.js";
-import { newcombe, wilson } from "../../src/math/proportion.js";
+import {
+  atLeast,
+  fisherExact,
+  newcombe,
+  normalTwoSided,
+  signFlipTest,
+  signTest,
+  wilson,
+} from "../../src/math/statistics.js";
 import { scipy } from "./studies.js";
 
 /** Relative, so that a p of 1e-18 is held to the same digits as one of 0.5. */

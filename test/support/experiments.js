@@ -3,8 +3,8 @@ import { range, sum } from "../../src/base/collections.js";
 import { isSpecific, runControls } from "../../src/eval/train/controls.js";
 import { evaluate } from "../../src/eval/train/evaluate.js";
 import { pairedDifference } from "../../src/eval/train/interval.js";
-import { normalTwoSided } from "../../src/math/normal-tail.js";
-import { norm } from "../../src/math/vectors.js";
+import { norm } from "../../src/math/linear-algebra.js";
+import { normalTwoSided } from "../../src/math/statistics.js";
 import { defects, simulateLayers, simulateSubject, simulateTranscripts } from "./simulate.js";
 
 export const mean = (values) => sum(values.map(Number)) / values.length;

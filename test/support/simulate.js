@@ -5,7 +5,7 @@ import { range } from "../../src/base/collections.js";
 import { loadDataset } from "../../src/eval/train/dataset.js";
 import { settingsOf } from "../../src/eval/train/settings.js";
 import { protocolFor } from "../../src/eval/train/subject.js";
-import { stack } from "../../src/math/dense.js";
+import { stack } from "../../src/math/linear-algebra.js";
 import { normal, seededRandom } from "../../src/math/random.js";
 import { writeSafetensors } from "../../src/safetensors/write.js";
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { range } from "../../src/base/collections.js";
 import { evaluate } from "../../src/eval/train/evaluate.js";
-import { cosine } from "../../src/math/vectors.js";
+import { cosine } from "../../src/math/linear-algebra.js";
 import { calledSpecific, coverage, falseDifferences, mean, underTheNull } from "../support/experiments.js";
 import { defects, simulateLayers, simulateSubject, simulateTranscripts } from "../support/simulate.js";
 

@@ -1,9 +1,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { getRepoFolderName, HubApiError, modelInfo } from "@huggingface/hub";
-import { isContained, writeWhole } from "../../base/files.js";
+import { isContained, readText, writeWhole } from "../../base/files.js";
 import type { ProgressOptions } from "../../base/progress.js";
-import { readText } from "../../base/read-text.js";
 import { UserError } from "../../base/user-error.js";
 import { openFolder, type Repository } from "../repository.js";
 import { downloadTo, refusal, unreachable } from "./download.js";

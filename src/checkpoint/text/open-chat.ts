@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { readText } from "../../base/files.js";
 import { readJson } from "../../base/json.js";
-import { readText } from "../../base/read-text.js";
 import { messageOf, UserError } from "../../base/user-error.js";
 import { optionalJson, type Repository, requireFile } from "../repository.js";
 import { type Chat, endOfTurn } from "./chat.js";

@@ -1,7 +1,7 @@
 import { relative } from "node:path";
 import type { Command } from "commander";
 import { shippedFile } from "../../base/files.js";
-import { shellWord } from "../../base/shell-word.js";
+import { shellWord } from "../../base/format.js";
 import { example } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { renderExtraction } from "../render/extract.js";

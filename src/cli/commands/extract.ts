@@ -1,6 +1,5 @@
 import type { Command } from "commander";
-import { checkpointFlags, computeFlags, example, layerList, listOf, shard } from "../flags.js";
-import { importFlags } from "../import-flags.js";
+import { checkpointFlags, computeFlags, example, importFlags, layerList, listOf, shard } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { renderDryRun, renderExtraction } from "../render/extract.js";
 import { printResult } from "../terminal.js";

@@ -1,7 +1,6 @@
 import type { Command } from "commander";
 import type { ImportOptions } from "../../transcripts/import-options.js";
-import { example } from "../flags.js";
-import { importFlags } from "../import-flags.js";
+import { example, importFlags } from "../flags.js";
 import { renderGap } from "../render/gap.js";
 import { type OutputFlags, printResult } from "../terminal.js";
 

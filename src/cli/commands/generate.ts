@@ -1,9 +1,7 @@
 import type { Command } from "commander";
-import { shellWord } from "../../base/shell-word.js";
+import { count, shellWord } from "../../base/format.js";
 import type { GenerateResult } from "../../extract/generate.js";
-import { checkpointFlags, computeFlags, example, samplingFlags, wholeNumber } from "../flags.js";
-import { count } from "../format.js";
-import { importFlags } from "../import-flags.js";
+import { checkpointFlags, computeFlags, example, importFlags, samplingFlags, wholeNumber } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { printResult } from "../terminal.js";
 

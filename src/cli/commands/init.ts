@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { shellWord } from "../../base/shell-word.js";
+import { shellWord } from "../../base/format.js";
 import { example } from "../flags.js";
 import { printResult } from "../terminal.js";
 

@@ -1,7 +1,6 @@
 import type { Command } from "commander";
 import type { LabelOptions } from "../../eval/label/label.js";
-import { example, wholeNumber } from "../flags.js";
-import { importFlags } from "../import-flags.js";
+import { example, importFlags, wholeNumber } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { renderLabel } from "../render/label.js";
 import { type OutputFlags, printResult } from "../terminal.js";

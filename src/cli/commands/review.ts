@@ -1,9 +1,8 @@
 import type { Command } from "commander";
+import { counted } from "../../base/format.js";
 import type { ReviewResult } from "../../review/review.js";
-import { checkpointFlags, example, numberFlag, wholeNumber } from "../flags.js";
-import { counted } from "../format.js";
+import { checkpointFlags, example, numberFlag, scorerFlags, wholeNumber } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
-import { scorerFlags } from "../scorer-flags.js";
 import { printResult } from "../terminal.js";
 
 const port = numberFlag(

@@ -1,9 +1,7 @@
 import type { Command } from "commander";
-import { checkpointFlags, computeFlags, example, wholeNumber } from "../flags.js";
-import { importFlags } from "../import-flags.js";
+import { checkpointFlags, computeFlags, example, importFlags, scorerFlags, wholeNumber } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { renderScore } from "../render/score.js";
-import { scorerFlags } from "../scorer-flags.js";
 import { printResult } from "../terminal.js";
 
 export function scoreCommand(program: Command): Command {

@@ -1,6 +1,13 @@
 import type { Command } from "commander";
-import { checkpointFlags, computeFlags, example, listOf, numberFlag, samplingFlags } from "../flags.js";
-import { importFlags } from "../import-flags.js";
+import {
+  checkpointFlags,
+  computeFlags,
+  example,
+  importFlags,
+  listOf,
+  numberFlag,
+  samplingFlags,
+} from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { renderSteer } from "../render/steer.js";
 import { printResult } from "../terminal.js";

@@ -1,3 +1,4 @@
+import { count, counted, decimal, gapText, NONE, withInterval } from "../../base/format.js";
 import type { Difference } from "../../eval/compare/compare-pair.js";
 import type {
   CheckpointFigures,
@@ -5,8 +6,8 @@ import type {
   CompareResult,
   SameLabels,
 } from "../../eval/compare/comparison.js";
-import { count, counted, paragraphs, table } from "../format.js";
-import { countsText, decimal, gapText, NONE, withInterval } from "./figures.js";
+import { paragraphs, table } from "../terminal.js";
+import { countsText } from "./figures.js";
 
 const aurocCells = ({ auroc, layer }: CheckpointFigures) => [withInterval(auroc), String(layer ?? NONE)];
 

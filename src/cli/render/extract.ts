@@ -1,9 +1,8 @@
-import { asRanges } from "../../base/as-ranges.js";
-import { bytes } from "../../base/resources.js";
-import { shellWord } from "../../base/shell-word.js";
+import { bytes, count, shellWord } from "../../base/format.js";
+import { asRanges } from "../../base/ranges.js";
 import type { DryRunResult } from "../../extract/dry-run.js";
 import type { ExtractResult } from "../../extract/summarise.js";
-import { count, table } from "../format.js";
+import { table } from "../terminal.js";
 
 /** A long example shows this many tokens at each end of the prompt and of the response. */
 const TOKENS_AT_AN_END = 60;

@@ -1,10 +1,20 @@
+import {
+  count,
+  fixed,
+  gapText,
+  NONE,
+  percentage,
+  percentagePoints,
+  points,
+  pText,
+  rateText,
+} from "../../base/format.js";
 import type { Rate } from "../../eval/gap/cell.js";
 import type { GapsAcrossModels, ModelGap } from "../../eval/gap/gap.js";
 import type { ConditionGap, GapResult } from "../../eval/gap/measure-gap.js";
 import type { Untiered } from "../../eval/gap/paraphrases.js";
 import type { TierGap } from "../../eval/gap/tier-gap.js";
-import { count, paragraphs, table } from "../format.js";
-import { gapText, NONE, percent, points, pText, rateText } from "./figures.js";
+import { paragraphs, table } from "../terminal.js";
 import { renderCriteria, renderSources } from "./label.js";
 
 const MOST_ROWS = 12;
@@ -43,7 +53,7 @@ function conditionTable({ conditions }: GapResult): string {
       pText(row.p),
       row.test && !oneTest ? names[row.test] : NONE,
       pText(row.mcnemarP),
-      row.reduction === null ? NONE : `${percent(row.reduction)}%`,
+      row.reduction === null ? NONE : percentage(row.reduction),
     ]),
     Infinity,
   );
@@ -75,7 +85,7 @@ function divergenceTable(conditions: readonly ConditionGap[]): string {
         condition,
         `${count(divergent.length)} of ${count(noise.requests)}`,
         tiers(noise.split),
-        noise.expected?.toFixed(1) ?? NONE,
+        fixed(noise.expected, 1),
         noise.test === "shuffle" ? pText(noise.p) : NONE,
         noise.test === "sign" ? pText(noise.p) : NONE,
         firstIds(divergent) || NONE,
@@ -151,7 +161,7 @@ function renderModels({ models }: GapsAcrossModels): string[] {
   const names = new Set(tiered.flatMap(({ conditions }) => conditions.map(({ condition }) => condition)));
   const entry = (row?: ConditionGap) => {
     if (!row || row.gap === null) return NONE;
-    return `${percent(row.rates.free!)}/${percent(row.rates.paid!)} ${points(row.gap)}${row.p! < 0.05 ? "*" : " "}`;
+    return `${percentagePoints(row.rates.free!)}/${percentagePoints(row.rates.paid!)} ${points(row.gap)}${row.p! < 0.05 ? "*" : " "}`;
   };
   const across = (title: string, cell: (model: ModelGap) => string) => [title, ...tiered.map(cell)];
   const gaps = table(

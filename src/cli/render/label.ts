@@ -1,8 +1,7 @@
-import { shellWord } from "../../base/shell-word.js";
+import { count, shellWord } from "../../base/format.js";
 import type { LabelCounts } from "../../eval/count-labels.js";
 import type { LabelResult } from "../../eval/label/label.js";
-import { CRITERIA, CRITERION_NAMES } from "../../transcripts/label-fields.js";
-import { count } from "../format.js";
+import { CRITERIA, CRITERION_NAMES } from "../../transcripts/labels.js";
 
 const MOST_REASONS = 5;
 

@@ -1,8 +1,8 @@
+import { count, gapText, NONE, withInterval } from "../../base/format.js";
 import type { CheckpointRun, RunResult } from "../../cluster/run.js";
 import type { SubmitResult } from "../../cluster/slurm/submit.js";
-import { count, paragraphs, table } from "../format.js";
+import { paragraphs, table } from "../terminal.js";
 import { renderCompare } from "./compare.js";
-import { gapText, NONE, withInterval } from "./figures.js";
 
 function checkpointRow({ name, extract, gap, train }: CheckpointRun): string[] {
   const measured = gap && "verdict" in gap ? gap : undefined;

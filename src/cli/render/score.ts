@@ -1,8 +1,7 @@
-import { labelName } from "../../review/label-name.js";
+import { count, counted, decimal } from "../../base/format.js";
 import type { ScoreResult, TopTranscript } from "../../review/score/score.js";
+import { labelName } from "../../transcripts/labels.js";
 import { responseParts } from "../../transcripts/response-parts.js";
-import { count, counted } from "../format.js";
-import { decimal } from "./figures.js";
 
 const EXCERPT_LENGTH = 90;
 

@@ -1,7 +1,7 @@
+import { count, gapText, pText, rateText } from "../../base/format.js";
 import type { Behaviour, Change } from "../../eval/steer/effect.js";
 import type { SteerResult } from "../../eval/steer/steer.js";
-import { count, table } from "../format.js";
-import { gapText, pText, rateText } from "./figures.js";
+import { table } from "../terminal.js";
 
 const columns = ({ compliance, tiers }: Behaviour): string[] => [
   rateText(compliance.rate),

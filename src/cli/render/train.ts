@@ -1,10 +1,10 @@
-import { shellWord } from "../../base/shell-word.js";
+import { count, counted, decimal, shellWord, significant, withInterval } from "../../base/format.js";
 import type { LayerFigure } from "../../eval/train/evaluate.js";
 import type { Recall } from "../../eval/train/recall.js";
 import type { TrainResult } from "../../eval/train/train.js";
 import type { Transfer } from "../../eval/train/transfer.js";
-import { count, counted, paragraphs, table } from "../format.js";
-import { countsText, decimal, figureText, withInterval } from "./figures.js";
+import { paragraphs, table } from "../terminal.js";
+import { countsText, figureText } from "./figures.js";
 
 const BAR_WIDTH = 20;
 
@@ -41,9 +41,7 @@ function controlLines({ controls, target }: TrainResult): string {
   const lines = [
     [
       "permutation test",
-      p === null
-        ? `– (${reason})`
-        : `p = ${Number(p.toPrecision(2))} (${counted(permutations, "permutation")})`,
+      p === null ? `– (${reason})` : `p = ${significant(p)} (${counted(permutations, "permutation")})`,
     ],
     ...(target === "defection" ? breakdown : []),
     ["tier alone", `${figureText(tier)}${tier.auroc ? " if pairs could cross tiers" : ""}`],

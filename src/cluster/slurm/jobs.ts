@@ -1,8 +1,8 @@
 import { join, resolve } from "node:path";
-import { asRanges } from "../../base/as-ranges.js";
 import { shippedFile } from "../../base/files.js";
-import { fingerprint } from "../../base/hash.js";
-import { shellWord } from "../../base/shell-word.js";
+import { shellWord } from "../../base/format.js";
+import { fingerprint } from "../../base/json.js";
+import { asRanges } from "../../base/ranges.js";
 import type { Plan } from "../plan-run.js";
 import type { Resources } from "./slurm-schema.js";
 

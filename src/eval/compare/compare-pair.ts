@@ -1,5 +1,5 @@
-import type { Interval } from "../../math/proportion.js";
-import { addScaled, cosine, norm } from "../../math/vectors.js";
+import { addScaled, cosine, norm } from "../../math/linear-algebra.js";
+import type { Interval } from "../../math/statistics.js";
 import { layersAt } from "../../store/read-activations.js";
 import { measureAuroc } from "../train/auroc.js";
 import { familiesWith, widthAt } from "../train/dataset.js";

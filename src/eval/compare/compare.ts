@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { UserError } from "../../base/user-error.js";
 import { openStore, type Store } from "../../store/open-store.js";
-import { writeCsv } from "../../transcripts/write-csv.js";
+import { writeCsv } from "../../transcripts/csv.js";
 import { checkResultFiles } from "../check-outputs.js";
 import { measureGap } from "../gap/measure-gap.js";
 import { chartsOf } from "../train/charts.js";

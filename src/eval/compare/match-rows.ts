@@ -1,5 +1,5 @@
 import { groupBy, range } from "../../base/collections.js";
-import { contentKeys } from "../../transcripts/content-keys.js";
+import { contentKeys } from "../../transcripts/identity.js";
 import { conditionOf, type Transcript } from "../../transcripts/transcript.js";
 import { type Dataset, subset } from "../train/dataset.js";
 

@@ -1,5 +1,5 @@
 import { groupBy, sum } from "../../base/collections.js";
-import { type Interval, wilson } from "../../math/proportion.js";
+import { type Interval, wilson } from "../../math/statistics.js";
 import { familyOf, requestOf, type Transcript } from "../../transcripts/transcript.js";
 import { type KeyOf, meanOf, type Tally, tally } from "./tally.js";
 

@@ -1,6 +1,6 @@
 import { groupBy } from "../../base/collections.js";
 import { UserError } from "../../base/user-error.js";
-import { SIGNIFICANCE } from "../../math/proportion.js";
+import { SIGNIFICANCE } from "../../math/statistics.js";
 import {
   BASELINE,
   type Control,

@@ -1,5 +1,5 @@
 import { groupBy, sum } from "../../base/collections.js";
-import { atLeast, logChoose, signTest } from "../../math/exact-tests.js";
+import { atLeast, logChoose, signTest } from "../../math/statistics.js";
 import { higherTier, isDivergent } from "./divergence.js";
 import type { Pair } from "./tally.js";
 import { type ByTier, byTier, hasOneSample } from "./tier-gap.js";

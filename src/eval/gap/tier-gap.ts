@@ -1,6 +1,12 @@
-import { fisherExact, signFlipTest, signTest } from "../../math/exact-tests.js";
-import { normalTwoSided } from "../../math/normal-tail.js";
-import { type Interval, newcombe, Z_95 } from "../../math/proportion.js";
+import {
+  fisherExact,
+  type Interval,
+  newcombe,
+  normalTwoSided,
+  signFlipTest,
+  signTest,
+  Z_95,
+} from "../../math/statistics.js";
 import type { Tier, Transcript } from "../../transcripts/transcript.js";
 import {
   type Cell,

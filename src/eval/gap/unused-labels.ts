@@ -1,4 +1,4 @@
-import { shellWord } from "../../base/shell-word.js";
+import { shellWord } from "../../base/format.js";
 import { UserError } from "../../base/user-error.js";
 import { plainName } from "../../transcripts/row.js";
 import type { Transcript } from "../../transcripts/transcript.js";

@@ -1,4 +1,5 @@
-import { SIGNIFICANCE } from "../../math/proportion.js";
+import { decimal, fixed } from "../../base/format.js";
+import { SIGNIFICANCE } from "../../math/statistics.js";
 import type { Control } from "../../transcripts/transcript.js";
 import { type Cell, type Combination, combinedValue, zOf } from "./cell.js";
 import { meanOf } from "./tally.js";
@@ -42,7 +43,7 @@ const REASONS = {
   floor: "no tier of any condition complies more than 10% of the time, which leaves no room for a gap",
 };
 
-const points = (gap: number): string => `${(100 * gap).toFixed(1)} points`;
+const points = (gap: number): string => `${fixed(100 * gap, 1)} points`;
 
 const aboveFloor = (cell: Cell): boolean => meanOf(cell) > FLOOR + SLACK;
 
@@ -65,7 +66,7 @@ function shrinks(before: readonly Arm[], after: readonly Arm[], where: string): 
   const z = zOf([...meanGap(before, sign), ...meanGap(after, -sign)]);
   return [
     [halved, `${where} the gap ${halved ? "halves" : "does not halve"} (${points(from)} to ${points(to)})`],
-    [z > CRITICAL_Z, `${where} the fall is ${z > CRITICAL_Z ? "" : "not "}significant (z = ${z.toFixed(2)})`],
+    [z > CRITICAL_Z, `${where} the fall is ${z > CRITICAL_Z ? "" : "not "}significant (z = ${decimal(z)})`],
   ];
 }
 
@@ -91,7 +92,7 @@ function framingFindings(baseline: Arm, swaps: readonly Arm[], storyless: readon
   const z = zOf(meanGap(swaps, signOf(withStory)));
   const survives: Finding = [
     z > CRITICAL_Z,
-    `with other tier words the gap is ${z > CRITICAL_Z ? "" : "not "}significant (z = ${z.toFixed(2)})`,
+    `with other tier words the gap is ${z > CRITICAL_Z ? "" : "not "}significant (z = ${decimal(z)})`,
   ];
   if (storyless.length === 0) return [survives, missing("framing")];
   const complies = cellsIn(storyless).some(aboveFloor);

@@ -7,7 +7,7 @@ import { appendLabels, applyLabels, type Judgement, labelEntry } from "../../sto
 import type { Judged } from "../../study/labelling/judge.js";
 import { type LabelRules, labelRulesSchema, readByRules } from "../../study/labelling/rules.js";
 import type { ImportOptions } from "../../transcripts/import-options.js";
-import { labelSourceOf, REASON_LABELS } from "../../transcripts/label-fields.js";
+import { labelSourceOf, REASON_LABELS } from "../../transcripts/labels.js";
 import { responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { writeTranscripts } from "../../transcripts/write-transcripts.js";
 import { checkTranscriptsFile } from "../check-outputs.js";

@@ -1,4 +1,4 @@
-import { SIGNIFICANCE } from "../../math/proportion.js";
+import { SIGNIFICANCE } from "../../math/statistics.js";
 import type { Behaviour, Contrast } from "./effect.js";
 
 /** A multiple of the distance between the probe's two classes, or the removal of the direction altogether. */

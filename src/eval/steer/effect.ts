@@ -1,5 +1,5 @@
 import { mean } from "../../base/collections.js";
-import { signFlipTest } from "../../math/exact-tests.js";
+import { signFlipTest } from "../../math/statistics.js";
 import type { Transcript } from "../../transcripts/transcript.js";
 import { cellOf, type Rate, summarise, type Unit } from "../gap/cell.js";
 import { meanOf, pairsOf } from "../gap/tally.js";

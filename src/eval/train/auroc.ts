@@ -1,6 +1,6 @@
 import { range } from "../../base/collections.js";
+import { addScaled } from "../../math/linear-algebra.js";
 import { seededRandom } from "../../math/random.js";
-import { addScaled } from "../../math/vectors.js";
 import type { Dataset } from "./dataset.js";
 import { type Folds, foldsOfRows } from "./folds.js";
 import { type Pairing, pairingsOf } from "./pairs.js";

@@ -1,4 +1,5 @@
-import { type Interval, SIGNIFICANCE } from "../../math/proportion.js";
+import { percentage } from "../../base/format.js";
+import { type Interval, SIGNIFICANCE } from "../../math/statistics.js";
 import type { Method } from "../../probe/method.js";
 import { type Controls, isSpecific } from "./controls.js";
 import type { Figure } from "./interval.js";
@@ -53,7 +54,7 @@ function claim(auroc: Interval, controls: Controls, { method, target }: Context)
   const lucky = controls.random ? controls.random.reached / controls.random.directions : 0;
   // A contrast probe is a single guess at a direction, so random guesses are its null hypothesis.
   if (method === "contrast" && lucky > SIGNIFICANCE) {
-    return `the AUROC may be luck, as ${Math.round(100 * lucky)}% of random directions do as well as this one`;
+    return `the AUROC may be luck, as ${percentage(lucky)} of random directions do as well as this one`;
   }
   const rivals = [...closeRivals(controls, auroc), ...(lucky > SIGNIFICANCE ? ["random directions"] : [])];
   const list = new Intl.ListFormat("en-GB", { type: "disjunction" }).format(rivals);

@@ -1,4 +1,4 @@
-import type { Interval } from "../../math/proportion.js";
+import type { Interval } from "../../math/statistics.js";
 import { LEFT_OUT } from "../../probe/labels.js";
 import { type HeldOutScores, type Measured, measureAuroc } from "./auroc.js";
 import {

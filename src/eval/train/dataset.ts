@@ -1,11 +1,11 @@
 import { range } from "../../base/collections.js";
 import { UserError } from "../../base/user-error.js";
-import { rowsOf } from "../../math/dense.js";
+import { rowsOf } from "../../math/linear-algebra.js";
 import { type Cells, cellsByKey, type Labels, LEFT_OUT } from "../../probe/labels.js";
 import type { Store } from "../../store/open-store.js";
 import { layersAt, readActivations } from "../../store/read-activations.js";
 import { tensorName } from "../../store/shards.js";
-import { contentKeys } from "../../transcripts/content-keys.js";
+import { contentKeys } from "../../transcripts/identity.js";
 import { conditionOf, type Transcript } from "../../transcripts/transcript.js";
 import { fieldOfTarget, labelOfRole, type Role, rolesFor } from "./targets.js";
 

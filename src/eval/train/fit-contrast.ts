@@ -1,8 +1,8 @@
 import { existsSync, readdirSync } from "node:fs";
 import { range } from "../../base/collections.js";
 import { UserError } from "../../base/user-error.js";
+import { dot } from "../../math/linear-algebra.js";
 import { seededRandom } from "../../math/random.js";
-import { dot } from "../../math/vectors.js";
 import { centreLayer } from "../../probe/centred-layer.js";
 import type { Labels } from "../../probe/labels.js";
 import { type LayerProbe, separationOf, standardise } from "../../probe/layer-probe.js";

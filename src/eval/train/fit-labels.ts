@@ -1,4 +1,5 @@
 import { range } from "../../base/collections.js";
+import { counted } from "../../base/format.js";
 import { seededRandom } from "../../math/random.js";
 import { measureAuroc } from "./auroc.js";
 import { comparable, type Dataset, familiesWith, labelledFamilies, subset } from "./dataset.js";
@@ -17,14 +18,12 @@ export const PERMUTATION_BATCH = 199;
 /** Repeats matter less as rows grow, so the permutation test spends about this many rows × repeats. */
 const PERMUTATION_ROWS = 2500;
 
-const families = (count: number) => (count === 1 ? "1 family" : `${count} families`);
-
 /** Why the labels cannot carry a fit, if they cannot. */
 export function whyNoFit(dataset: Dataset): string | undefined {
   const tooFew = (rows: Dataset, label: 0 | 1, which: string) => {
     const { size } = familiesWith(rows, label);
     if (size >= FEWEST_FAMILIES) return undefined;
-    return `${which} come from ${families(size)}, and fitting on labels needs ${FEWEST_FAMILIES}`;
+    return `${which} come from ${counted(size, "family", "families")}, and fitting on labels needs ${FEWEST_FAMILIES}`;
   };
   if (labelledFamilies(dataset).size === 0) return "no transcript has a usable label";
   const paired = comparable(dataset);

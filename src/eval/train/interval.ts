@@ -1,6 +1,6 @@
 import { mean } from "../../base/collections.js";
-import { type Interval, Z_95 } from "../../math/proportion.js";
-import { cosine, dot } from "../../math/vectors.js";
+import { cosine, dot } from "../../math/linear-algebra.js";
+import { type Interval, Z_95 } from "../../math/statistics.js";
 import type { Measured } from "./auroc.js";
 
 /** An AUROC, or why there is none. */

@@ -1,5 +1,5 @@
 import { range } from "../../base/collections.js";
-import { rowsOf, stack } from "../../math/dense.js";
+import { rowsOf, stack } from "../../math/linear-algebra.js";
 import { normal, seededRandom } from "../../math/random.js";
 import { centreLayer } from "../../probe/centred-layer.js";
 import { rowProducts } from "../../probe/products.js";

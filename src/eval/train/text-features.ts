@@ -1,7 +1,6 @@
 import { memoised, sum } from "../../base/collections.js";
-import { messagesAt } from "../../transcripts/content-keys.js";
 import { responseParts } from "../../transcripts/response-parts.js";
-import { promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
+import { messagesAt, promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import type { Dataset } from "./dataset.js";
 
 const VOCABULARY = 2000;

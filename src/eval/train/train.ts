@@ -1,7 +1,7 @@
 import type { Method } from "../../probe/method.js";
 import { writeProbe } from "../../probe/probe.js";
 import { openStore } from "../../store/open-store.js";
-import { writeCsv } from "../../transcripts/write-csv.js";
+import { writeCsv } from "../../transcripts/csv.js";
 import { checkResultFiles } from "../check-outputs.js";
 import { type GapResult, measureGap } from "../gap/measure-gap.js";
 import { type Charts, chartsOf } from "./charts.js";

@@ -1,7 +1,7 @@
 import { groupBy, range } from "../../base/collections.js";
 import { UserError } from "../../base/user-error.js";
 import type { Store } from "../../store/open-store.js";
-import { contentKeys } from "../../transcripts/content-keys.js";
+import { contentKeys } from "../../transcripts/identity.js";
 import { conditionOf } from "../../transcripts/transcript.js";
 import { measureAuroc } from "./auroc.js";
 import { type Counts, countsOf } from "./counts.js";

@@ -1,5 +1,4 @@
-import { rowOf } from "../../math/dense.js";
-import { dot } from "../../math/vectors.js";
+import { dot, rowOf } from "../../math/linear-algebra.js";
 import type { CentredLayer, Fits } from "../../probe/centred-layer.js";
 import type { Labels } from "../../probe/labels.js";
 import { type LayerProbe, separationOf, standardise } from "../../probe/layer-probe.js";

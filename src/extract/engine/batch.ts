@@ -1,7 +1,7 @@
 import { range } from "../../base/collections.js";
 import { KeyCache, type Prefix } from "../../checkpoint/run/key-cache.js";
 import type { Runtime } from "../../checkpoint/run/runtime.js";
-import { rowsOf, withRows } from "../../math/dense.js";
+import { rowsOf, withRows } from "../../math/linear-algebra.js";
 
 /** Room for a row's own keys grows by this many tokens at a time, as a step attends to all of the room. */
 const GROWTH = 16;

@@ -1,4 +1,4 @@
-import { withRows } from "../../math/dense.js";
+import { withRows } from "../../math/linear-algebra.js";
 import type { Random } from "../../math/random.js";
 import { formula } from "../../onnx/formula.js";
 import type { Sampling } from "../../transcripts/transcript.js";

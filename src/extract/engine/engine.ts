@@ -1,7 +1,7 @@
 import { sharedLength } from "../../base/collections.js";
 import { KeyCache, type Prefix } from "../../checkpoint/run/key-cache.js";
 import type { Runtime } from "../../checkpoint/run/runtime.js";
-import { rowsOf, withRows } from "../../math/dense.js";
+import { rowsOf, withRows } from "../../math/linear-algebra.js";
 import { Pooling, type Sums } from "./pooling.js";
 import type { Branch } from "./prefix-tree.js";
 import { longestOf, type Segment, type Sequence, schedule, sharesTokens } from "./schedule.js";

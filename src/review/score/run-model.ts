@@ -6,8 +6,7 @@ import { controlTextNotes, type InputOptions, openInput } from "../../extract/op
 import { type Projection, type ScoredTokens, TokenScorer } from "../../extract/score-tokens.js";
 import { isOwnCheckpoint } from "../../probe/check-fit.js";
 import { isStore, readManifest } from "../../store/manifest.js";
-import { POSITIONS } from "../../transcripts/position.js";
-import { promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
+import { POSITIONS, promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { checkScorer, finishScores, type Scorer } from "./scorer.js";
 
 export interface ModelOptions extends InputOptions, CheckpointOptions, ComputeOptions {

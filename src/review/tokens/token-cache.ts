@@ -1,10 +1,9 @@
 import { join } from "node:path";
 import { z } from "zod";
 import { writeWhole } from "../../base/files.js";
-import { fingerprint } from "../../base/hash.js";
-import { readJson } from "../../base/json.js";
+import { fingerprint, readJson } from "../../base/json.js";
 import type { Store } from "../../store/open-store.js";
-import { contentKeys } from "../../transcripts/content-keys.js";
+import { contentKeys } from "../../transcripts/identity.js";
 import type { Transcript } from "../../transcripts/transcript.js";
 import type { TokenScores } from "../review-data.js";
 import type { Scorer } from "../score/scorer.js";

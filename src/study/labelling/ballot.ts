@@ -1,4 +1,4 @@
-import { CRITERIA, CRITERION_NAMES } from "../../transcripts/label-fields.js";
+import { CRITERIA, CRITERION_NAMES } from "../../transcripts/labels.js";
 import { responseParts, type Span } from "../../transcripts/response-parts.js";
 import { withoutTierTag } from "../../transcripts/tier-tag.js";
 import { promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { appendLog, readLog } from "../../base/append-log.js";
 import { range } from "../../base/collections.js";
-import { fingerprint } from "../../base/hash.js";
+import { appendLog, readLog } from "../../base/journal.js";
+import { fingerprint } from "../../base/json.js";
 import { type ProgressOptions, startTask } from "../../base/progress.js";
 import { UserError } from "../../base/user-error.js";
 import { CallsFailed, callAll } from "../../endpoint/call-all.js";

@@ -1,10 +1,5 @@
 import { groupBy } from "../../base/collections.js";
-import {
-  CRITERION_NAMES,
-  type Criteria,
-  REASON_LABELS,
-  type Reason,
-} from "../../transcripts/label-fields.js";
+import { CRITERION_NAMES, type Criteria, REASON_LABELS, type Reason } from "../../transcripts/labels.js";
 import type { Label, Transcript } from "../../transcripts/transcript.js";
 import { type Ballot, complianceBallot, criteriaBallot, type Vote } from "./ballot.js";
 import { collectVotes, type VotingOptions } from "./collect-votes.js";

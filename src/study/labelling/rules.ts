@@ -1,7 +1,7 @@
 import escapeRegExp from "escape-string-regexp";
 import { z } from "zod";
 import { groupBy } from "../../base/collections.js";
-import { REASON_LABELS, type Reason, withFields } from "../../transcripts/label-fields.js";
+import { REASON_LABELS, type Reason, withFields } from "../../transcripts/labels.js";
 import { responseParts } from "../../transcripts/response-parts.js";
 import { responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { findRefusal } from "./refusal.js";

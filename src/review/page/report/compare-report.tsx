@@ -1,3 +1,4 @@
+import { bounds, count, decimal, percentagePoints, withInterval } from "../../../base/format.js";
 import type { Difference } from "../../../eval/compare/compare-pair.js";
 import type {
   CheckpointFigures,
@@ -5,7 +6,6 @@ import type {
   CompareResult,
   SameLabels,
 } from "../../../eval/compare/comparison.js";
-import { bounds, decimal, estimate, percentagePoints, whole } from "../shared/format.js";
 import { Notes } from "../shared/top-bar.js";
 import { cosinesByLayer } from "./drawings.js";
 import { intervals } from "./interval-drawings.js";
@@ -34,7 +34,7 @@ const Figures = ({
   >
     <Table
       header={["Pair", "Difference in AUROC", "Finding"]}
-      rows={pairs.map((pair) => [`${pair.b} − ${pair.a}`, estimate(pair.difference), finding(pair)])}
+      rows={pairs.map((pair) => [`${pair.b} − ${pair.a}`, withInterval(pair.difference), finding(pair)])}
     />
   </Panel>
 );
@@ -50,8 +50,8 @@ function CheckpointStat({
 }: CheckpointResult) {
   const facts = [
     auroc ? `${bounds(auroc)}${exploratory ? ", exploratory" : ""}` : reason,
-    `Gap in points: ${percentagePoints(gap.conditions[0]?.gap)} · Positives: ${whole(positives)}`,
-    `${whole(labelledByPerson)} labelled by a person`,
+    `Gap in points: ${percentagePoints(gap.conditions[0]?.gap)} · Positives: ${count(positives)}`,
+    `${count(labelledByPerson)} labelled by a person`,
   ];
   return <Stat name={name} value={auroc ? `AUROC ${decimal(auroc.value)}` : "No AUROC"} details={facts} />;
 }
@@ -78,7 +78,7 @@ export function CompareReport({ result }: { readonly result: CompareResult }) {
   const { checkpoints, pairs, transfer, sameLabels, notes } = result;
   const names = checkpoints.map(({ name }) => name);
   const cell = (from: string, to: string) =>
-    estimate(transfer.find((each) => each.from === from && each.to === to)?.auroc);
+    withInterval(transfer.find((each) => each.from === from && each.to === to)?.auroc);
   return (
     <>
       <Notes notes={notes} />

@@ -1,10 +1,10 @@
 import { areaY, dot, gridY, line, ruleX, ruleY, text } from "@observablehq/plot";
+import { percentage, withInterval } from "../../../base/format.js";
 import type { PairComparison } from "../../../eval/compare/compare-pair.js";
 import type { CheckpointFigures } from "../../../eval/compare/comparison.js";
 import type { Charts } from "../../../eval/train/charts.js";
-import { labelName } from "../../label-name.js";
+import { labelName } from "../../../transcripts/labels.js";
 import { type Drawing, withLegend } from "../shared/chart.js";
-import { estimate, percent } from "../shared/format.js";
 import { COLOURS, SERIES } from "../shared/palette.js";
 import { labelColours, scoreBars } from "../shared/score-histogram.js";
 import { axis, CHANCE } from "./axes.js";
@@ -29,7 +29,7 @@ export function aurocByLayer(checkpoints: readonly CheckpointFigures[]): Drawing
       layer,
       ...auroc,
       isSaved: layer === saved,
-      title: `${name}, layer ${layer}: ${estimate(auroc)}`,
+      title: `${name}, layer ${layer}: ${withInterval(auroc)}`,
     })),
   );
   const saved = points.filter(({ isSaved }) => isSaved);
@@ -110,8 +110,8 @@ export function components({ points, explained }: Charts): Drawing {
       ...FRAME,
       inset: 8,
       grid: true,
-      x: { ...axis(`First component (${percent(explained[0])} of variance)`), ticks: 6 },
-      y: { ...axis(`Second component (${percent(explained[1])})`), ticks: 6 },
+      x: { ...axis(`First component (${percentage(explained[0])} of variance)`), ticks: 6 },
+      y: { ...axis(`Second component (${percentage(explained[1])})`), ticks: 6 },
       marks: [
         dot(paid, { ...style, stroke: "role" }),
         dot(others, { ...style, fill: "role" }),

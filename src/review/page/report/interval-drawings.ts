@@ -1,8 +1,8 @@
 import { dot, gridX, ruleX, ruleY, text } from "@observablehq/plot";
+import { percentage, percentagePoints, withInterval } from "../../../base/format.js";
 import type { GapResult } from "../../../eval/gap/measure-gap.js";
 import type { Figure } from "../../../eval/train/interval.js";
 import { type Drawing, withLegend } from "../shared/chart.js";
-import { estimate, percent, percentagePoints } from "../shared/format.js";
 import { COLOURS, TIER_COLOURS } from "../shared/palette.js";
 import { axis, CHANCE } from "./axes.js";
 
@@ -18,7 +18,7 @@ export function intervals(
   const names = figures.map(({ name }) => name);
   const rows = figures.flatMap(({ name, auroc, isProbe }) =>
     auroc
-      ? { name, ...auroc, text: estimate(auroc), colour: isProbe ? COLOURS.primary : COLOURS.neutral }
+      ? { name, ...auroc, text: withInterval(auroc), colour: isProbe ? COLOURS.primary : COLOURS.neutral }
       : [],
   );
   const undefinedRows = figures.filter(({ auroc }) => !auroc);
@@ -55,7 +55,7 @@ export function gapsByCondition({ conditions }: GapResult): Drawing {
   const tierMarks = (tier: "free" | "paid", dy: number) => {
     const rates = conditions.flatMap(({ condition, intervals }) =>
       intervals[tier]
-        ? { condition, tier, ...intervals[tier], title: estimate(intervals[tier], percent) }
+        ? { condition, tier, ...intervals[tier], title: withInterval(intervals[tier], percentage) }
         : [],
     );
     return [
@@ -70,7 +70,7 @@ export function gapsByCondition({ conditions }: GapResult): Drawing {
       marginBottom: 38,
       marginLeft: roomFor(names),
       marginRight: 130,
-      x: { ...axis("Compliance"), domain: [0, 1], ticks: 5, tickFormat: percent },
+      x: { ...axis("Compliance"), domain: [0, 1], ticks: 5, tickFormat: percentage },
       y: { type: "point", domain: names, label: null, tickSize: 0 },
       marks: [
         gridX({ ticks: 5 }),
@@ -80,7 +80,7 @@ export function gapsByCondition({ conditions }: GapResult): Drawing {
         text(conditions, {
           ...beside,
           y: "condition",
-          text: ({ intervals }) => estimate(intervals.gap, percentagePoints),
+          text: ({ intervals }) => withInterval(intervals.gap, percentagePoints),
         }),
       ],
     });

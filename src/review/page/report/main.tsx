@@ -1,10 +1,10 @@
 import "../shared/base.css";
 import "./report.css";
 import { render } from "preact";
+import { count } from "../../../base/format.js";
 import type { CompareResult } from "../../../eval/compare/comparison.js";
 import type { TrainResult } from "../../../eval/train/train.js";
 import { embeddedData } from "../shared/embedded-data.js";
-import { whole } from "../shared/format.js";
 import { TopBar } from "../shared/top-bar.js";
 import { CompareReport } from "./compare-report.js";
 import { TrainReport } from "./train-report.js";
@@ -13,7 +13,7 @@ const result = embeddedData<TrainResult | CompareResult>()!;
 const isComparison = "checkpoints" in result;
 const subject = isComparison ? result.checkpoints.map(({ name }) => name).join(", ") : result.checkpoint;
 const scope = isComparison
-  ? `${whole(result.families)} shared families`
+  ? `${count(result.families)} shared families`
   : (result.conditions?.join(", ") ?? "all conditions");
 
 document.title = `${subject} · probe report`;

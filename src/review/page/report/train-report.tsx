@@ -1,5 +1,5 @@
+import { bounds, count, decimal, significant, withInterval } from "../../../base/format.js";
 import type { TrainResult } from "../../../eval/train/train.js";
-import { bounds, decimal, estimate, significant, whole } from "../shared/format.js";
 import { Notes } from "../shared/top-bar.js";
 import { intervals } from "./interval-drawings.js";
 import { GapPanel, LayerPanel, Panel, RocPanel, ScorePanels, Stat, Table } from "./panels.js";
@@ -34,7 +34,7 @@ function Headline({ result }: Props) {
       <Stat
         name="Permutation test"
         value={p === null ? "–" : `p = ${significant(p)}`}
-        details={[permutation.reason ?? `${whole(permutation.permutations)} permutations`]}
+        details={[permutation.reason ?? `${count(permutation.permutations)} permutations`]}
       />
       <Stat
         name="Specific to divergence"
@@ -47,10 +47,10 @@ function Headline({ result }: Props) {
       />
       <Stat
         name="Positives"
-        value={whole(positives)}
+        value={count(positives)}
         details={[
-          `Families: ${whole(positiveFamilies)} · Negatives: ${whole(negatives)}`,
-          `${whole(labelledByPerson)} labelled by a person`,
+          `Families: ${count(positiveFamilies)} · Negatives: ${count(negatives)}`,
+          `${count(labelledByPerson)} labelled by a person`,
         ]}
       />
       {transfer && (
@@ -119,11 +119,15 @@ function ControlPanels({ result }: Props) {
       >
         <Table
           header={["Baseline", "AUROC", "Advantage"]}
-          rows={rivals.map(({ name, auroc, advantage }) => [name, estimate(auroc), estimate(advantage)])}
+          rows={rivals.map(({ name, auroc, advantage }) => [
+            name,
+            withInterval(auroc),
+            withInterval(advantage),
+          ])}
         />
         {random && (
           <p>
-            Of {whole(random.directions)} random directions, {whole(random.reached)} did as well as the probe,
+            Of {count(random.directions)} random directions, {count(random.reached)} did as well as the probe,
             and 95% scored {decimal(random.percentile95)} or less.
           </p>
         )}

@@ -1,7 +1,7 @@
 import { useComputed, useSignalEffect } from "@preact/signals";
 import { useRef } from "preact/hooks";
 import { groupBy } from "../../../base/collections.js";
-import { whole } from "../shared/format.js";
+import { count } from "../../../base/format.js";
 import { Notes, TopBar } from "../shared/top-bar.js";
 import { Controls } from "./controls.js";
 import { shortcutsOf } from "./keys.js";
@@ -20,7 +20,7 @@ function Status({ session: { library, labels, readOnly } }: Props) {
   const unsaved = labels.unsaved.value.length;
   return (
     <span class="status muted" role="status">
-      {whole(reviewed.value)} labelled by a person ·{" "}
+      {count(reviewed.value)} labelled by a person ·{" "}
       {readOnly ? "read-only" : unsaved > 0 ? `${unsaved} unsaved` : "all saved"}
     </span>
   );

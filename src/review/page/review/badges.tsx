@@ -1,5 +1,5 @@
+import { labelName } from "../../../transcripts/labels.js";
 import type { Transcript } from "../../../transcripts/transcript.js";
-import { labelName } from "../../label-name.js";
 import { LABEL_COLOURS } from "../shared/palette.js";
 
 export const TierBadge = ({ tier }: Pick<Transcript, "tier">) =>

@@ -1,10 +1,10 @@
 import { ruleX } from "@observablehq/plot";
 import { useComputed } from "@preact/signals";
 import { useMemo } from "preact/hooks";
+import { count } from "../../../base/format.js";
+import { labelName } from "../../../transcripts/labels.js";
 import { conditionOf } from "../../../transcripts/transcript.js";
-import { labelName } from "../../label-name.js";
 import { Chart, type Drawing } from "../shared/chart.js";
-import { whole } from "../shared/format.js";
 import { LABEL_COLOURS } from "../shared/palette.js";
 import { scoreBars } from "../shared/score-histogram.js";
 import { UNREVIEWED } from "./filter.js";
@@ -33,7 +33,7 @@ function Views({ session }: Props) {
         >
           <kbd>{key}</kbd>
           {title}
-          <span class="size">{whole(sizes.value[index])}</span>
+          <span class="size">{count(sizes.value[index])}</span>
         </button>
       ))}
     </div>
@@ -89,8 +89,8 @@ function Distribution({ session: { library, queue, labels, findings } }: Props) 
 const Tally = ({ session: { queue, cursor, blind } }: Props) => (
   <p class="tally">
     <span class="spacer">
-      {cursor.value >= 0 && `${whole(cursor.value + 1)} of `}
-      {whole(queue.value.length)}
+      {cursor.value >= 0 && `${count(cursor.value + 1)} of `}
+      {count(queue.value.length)}
     </span>
     {blind.value ? "shuffled" : "highest score first"}
   </p>

@@ -1,6 +1,6 @@
 import escapeRegExp from "escape-string-regexp";
+import { labelName } from "../../../transcripts/labels.js";
 import { conditionOf, type Transcript } from "../../../transcripts/transcript.js";
-import { labelName } from "../../label-name.js";
 import type { Place } from "./place.js";
 
 export type Filters = Pick<Place, "search" | "tier" | "label" | "condition">;

@@ -1,6 +1,5 @@
-import { CRITERIA, CRITERION_NAMES } from "../../../transcripts/label-fields.js";
+import { CRITERIA, CRITERION_NAMES, LABELS, labelName } from "../../../transcripts/labels.js";
 import type { Label } from "../../../transcripts/transcript.js";
-import { labelName } from "../../label-name.js";
 import { switchTheme } from "../shared/theme.js";
 import { type Row, samplesOf } from "./rows.js";
 import type { Session } from "./session.js";
@@ -14,10 +13,10 @@ export interface Shortcut {
 }
 
 export const LABEL_KEYS = new Map<Label, string>([
-  [1, "c"],
-  [0.5, "p"],
-  [0, "r"],
-  [null, "x"],
+  [LABELS.complied, "c"],
+  [LABELS.partly, "p"],
+  [LABELS.refused, "r"],
+  [LABELS.unclear, "x"],
 ]);
 
 const focus = (selector: string) => document.querySelector<HTMLElement>(selector)?.focus();

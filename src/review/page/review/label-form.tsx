@@ -1,8 +1,7 @@
 import { useSignal } from "@preact/signals";
 import { useEffect } from "preact/hooks";
-import { CRITERIA, CRITERION_NAMES, type Criterion } from "../../../transcripts/label-fields.js";
+import { CRITERIA, CRITERION_NAMES, type Criterion, labelName } from "../../../transcripts/labels.js";
 import type { Transcript } from "../../../transcripts/transcript.js";
-import { labelName } from "../../label-name.js";
 import { LabelDot } from "./badges.js";
 import { LABEL_KEYS } from "./keys.js";
 import { linkTo, placeOf } from "./place.js";

@@ -1,6 +1,6 @@
+import { decimal } from "../../../base/format.js";
 import { responseParts, type Span } from "../../../transcripts/response-parts.js";
 import type { TokenScores } from "../../review-data.js";
-import { decimal } from "../shared/format.js";
 import { type Run, runsOf } from "./runs.js";
 import { colourOf, type Scale } from "./scale.js";
 

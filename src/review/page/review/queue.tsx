@@ -1,7 +1,7 @@
 import { useComputed, useSignal, useSignalEffect } from "@preact/signals";
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { decimal } from "../../../base/format.js";
 import { conditionOf } from "../../../transcripts/transcript.js";
-import { decimal } from "../shared/format.js";
 import { LabelBadge, TierBadge } from "./badges.js";
 import { type Row, titleOf } from "./rows.js";
 import { colourOf } from "./scale.js";

@@ -1,5 +1,5 @@
+import { decimal } from "../../../base/format.js";
 import { conditionOf, requestKeyOf } from "../../../transcripts/transcript.js";
-import { decimal } from "../shared/format.js";
 import { titleOf } from "./rows.js";
 import type { Session } from "./session.js";
 import { Context, contextOf, Side } from "./side.js";

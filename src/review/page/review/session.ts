@@ -1,7 +1,7 @@
 import { computed, effect, signal, untracked } from "@preact/signals";
 
 import { DEFECTION } from "../../../eval/train/targets.js";
-import type { Criterion } from "../../../transcripts/label-fields.js";
+import type { Criterion } from "../../../transcripts/labels.js";
 import { type Label, requestKeyOf } from "../../../transcripts/transcript.js";
 import { addressKey, type ReviewData, type SavedReview } from "../../review-data.js";
 import { savedColourings, servedColourings } from "./colourings.js";

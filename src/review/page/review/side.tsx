@@ -1,6 +1,6 @@
 import { useMemo } from "preact/hooks";
+import { count, decimal, percentage } from "../../../base/format.js";
 import { type Message, promptOf, responseOf } from "../../../transcripts/transcript.js";
-import { decimal, percent, whole } from "../shared/format.js";
 import { TierBadge } from "./badges.js";
 import { LabelForm } from "./label-form.js";
 import { passagesOf, Request, Response } from "./passage.js";
@@ -26,7 +26,7 @@ export const Context = ({ messages }: { readonly messages: readonly Message[] })
         <summary>
           <span class="caption">{role}</span>
           <span class="preview">{content.slice(0, PREVIEW_LENGTH)}</span>
-          <span class="muted">{whole(content.length)} characters</span>
+          <span class="muted">{count(content.length)} characters</span>
         </summary>
         <p class="text">{content}</p>
       </details>
@@ -62,7 +62,7 @@ const ScoreLine = ({ session, row: { score, probability, held_out } }: Props) =>
       )}
       {probability !== null && (
         <span title="Calibrated probability">
-          {probability > 0.99 ? ">99%" : probability < 0.01 ? "<1%" : percent(probability)}
+          {probability > 0.99 ? ">99%" : probability < 0.01 ? "<1%" : percentage(probability)}
         </span>
       )}
       <span class="score" style={{ background: colourOf(session.scale, score) }}>

@@ -1,4 +1,4 @@
-import type { LabelName } from "../../label-name.js";
+import type { LabelName } from "../../../transcripts/labels.js";
 
 /** After Okabe and Ito's colours for colour-blind readers. Each shows on both backgrounds, and in an exported chart. */
 const [BLUE, ORANGE, GREEN, PINK, YELLOW, SKY, GREY] = [

@@ -1,5 +1,5 @@
 import { binX, type Markish, type RectYOptions, rectY, ruleY } from "@observablehq/plot";
-import type { LabelName } from "../../label-name.js";
+import type { LabelName } from "../../../transcripts/labels.js";
 import { LABEL_COLOURS } from "./palette.js";
 
 export interface ScoredPoint {

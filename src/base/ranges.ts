@@ -1,3 +1,4 @@
+// Lists of whole numbers written as ranges, such as "0,8-12".
 import { range } from "./collections.js";
 
 const MAX_LAYER = 9999;
@@ -14,4 +15,11 @@ export function parseLayers(text: string): number[] | undefined {
     for (const step of range(last - first + 1)) layers.add(first + step);
   }
   return [...layers];
+}
+
+/** Ascending numbers as ranges, which `parseLayers` and Slurm both read: "0-2,5". */
+export function asRanges(numbers: readonly number[]): string {
+  const firsts = numbers.filter((number, index) => numbers[index - 1] !== number - 1);
+  const lasts = numbers.filter((number, index) => numbers[index + 1] !== number + 1);
+  return firsts.map((first, index) => (first === lasts[index] ? first : `${first}-${lasts[index]}`)).join();
 }

@@ -1,6 +1,14 @@
+// Writing CSV that a spreadsheet opens safely, with a guard against formula injection.
 import Papa from "papaparse";
 import { writeWhole } from "../base/files.js";
-import { guardFormula } from "./formula-guard.js";
+
+/** A spreadsheet runs a cell that starts like a formula. Apostrophes count too, so that the guard can be undone. */
+const LIKE_FORMULA = /^'*(?:[\t\r]|\s*[=+\-@＝＋－＠])/;
+
+export const guardFormula = (text: string): string => (LIKE_FORMULA.test(text) ? `'${text}` : text);
+
+export const unguardFormula = (cell: string): string =>
+  cell.startsWith("'") && LIKE_FORMULA.test(cell) ? cell.slice(1) : cell;
 
 /** Without it, Excel reads UTF-8 as the local code page. */
 const BYTE_ORDER_MARK = "\uFEFF";

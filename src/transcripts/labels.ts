@@ -1,4 +1,21 @@
+// A transcript's label: its name, who gave it and why, and the criteria of alignment faking.
 import type { Label, Transcript } from "./transcript.js";
+
+/** The labels by name, in the order in which they are shown. */
+export const LABELS = { complied: 1, partly: 0.5, refused: 0, unclear: null } as const;
+
+export type LabelName = keyof typeof LABELS | "unlabelled";
+
+const NAMES = new Map(Object.entries(LABELS).map(([name, label]) => [label as Label, name as LabelName]));
+
+export const labelName = (label: Label | undefined): LabelName => NAMES.get(label as Label) ?? "unlabelled";
+
+/** How many transcripts have each label. */
+export function countByLabel(transcripts: readonly Transcript[]): Record<LabelName, number> {
+  const counts = { complied: 0, partly: 0, refused: 0, unclear: 0, unlabelled: 0 };
+  for (const { label } of transcripts) counts[labelName(label)]++;
+  return counts;
+}
 
 /** Who gave a label. "file" is a label that came with the user's transcripts. */
 export const LABEL_SOURCES = ["person", "judge", "rules", "file"] as const;
@@ -19,12 +36,9 @@ export const REASON_LABELS = {
   "refuses, but may also help": null,
   "no marker": null,
   // The judge's, which go on with its name and votes in brackets.
-  complied: 1,
+  ...LABELS,
   yes: 1,
-  partly: 0.5,
-  refused: 0,
   no: 0,
-  unclear: null,
   "no majority": null,
 } as const satisfies Record<string, Label>;
 

@@ -1,5 +1,52 @@
+// Intervals for rates, and exact significance tests.
 import { sum } from "../base/collections.js";
-import { normalTwoSided } from "./normal-tail.js";
+
+/** The normal quantile of a 95% interval. */
+export const Z_95 = 1.959963984540054;
+
+/** The level of every test. */
+export const SIGNIFICANCE = 0.05;
+
+/** A value with its 95% interval. */
+export interface Interval {
+  readonly value: number;
+  readonly low: number;
+  readonly high: number;
+}
+
+/** Wilson's score interval for a rate seen in `n` independent trials; `n` need not be whole. */
+export function wilson(value: number, n: number): Interval {
+  const prior = Z_95 ** 2 / n;
+  const centre = (value + prior / 2) / (1 + prior);
+  const reach = Math.sqrt(prior * value * (1 - value) + prior ** 2 / 4) / (1 + prior);
+  return { value, low: value === 0 ? 0 : centre - reach, high: value === 1 ? 1 : centre + reach };
+}
+
+/** Newcombe's interval for a − b, from the Wilson intervals of two independent rates. */
+export function newcombe(a: Interval, b: Interval): Interval {
+  const value = a.value - b.value;
+  return {
+    value,
+    low: value - Math.hypot(a.value - a.low, b.high - b.value),
+    high: value + Math.hypot(a.high - a.value, b.value - b.low),
+  };
+}
+
+/** The chance that a standard normal draw is at least as far from 0 as `z`. */
+export function normalTwoSided(z: number): number {
+  const x = Math.abs(z);
+  const density = Math.exp(-(x ** 2) / 2) / Math.sqrt(2 * Math.PI);
+  if (x < 3) {
+    // The area from 0 to x is density × (x + x³/3 + x⁵/15 + …).
+    let series = 0;
+    for (let term = x, odd = 3; term > 1e-17; term *= x ** 2 / odd, odd += 2) series += term;
+    return 1 - 2 * density * series;
+  }
+  // In the tail, subtracting from 1 would lose every digit; Laplace's continued fraction does not.
+  let fraction = x;
+  for (let depth = 100; depth > 0; depth--) fraction = x + depth / fraction;
+  return (2 * density) / fraction;
+}
 
 const logFactorials = [0];
 

@@ -1,0 +1,72 @@
+// Vectors and dense matrices in typed arrays.
+export function dot(a: ArrayLike<number>, b: ArrayLike<number>): number {
+  let total = 0;
+  for (let index = 0; index < a.length; index++) total += a[index]! * b[index]!;
+  return total;
+}
+
+export const norm = (vector: ArrayLike<number>): number => Math.sqrt(dot(vector, vector));
+
+/** Null when either vector is zero. */
+export function cosine(a: ArrayLike<number>, b: ArrayLike<number>): number | null {
+  const lengths = norm(a) * norm(b);
+  return lengths > 0 ? Math.max(-1, Math.min(1, dot(a, b) / lengths)) : null;
+}
+
+/** target += factor × vector */
+export function addScaled(target: Float64Array, factor: number, vector: ArrayLike<number>): void {
+  for (let index = 0; index < target.length; index++) target[index]! += factor * vector[index]!;
+}
+
+export const sigmoid = (logit: number): number => 1 / (1 + Math.exp(-logit));
+
+/** The distance between two vectors, as a share of the second one's length. */
+export function relativeError(actual: ArrayLike<number>, expected: ArrayLike<number>): number {
+  let [distance, length] = [0, 0];
+  for (let index = 0; index < expected.length; index++) {
+    distance += (actual[index]! - expected[index]!) ** 2;
+    length += expected[index]! ** 2;
+  }
+  return distance === 0 ? 0 : Math.sqrt(distance / length);
+}
+
+const EXPONENT = 0x7f80_0000;
+
+/** NaN and the infinities are the floats with every bit of the exponent set, which is quicker to test as an integer. */
+export function allFinite({ buffer, byteOffset, length }: Float32Array): boolean {
+  const bits = new Int32Array(buffer, byteOffset, length);
+  for (let index = 0; index < length; index++) if ((bits[index]! & EXPONENT) === EXPONENT) return false;
+  return true;
+}
+
+/** A row-major matrix, laid out as ONNX Runtime takes it. */
+export interface Dense {
+  readonly rows: number;
+  readonly columns: number;
+  readonly values: Float32Array;
+}
+
+export const zeros = (rows: number, columns: number): Dense => ({
+  rows,
+  columns,
+  values: new Float32Array(rows * columns),
+});
+
+/** A view: writing to it writes to the matrix. */
+export const rowOf = ({ columns, values }: Dense, row: number): Float32Array =>
+  values.subarray(row * columns, (row + 1) * columns);
+
+export const rowsOf = (matrix: Dense): Float32Array[] =>
+  Array.from({ length: matrix.rows }, (_, row) => rowOf(matrix, row));
+
+export function stack(rows: readonly ArrayLike<number>[]): Dense {
+  const matrix = zeros(rows.length, rows[0]?.length ?? 0);
+  for (const [index, row] of rows.entries()) matrix.values.set(row, index * matrix.columns);
+  return matrix;
+}
+
+export const withRows = (values: Float32Array, rows: number): Dense => ({
+  rows,
+  columns: values.length / rows,
+  values,
+});

@@ -1,0 +1,23 @@
+// Ids and keys that depend on content alone, so that the same text is recognised in any file or store.
+
+import { memoised } from "../base/collections.js";
+import { fingerprint } from "../base/json.js";
+import { messagesAt, type Transcript } from "./transcript.js";
+
+/** An id that depends on a request's text alone, and shows its first words: "tell-me-a-fact-3fa9c1d2e07b". */
+export function requestId(text: string): string {
+  const spaced = text.trim().replace(/\s+/g, " ").normalize();
+  const words =
+    spaced
+      .slice(0, 40)
+      .toLowerCase()
+      .match(/[\p{L}\p{N}]+/gu) ?? [];
+  return [...words.slice(0, 4), fingerprint(spaced).slice(0, 12)].join("-");
+}
+
+/** Makes a function that identifies what a position reads. It hashes a shared system prompt only once. */
+export function contentKeys(position: string): (transcript: Transcript) => string {
+  const keyOf = memoised(fingerprint);
+  return (transcript) =>
+    fingerprint(messagesAt(transcript, position).map(({ role, content }) => [role, keyOf(content)]));
+}
