@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { fingerprint } from "../base/hash.js";
+import { fingerprint } from "../base/json.js";
 import type { Given } from "../base/options.js";
 import type { ProgressOptions } from "../base/progress.js";
 import type { Precision } from "../onnx/choices.js";

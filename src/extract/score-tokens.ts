@@ -3,7 +3,7 @@ import type { ProgressOptions } from "../base/progress.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
 import type { ComputeOptions } from "../checkpoint/options.js";
 import { encodeTranscript } from "../checkpoint/text/chat.js";
-import type { Position } from "../transcripts/position.js";
+import type { Position } from "../transcripts/transcript.js";
 import { promptOf, type Transcript } from "../transcripts/transcript.js";
 import { LazyEngine } from "./lazy-engine.js";
 import { checkLength, planRead } from "./plan-reads.js";
