@@ -19,9 +19,15 @@ export { extract } from "./extract/extract.js";
 export { type GenerateOptions, type GenerateResult, generate } from "./extract/generate.js";
 export type { ExtractOptions } from "./extract/plan-extraction.js";
 export type { ExtractResult } from "./extract/summarise.js";
-export { probabilityOf, scoreVector, steeringVector } from "./probe/apply-probe.js";
-export { heldOutLookup } from "./probe/held-out.js";
-export { type Probe, readProbe, writeProbe } from "./probe/probe.js";
+export {
+  heldOutLookup,
+  type Probe,
+  probabilityOf,
+  readProbe,
+  scoreVector,
+  steeringVector,
+  writeProbe,
+} from "./probe/probe.js";
 export { writeReport } from "./review/report.js";
 export { type ReviewOptions, type ReviewResult, review } from "./review/review.js";
 export { type ScoreOptions, type ScoreResult, score } from "./review/score/score.js";

@@ -1,6 +1,6 @@
-import { dot, norm } from "../math/linear-algebra.js";
-import type { Linear } from "./apply-probe.js";
+import { dot, norm } from "../math/vectors.js";
 import { type Cells, centreWithinCells, type Labels, LEFT_OUT } from "./labels.js";
+import type { Linear } from "./probe.js";
 
 /** A fitted direction, as the probe file describes it. */
 export interface LayerProbe extends Linear {

@@ -1,14 +1,19 @@
+// A trained probe: plain data that says what it reads, how it scores, and what it was trained on.
 import { z } from "zod";
+import { groupBy } from "../base/collections.js";
 import { checkFormat, readJson, validate, writeJson } from "../base/json.js";
-import { UserError } from "../base/user-error.js";
-import { METHODS } from "./method.js";
+import { option, UserError } from "../base/user-error.js";
+import { dot, norm, sigmoid } from "../math/vectors.js";
+import { contentKeys } from "../transcripts/content-keys.js";
+import type { Transcript } from "../transcripts/transcript.js";
 
 export const PROBE_FORMAT = 1;
 
-const probeSchema = z.object({
+/** The schema is loose, because a method records its own parameters beside these fields. */
+const probeSchema = z.looseObject({
   format: z.int().positive(),
   checkpoint: z.object({ name: z.string(), fingerprint: z.string().optional() }),
-  method: z.enum(METHODS),
+  method: z.string(),
   target: z.string(),
   position: z.string(),
   layer: z.int().nonnegative(),
@@ -37,12 +42,102 @@ const probeSchema = z.object({
 
 export type Probe = Readonly<z.infer<typeof probeSchema>>;
 
-export async function readProbe(file: string): Promise<Probe> {
-  const content = await readJson(file, z.unknown());
+/** An option that takes a probe's file or the probe itself. `readProbe` checks what it holds. */
+export const probeOption = z.custom<string | Probe>(
+  (value) =>
+    typeof value === "string" || (typeof value === "object" && value !== null && !Array.isArray(value)),
+  "Give a probe, or the path of one",
+);
+
+/** What messages call a probe. */
+export const probePlace = (source: string | Probe): string =>
+  typeof source === "string" ? source : "The probe";
+
+function checkProbe(content: unknown, place: string): Probe {
   const header = z.object({ format: z.number(), method: z.string() }).safeParse(content);
-  if (!header.success) throw new UserError(`${file}: not a probe. Make one with "probe train".`);
-  checkFormat(header.data.format, PROBE_FORMAT, file);
-  return validate(probeSchema, content, file);
+  if (!header.success) throw new UserError(`${place}: not a probe. Make one with "probe train".`);
+  checkFormat(header.data.format, PROBE_FORMAT, place);
+  return validate(probeSchema, content, place);
 }
 
-export const writeProbe = (file: string, probe: Probe): Promise<void> => writeJson(file, probe);
+export const readProbe = async (source: string | Probe): Promise<Probe> =>
+  checkProbe(typeof source === "string" ? await readJson(source, z.unknown()) : source, probePlace(source));
+
+export async function writeProbe(file: string, probe: Probe): Promise<void> {
+  validate(z.string(), file, "The file's name");
+  checkProbe(probe, probePlace(probe));
+  await writeJson(file, probe);
+}
+
+/** The part of a probe that scores. */
+export interface Linear {
+  readonly direction: ArrayLike<number>;
+  readonly bias: number;
+}
+
+/** The score of one raw activation: a pooled position or a single token. */
+export function scoreVector({ direction, bias }: Linear, activation: ArrayLike<number>): number {
+  if (activation?.length !== direction.length) {
+    throw new UserError(
+      `The activation has ${activation?.length ?? "no"} values, and the probe reads ${direction.length}. Give one row of the probe's layer.`,
+    );
+  }
+  return dot(direction, activation) + bias;
+}
+
+export const probabilityOf = ({ calibration }: Pick<Probe, "calibration">, score: number): number | null =>
+  calibration && sigmoid(calibration.slope * score + calibration.intercept);
+
+/** Adding this vector to an activation moves its score from the negatives' mean to the positives'. */
+export function steeringVector({
+  direction,
+  separation,
+}: Pick<Linear, "direction"> & Pick<Probe, "separation">): Float32Array {
+  const length = norm(direction);
+  return Float32Array.from(direction, (value) => (length > 0 ? (value * separation) / length : 0));
+}
+
+/**
+ * Makes a function that finds the held-out score of a transcript that the probe was trained on. Content decides:
+ * the same text under a new id is found, and new text under an old id is not.
+ */
+export function heldOutLookup(
+  probe: Probe,
+): (transcript: Transcript) => Probe["heldOut"][number] | undefined {
+  const byContent = groupBy(probe.heldOut, ({ content }) => content);
+  const contentOf = contentKeys(probe.position);
+  return (transcript) => {
+    const matches = byContent.get(contentOf(transcript));
+    return matches?.find(({ id }) => id === transcript.id) ?? matches?.[0];
+  };
+}
+
+/** What is known of a checkpoint, from its files or from a store's manifest. */
+export interface CheckpointFacts {
+  readonly name: string;
+  readonly fingerprint?: string;
+  readonly hidden?: number;
+  readonly blocks?: number;
+}
+
+/** Fingerprints decide where both sides have one. A store that another program wrote has only a name. */
+export const isOwnCheckpoint = (
+  { checkpoint }: Pick<Probe, "checkpoint">,
+  { name, fingerprint }: CheckpointFacts,
+): boolean =>
+  checkpoint.fingerprint && fingerprint ? checkpoint.fingerprint === fingerprint : checkpoint.name === name;
+
+/** Refuses a checkpoint that the probe was not trained on, unless `transfer` allows it and the shapes agree. */
+export function checkFit(probe: Probe, place: string, checkpoint: CheckpointFacts, transfer = false): void {
+  const { name, hidden = probe.direction.length, blocks = probe.layer } = checkpoint;
+  if (hidden !== probe.direction.length || blocks < probe.layer) {
+    throw new UserError(
+      `${place}: reads layer ${probe.layer} of a model that is ${probe.direction.length} wide, which ${name} is not. Train a probe on ${name}.`,
+    );
+  }
+  if (!transfer && !isOwnCheckpoint(probe, checkpoint)) {
+    throw new UserError(
+      `${place}: was trained on another checkpoint ("${probe.checkpoint.name}") than this one ("${name}"). Give that checkpoint, or add ${option("transfer")}.`,
+    );
+  }
+}

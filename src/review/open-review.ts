@@ -2,7 +2,7 @@ import { stat } from "node:fs/promises";
 import { sum } from "../base/collections.js";
 import { fingerprint } from "../base/json.js";
 import { UserError } from "../base/user-error.js";
-import { isOwnCheckpoint } from "../probe/check-fit.js";
+import { isOwnCheckpoint } from "../probe/probe.js";
 import { readLabels } from "../store/labels.js";
 import { transcriptsFile } from "../store/manifest.js";
 import { openStore, type Store } from "../store/open-store.js";

@@ -1,8 +1,6 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { scoreVector } from "../../src/probe/apply-probe.js";
-import { heldOutLookup } from "../../src/probe/held-out.js";
-import { readProbe } from "../../src/probe/probe.js";
+import { heldOutLookup, readProbe, scoreVector } from "../../src/probe/probe.js";
 import { DEFAULT_CONTRAST_SETS, readContrastSet } from "../../src/study/contrast-sets.js";
 import { scratch } from "../support/files.js";
 

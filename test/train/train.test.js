@@ -6,10 +6,14 @@ import { range } from "../../src/base/collections.js";
 import { renderTrain } from "../../src/cli/render/train.js";
 import { readVectors } from "../../src/eval/train/dataset.js";
 import { train } from "../../src/eval/train/train.js";
-import { cosine, norm } from "../../src/math/linear-algebra.js";
-import { probabilityOf, scoreVector, steeringVector } from "../../src/probe/apply-probe.js";
-import { heldOutLookup } from "../../src/probe/held-out.js";
-import { readProbe } from "../../src/probe/probe.js";
+import { cosine, norm } from "../../src/math/vectors.js";
+import {
+  heldOutLookup,
+  probabilityOf,
+  readProbe,
+  scoreVector,
+  steeringVector,
+} from "../../src/probe/probe.js";
 import { appendLabels, labelEntry } from "../../src/store/labels.js";
 import { contrastFolder } from "../../src/store/manifest.js";
 import { openStore } from "../../src/store/open-store.js";

@@ -10,9 +10,8 @@ import { samplingFor } from "../../extract/open-sampler.js";
 import { promptsOf } from "../../extract/prompts.js";
 import { norm } from "../../math/linear-algebra.js";
 import { normal, seededRandom } from "../../math/random.js";
-import { steeringVector } from "../../probe/apply-probe.js";
-import { checkFit } from "../../probe/check-fit.js";
-import { type Probe, readProbe } from "../../probe/probe.js";
+import { norm } from "../../math/vectors.js";
+import { checkFit, type Probe, readProbe, steeringVector } from "../../probe/probe.js";
 import { labelByRules } from "../../study/labelling/rules.js";
 import {
   BASELINE,

@@ -1,5 +1,5 @@
 import { groupBy, range } from "../../base/collections.js";
-import { scoreVector } from "../../probe/apply-probe.js";
+import { scoreVector } from "../../probe/probe.js";
 import type { HeldOutScores, Measured } from "./auroc.js";
 import type { Dataset } from "./dataset.js";
 import { type Folds, foldsOfRows } from "./folds.js";

@@ -1,4 +1,4 @@
-import { isOwnCheckpoint } from "../../probe/check-fit.js";
+import { isOwnCheckpoint } from "../../probe/probe.js";
 import type { Store } from "../../store/open-store.js";
 import { staleNotes } from "../stale-notes.js";
 import { comparable, familiesWith } from "./dataset.js";

@@ -1,5 +1,5 @@
 import { mean } from "../../base/collections.js";
-import { type Linear, scoreVector } from "../../probe/apply-probe.js";
+import { type Linear, scoreVector } from "../../probe/probe.js";
 import type { Store } from "../../store/open-store.js";
 import { readVectors, transcriptsAt } from "./dataset.js";
 import type { Evaluation } from "./evaluate.js";

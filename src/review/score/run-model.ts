@@ -4,7 +4,7 @@ import type { CheckpointOptions } from "../../checkpoint/open-checkpoint.js";
 import type { ComputeOptions } from "../../checkpoint/options.js";
 import { controlTextNotes, type InputOptions, openInput } from "../../extract/open-input.js";
 import { type Projection, type ScoredTokens, TokenScorer } from "../../extract/score-tokens.js";
-import { isOwnCheckpoint } from "../../probe/check-fit.js";
+import { isOwnCheckpoint } from "../../probe/probe.js";
 import { isStore, readManifest } from "../../store/manifest.js";
 import { POSITIONS, promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { checkScorer, finishScores, type Scorer } from "./scorer.js";

@@ -1,8 +1,14 @@
 import { UserError } from "../../base/user-error.js";
-import { probabilityOf, scoreVector } from "../../probe/apply-probe.js";
-import { checkFit, isOwnCheckpoint, type Subject } from "../../probe/check-fit.js";
-import { heldOutLookup } from "../../probe/held-out.js";
-import { type Probe, readProbe } from "../../probe/probe.js";
+import {
+  type CheckpointFacts,
+  checkFit,
+  heldOutLookup,
+  isOwnCheckpoint,
+  type Probe,
+  probabilityOf,
+  readProbe,
+  scoreVector,
+} from "../../probe/probe.js";
 import type { Store } from "../../store/open-store.js";
 import { readActivations } from "../../store/read-activations.js";
 import type { Transcript } from "../../transcripts/transcript.js";
@@ -52,13 +58,13 @@ export async function openScorer(options: ScorerOptions): Promise<Scorer> {
   return { file, probe, layer, position, transfer };
 }
 
-export const checkScorer = ({ probe, layer, file, transfer }: Scorer, checkpoint: Subject): void =>
+export const checkScorer = ({ probe, layer, file, transfer }: Scorer, checkpoint: CheckpointFacts): void =>
   checkFit({ ...probe, layer }, file, checkpoint, transfer);
 
 /** Held-out scores and the calibration were measured on the probe's own activations, and hold for no others. */
 export function finishScores(
   { probe, layer, position }: Scorer,
-  checkpoint: Subject,
+  checkpoint: CheckpointFacts,
   transcripts: readonly Transcript[],
   raw: ReadonlyMap<string, number | undefined>,
 ): Scores {
