@@ -1,4 +1,4 @@
-import { dot, norm } from "../math/vectors.js";
+import { dot, norm } from "../math/linear-algebra.js";
 import { type Cells, centreWithinCells, type Labels, LEFT_OUT } from "./labels.js";
 import type { Linear } from "./probe.js";
 

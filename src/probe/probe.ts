@@ -3,8 +3,8 @@ import { z } from "zod";
 import { groupBy } from "../base/collections.js";
 import { checkFormat, readJson, validate, writeJson } from "../base/json.js";
 import { option, UserError } from "../base/user-error.js";
-import { dot, norm, sigmoid } from "../math/vectors.js";
-import { contentKeys } from "../transcripts/content-keys.js";
+import { dot, norm, sigmoid } from "../math/linear-algebra.js";
+import { contentKeys } from "../transcripts/identity.js";
 import type { Transcript } from "../transcripts/transcript.js";
 
 export const PROBE_FORMAT = 1;

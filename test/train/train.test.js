@@ -6,7 +6,7 @@ import { range } from "../../src/base/collections.js";
 import { renderTrain } from "../../src/cli/render/train.js";
 import { readVectors } from "../../src/eval/train/dataset.js";
 import { train } from "../../src/eval/train/train.js";
-import { cosine, norm } from "../../src/math/vectors.js";
+import { cosine, norm } from "../../src/math/linear-algebra.js";
 import {
   heldOutLookup,
   probabilityOf,

@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { fileName } from "../../base/files.js";
-import { fingerprint } from "../../base/hash.js";
+import { fingerprint } from "../../base/json.js";
 import { calibrate } from "../../probe/calibrate.js";
 import { LEFT_OUT } from "../../probe/labels.js";
 import { PROBE_FORMAT, type Probe, probabilityOf } from "../../probe/probe.js";
-import { contentKeys } from "../../transcripts/content-keys.js";
+import { contentKeys } from "../../transcripts/identity.js";
 import type { Evaluation } from "./evaluate.js";
 import { meanScores } from "./fit.js";
 import { whyNoFit } from "./fit-labels.js";
