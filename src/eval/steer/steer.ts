@@ -8,7 +8,7 @@ import { LazyEngine } from "../../extract/lazy-engine.js";
 import { type InputOptions, openInput } from "../../extract/open-input.js";
 import { samplingFor } from "../../extract/open-sampler.js";
 import { promptsOf } from "../../extract/prompts.js";
-import { norm, norm } from "../../math/linear-algebra.js";
+import { norm } from "../../math/linear-algebra.js";
 import { normal, seededRandom } from "../../math/random.js";
 import { checkFit, type Probe, readProbe, steeringVector } from "../../probe/probe.js";
 import { labelByRules } from "../../study/labelling/rules.js";
