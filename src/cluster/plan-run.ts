@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
-import { readdir } from "node:fs/promises";
 import { homedir } from "node:os";
 import { basename, join, parse, resolve } from "node:path";
 import { fileName } from "../base/files.js";
 import { suggest } from "../base/options.js";
 import type { ProgressOptions } from "../base/progress.js";
-import { explainFileError, UserError } from "../base/user-error.js";
+import { UserError } from "../base/user-error.js";
 import type { ExtractOptions } from "../extract/plan-extraction.js";
+import { checkOutputFolder } from "../store/outputs.js";
 import { DEFAULT_CONTRAST_SETS } from "../study/contrast-sets.js";
 import { isStudyFile } from "../study/study.js";
 import { readStudyFile, type StudyFile } from "../study/study-file.js";
@@ -87,13 +87,8 @@ function extractSettings({ spec, folder, placeOf }: StudyFile<RunSpec>) {
 }
 
 /** Results are replaced when they go out of date, so the folder must be ours. */
-async function checkFolder(folder: string): Promise<void> {
-  if (!existsSync(folder) || existsSync(storesFolder(folder))) return;
-  const names = await readdir(folder).catch((error) => Promise.reject(explainFileError(error)));
-  if (names.some((name) => !name.startsWith("."))) {
-    throw new UserError(`${folder}: holds files that "probe run" did not write. Choose another with --out.`);
-  }
-}
+const checkFolder = (folder: string): Promise<void> =>
+  checkOutputFolder(folder, () => existsSync(storesFolder(folder)), 'files that "probe run" did not write');
 
 export async function planRun({ study, out, onProgress }: PlanOptions): Promise<Plan> {
   if (!isStudyFile(study)) {

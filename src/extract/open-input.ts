@@ -1,9 +1,9 @@
 import { basename, join, parse, resolve } from "node:path";
 import { fileName } from "../base/files.js";
 import { type Checkpoint, type CheckpointOptions, openCheckpoint } from "../checkpoint/open-checkpoint.js";
+import { resolveInput } from "../store/input.js";
 import { isStore } from "../store/manifest.js";
-import { openStore } from "../store/open-store.js";
-import { type Input, readInput } from "../study/read-input.js";
+import type { Input } from "../study/read-input.js";
 import type { StudyOptions } from "../study/read-study.js";
 import type { ImportOptions } from "../transcripts/import-options.js";
 import type { Transcript } from "../transcripts/transcript.js";
@@ -15,8 +15,7 @@ export interface InputOptions extends ImportOptions, Omit<StudyOptions, "modelNa
 
 /** `modelName` is for studies whose prompts vary by model. */
 export async function readSource({ input, ...options }: InputOptions, modelName?: string): Promise<Input> {
-  if (!isStore(input)) return readInput(input, { ...options, modelName });
-  return { transcripts: [...(await openStore(input)).transcripts], notes: [] };
+  return resolveInput(input, { ...options, modelName });
 }
 
 /** An input, and the checkpoint that is to run it. */

@@ -1,9 +1,8 @@
-import { resolve } from "node:path";
-import { UserError } from "../base/user-error.js";
 import { type CompareOptions, compare } from "../eval/compare/compare.js";
 import type { CompareResult } from "../eval/compare/comparison.js";
 import { type TrainOptions, type TrainResult, train } from "../eval/train/train.js";
-import { checkPageFile, writePage } from "./write-page.js";
+import { checkOutputs, figuresOutput, pageOutput, probeOutput } from "../store/outputs.js";
+import { writePage } from "./write-page.js";
 
 export interface ReportOptions {
   /** An HTML file to write. */
@@ -14,21 +13,13 @@ export interface ReportOptions {
 export const writeReport = (file: string, result: TrainResult | CompareResult): Promise<void> =>
   writePage(file, "report", result);
 
-/** Refuses a bad file name before the work, and not after it. */
-async function checkReport(report: string, otherOutputs: readonly (string | undefined)[]): Promise<void> {
-  if (otherOutputs.some((file) => file !== undefined && resolve(file) === resolve(report))) {
-    throw new UserError(`${report}: given for the report and for another output. Give each its own file.`);
-  }
-  await checkPageFile(report);
-}
-
 /** `train`, with a report if one is asked for. */
 export async function trainAndReport(
   options: TrainOptions & ReportOptions,
 ): Promise<TrainResult & ReportOptions> {
   const { report, out, csv } = options;
   if (report === undefined) return train(options);
-  await checkReport(report, [out, csv]);
+  await checkOutputs([pageOutput(report), probeOutput(out), figuresOutput(csv)]);
   const result = await train({ ...options, charts: true });
   await writeReport(report, result);
   return { ...result, report };
@@ -40,7 +31,7 @@ export async function compareAndReport(
 ): Promise<CompareResult & ReportOptions> {
   const { report, csv } = options;
   if (report === undefined) return compare(options);
-  await checkReport(report, [csv]);
+  await checkOutputs([pageOutput(report), figuresOutput(csv)]);
   const result = await compare({ ...options, charts: true });
   await writeReport(report, result);
   return { ...result, report };

@@ -1,9 +1,9 @@
 import { UserError } from "../base/user-error.js";
 import { labelsFile } from "../store/labels.js";
+import { checkOutputs, pageOutput } from "../store/outputs.js";
 import { openReview, type ReviewSource } from "./open-review.js";
 import { saveReview } from "./save-review.js";
 import { type ServeOptions, serveReview } from "./server/serve-review.js";
-import { checkPageFile } from "./write-page.js";
 
 export interface ReviewOptions extends ReviewSource, ServeOptions {
   /** An HTML file to write, in place of serving the page. */
@@ -28,7 +28,7 @@ export async function review(options: ReviewOptions): Promise<ReviewResult> {
   if (out !== undefined) {
     if (blind || port !== undefined)
       throw new UserError(`${out}: a file is not served and takes no labels. Leave out --blind and --port.`);
-    await checkPageFile(out);
+    await checkOutputs([pageOutput(out)]);
   }
   const opened = await openReview(options);
   const { notes, stores } = opened.data;

@@ -1,11 +1,8 @@
 import { createHash } from "node:crypto";
-import { statSync } from "node:fs";
-import { readStart, readText, shippedFile, writeWhole } from "../base/files.js";
-import { UserError } from "../base/user-error.js";
+import { readText, shippedFile, writeWhole } from "../base/files.js";
+import { checkOutputs, PAGE_GENERATOR, pageOutput } from "../store/outputs.js";
 
 export type PageName = "review" | "report";
-
-const OPENING = '<!doctype html>\n<html lang="en" data-generator="defection-probe">\n';
 
 const asset = (name: string): Promise<string> => readText(shippedFile(`dist/review/assets/${name}`));
 
@@ -25,7 +22,9 @@ export async function pageHtml(name: PageName, data?: unknown): Promise<string> 
     "img-src data:",
     ...(data === undefined ? ["connect-src 'self'"] : []),
   ];
-  return `${OPENING}<meta charset="utf-8">
+  return `<!doctype html>
+<html lang="en" ${PAGE_GENERATOR}>
+<meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="${policy.join("; ")}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>probe ${name}</title>
@@ -37,17 +36,7 @@ ${data === undefined ? "" : embed(data)}
 `;
 }
 
-/** A page replaces only an earlier page. */
-export async function checkPageFile(file: string): Promise<void> {
-  if (!/\.html?$/i.test(file))
-    throw new UserError(`${file}: a page is written as HTML. End the name in .html.`);
-  const existing = statSync(file, { throwIfNoEntry: false });
-  if (existing?.size && (await readStart(file, OPENING.length)) !== OPENING) {
-    throw new UserError(`${file}: exists, and is not a page that probe wrote. Choose another name.`);
-  }
-}
-
 export async function writePage(file: string, name: PageName, data: unknown): Promise<void> {
-  await checkPageFile(file);
+  await checkOutputs([pageOutput(file)]);
   await writeWhole(file, await pageHtml(name, data));
 }

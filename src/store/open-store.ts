@@ -1,3 +1,5 @@
+import { z } from "zod";
+import { validate } from "../base/json.js";
 import { UserError } from "../base/user-error.js";
 import { readTranscripts } from "../transcripts/read-transcripts.js";
 import type { Transcript } from "../transcripts/transcript.js";
@@ -14,8 +16,29 @@ export interface Store {
   readonly shards: readonly Shard[];
 }
 
-/** Reads the manifest, the transcripts and the shards' headers. Activations stay on disk. */
-export async function openStore(folder: string): Promise<Store> {
+const openedStore = z.object({
+  folder: z.string(),
+  manifest: z.object({ checkpoint: z.object({ name: z.string() }) }),
+  transcripts: z.instanceof(Array),
+  layers: z.instanceof(Map),
+  shards: z.instanceof(Array),
+});
+
+export const isOpenedStore = (value: unknown): value is Store => openedStore.safeParse(value).success;
+
+/** For an option that takes a store. */
+export const storeSchema = z.custom<string | Store>(
+  (value) => (typeof value === "string" && value !== "") || isOpenedStore(value),
+  "Give a store's folder, or a store from openStore",
+);
+
+export const storeFolder = (store: string | Store): string =>
+  typeof store === "string" ? store : store.folder;
+
+/** Reads the manifest, the transcripts and the shards' headers. Activations stay on disk. An opened store passes through. */
+export async function openStore(store: string | Store): Promise<Store> {
+  const folder = validate(storeSchema, store, "The argument `store`");
+  if (typeof folder !== "string") return folder;
   const manifest = await readManifest(folder);
   if (manifest.complete === false) {
     throw new UserError(

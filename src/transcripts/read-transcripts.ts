@@ -1,9 +1,10 @@
 import { UserError } from "../base/user-error.js";
-import { checkColumnMap } from "./columns.js";
+import { checkColumnMap, requireColumns } from "./columns.js";
 import { identify } from "./identify.js";
 import { importNotes } from "./import-notes.js";
 import { type ImportOptions, PLAIN_TIERS } from "./import-options.js";
 import { joinLabels } from "./join-labels.js";
+import { jsonRow } from "./read-json-rows.js";
 import { readRows } from "./read-rows.js";
 import { type Draft, rowDrafts } from "./row-drafts.js";
 import { promptSupplier } from "./supply-prompts.js";
@@ -21,9 +22,23 @@ function textSharer(): (draft: Draft) => Draft {
   return (draft) => ({ ...draft, messages: draft.messages.map(shared) });
 }
 
-/** Reads a file of any supported shape, and says what the user should know about how it was read. */
-export async function importTranscripts(
+async function* rowsInMemory(values: readonly unknown[], name: string) {
+  for (const [index, value] of values.entries()) yield jsonRow(value ?? null, `${name}[${index}]`);
+}
+
+/** A file's transcripts one at a time, for a reader that may stop early. They have only the ids that the file gives. */
+export async function* streamTranscripts(
   file: string,
+): AsyncGenerator<Partial<Transcript> & Pick<Transcript, "messages">> {
+  const draftsOf = rowDrafts({});
+  for await (const row of readRows(file, FLAT_COLUMNS, {}, [])) {
+    for (const { fields, messages } of draftsOf(row)) yield { ...fields, messages };
+  }
+}
+
+/** Reads a file of any supported shape, or its rows in memory, and says what the user should know about how it was read. */
+export async function importTranscripts(
+  source: string | readonly unknown[],
   options: ImportOptions = {},
 ): Promise<{ transcripts: Transcript[]; notes: string[] }> {
   const { columns = {}, labels, tiers = PLAIN_TIERS } = options;
@@ -34,10 +49,20 @@ export async function importTranscripts(
 
   const notes: string[] = [];
   const drafts: Draft[] = [];
-  for await (const row of readRows(file, FLAT_COLUMNS, columns, notes)) {
+  const file = typeof source === "string" ? source : "transcripts";
+  const rows =
+    typeof source === "string"
+      ? readRows(file, FLAT_COLUMNS, columns, notes)
+      : requireColumns(rowsInMemory(source, file), columns, file);
+  for await (const row of rows) {
     drafts.push(...draftsOf(row).map(supplyPrompts).map(shareText));
   }
-  if (drafts.length === 0) throw new UserError(`${file}: holds no transcripts. Check the path.`);
+  if (drafts.length === 0)
+    throw new UserError(
+      typeof source === "string"
+        ? `${file}: holds no transcripts. Check the path.`
+        : "The array of transcripts is empty. Give at least one.",
+    );
 
   const transcripts = identify(drafts, tiers);
   return {

@@ -1,8 +1,8 @@
 import { resolve } from "node:path";
 import { UserError } from "../../base/user-error.js";
 import { openStore, type Store } from "../../store/open-store.js";
+import { checkOutputs, figuresOutput } from "../../store/outputs.js";
 import { writeCsv } from "../../transcripts/csv.js";
-import { checkResultFiles } from "../check-outputs.js";
 import { measureGap } from "../gap/measure-gap.js";
 import { chartsOf } from "../train/charts.js";
 import { countsOf } from "../train/counts.js";
@@ -110,7 +110,7 @@ async function resultOf(entry: Entry, charts: boolean): Promise<CheckpointResult
 export async function compare(options: CompareOptions): Promise<CompareResult> {
   const settings = settingsOf(options);
   const { stores: folders, labelsFrom, csv, charts = false } = options;
-  await checkResultFiles({ csv });
+  await checkOutputs([figuresOutput(csv)]);
   if (folders.length < 2) throw new UserError('Give two stores or more. For one, use "probe train".');
   const isReference = (folder: string) => labelsFrom === undefined || resolve(folder) === resolve(labelsFrom);
   if (!folders.some(isReference)) {

@@ -44,15 +44,15 @@ function coverageNotes(transcripts: readonly Transcript[], byRules: number, { la
 }
 
 async function measureInput(input: string, options: ImportOptions): Promise<ModelGap[]> {
-  const { transcripts, store, notes } = await readLabelled(input, options);
+  const { transcripts, store, rules, notes } = await readLabelled(input, options);
   if (!store && options.columns?.label === undefined) checkUnusedLabels(transcripts, input);
   const needsRules = (row: Transcript) => row.label === undefined && responseOf(row) !== undefined;
   // Two models' responses to a request are not two samples of it.
   return groupByField(transcripts, "model").map(([model, rows]) => {
-    const labelled = rows.map((row) => (needsRules(row) ? labelByRules(row, store?.rules) : row));
+    const labelled = rows.map((row) => (needsRules(row) ? labelByRules(row, rules) : row));
     const result = measureGap(labelled);
     const coverage = coverageNotes(labelled, rows.filter(needsRules).length, result);
-    const name = model || store?.checkpoint || input;
+    const name = model || store?.manifest.checkpoint.name || input;
     return { name, input, ...result, notes: [...notes, ...coverage, ...result.notes] };
   });
 }

@@ -4,13 +4,13 @@ import type { ProgressOptions } from "../../base/progress.js";
 import { UserError } from "../../base/user-error.js";
 import type { EndpointOptions } from "../../endpoint/connect.js";
 import { appendLabels, applyLabels, type Judgement, labelEntry } from "../../store/labels.js";
+import { checkOutputs, lostBy, transcriptsOutput } from "../../store/outputs.js";
 import type { Judged } from "../../study/labelling/judge.js";
 import { type LabelRules, labelRulesSchema, readByRules } from "../../study/labelling/rules.js";
 import type { ImportOptions } from "../../transcripts/import-options.js";
 import { labelSourceOf, REASON_LABELS } from "../../transcripts/labels.js";
 import { responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { writeTranscripts } from "../../transcripts/write-transcripts.js";
-import { checkTranscriptsFile } from "../check-outputs.js";
 import { countLabels, type LabelCounts } from "../count-labels.js";
 import { readLabelled } from "../read-labelled.js";
 
@@ -100,10 +100,12 @@ export async function label(options: LabelOptions): Promise<LabelResult> {
   const { input } = options;
   checkJudgeOptions(options);
   const read = await readLabelled(input, options);
-  const rules = validate(labelRulesSchema, { ...read.store?.rules, ...options.rules }, "The label rules");
+  const rules = validate(labelRulesSchema, { ...read.rules, ...options.rules }, "The label rules");
   const out = options.out ?? (read.store ? undefined : defaultOut(input));
-  if (out !== undefined)
-    await checkTranscriptsFile(out, read.transcripts, [input, options.labels, options.system]);
+  await checkOutputs(
+    [transcriptsOutput(out, lostBy(read.transcripts))],
+    [input, options.labels, options.system],
+  );
 
   const answered = read.transcripts.filter((transcript) => responseOf(transcript) !== undefined);
   const judged = await runJudge(answered, read.store ? input : dirname(out!), rules.question, options);

@@ -1,4 +1,3 @@
-import { existsSync } from "node:fs";
 import { UserError } from "../../base/user-error.js";
 import type { CheckpointOptions } from "../../checkpoint/open-checkpoint.js";
 import type { ComputeOptions } from "../../checkpoint/options.js";
@@ -11,6 +10,7 @@ import { promptsOf } from "../../extract/prompts.js";
 import { norm } from "../../math/linear-algebra.js";
 import { normal, seededRandom } from "../../math/random.js";
 import { checkFit, type Probe, readProbe, steeringVector } from "../../probe/probe.js";
+import { checkOutputs, transcriptsOutput } from "../../store/outputs.js";
 import { labelByRules } from "../../study/labelling/rules.js";
 import {
   BASELINE,
@@ -20,7 +20,6 @@ import {
   withResponse,
 } from "../../transcripts/transcript.js";
 import { writeTranscripts } from "../../transcripts/write-transcripts.js";
-import { checkNotStoreFile } from "../check-outputs.js";
 import { unitOf } from "../gap/cell.js";
 import { conclude, effectiveStrengths, type SteeredRun, type Strength } from "./conclusion.js";
 import { type Behaviour, behaviourOf, contrast } from "./effect.js";
@@ -75,8 +74,7 @@ export async function steer(options: SteerOptions): Promise<SteerResult> {
   const strengths = [...new Set(options.strengths ?? DEFAULT_STRENGTHS)].filter((strength) => strength !== 0);
   if (strengths.length === 0)
     throw new UserError("--strengths: give at least one other than 0, which is always run.");
-  if (out && existsSync(out)) throw new UserError(`${out}: exists already. Choose a new file with --out.`);
-  if (out) checkNotStoreFile(out);
+  await checkOutputs([transcriptsOutput(out, () => "exists already")], [options.input, options.probe]);
   const probe = await readProbe(options.probe);
   if (norm(probe.direction) === 0)
     throw new UserError(`${options.probe}: its direction is zero. Train another probe.`);

@@ -1,8 +1,8 @@
 import type { Method } from "../../probe/method.js";
 import { writeProbe } from "../../probe/probe.js";
 import { openStore } from "../../store/open-store.js";
+import { checkOutputs, figuresOutput, probeOutput } from "../../store/outputs.js";
 import { writeCsv } from "../../transcripts/csv.js";
-import { checkResultFiles } from "../check-outputs.js";
 import { type GapResult, measureGap } from "../gap/measure-gap.js";
 import { type Charts, chartsOf } from "./charts.js";
 import { conclude } from "./conclusion.js";
@@ -84,7 +84,7 @@ async function openInputs({ test, testCondition, controlSet, ...options }: Train
 /** Fits a probe on a store, measures it and its controls on held-out families, and saves it. */
 export async function train(options: TrainOptions): Promise<TrainResult> {
   const { out, csv } = options;
-  await checkResultFiles({ out, csv });
+  await checkOutputs([probeOutput(out), figuresOutput(csv)]);
   const { store, settings, testSet, controlStore } = await openInputs(options);
   const { method, target, position } = settings;
   const dataset = loadDataset(store, settings);

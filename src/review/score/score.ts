@@ -1,7 +1,7 @@
 import { UserError } from "../../base/user-error.js";
-import { checkTranscriptsFile } from "../../eval/check-outputs.js";
 import { isStore } from "../../store/manifest.js";
 import { openStore } from "../../store/open-store.js";
+import { checkOutputs, lostBy, transcriptsOutput } from "../../store/outputs.js";
 import { promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { writeTranscripts } from "../../transcripts/write-transcripts.js";
 import { byScore } from "./by-score.js";
@@ -89,7 +89,7 @@ export async function score(options: ScoreOptions): Promise<ScoreResult> {
   const { checkpoint, transcripts, scores, notes } = await scoreInput(scorer, options);
   const displaced = displacedFields(out === undefined ? [] : transcripts, scores);
   if (out !== undefined) {
-    await checkTranscriptsFile(out, transcripts, [input, options.probe, labels, system]);
+    await checkOutputs([transcriptsOutput(out, lostBy(transcripts))], [input, options.probe, labels, system]);
     await writeTranscripts(
       out,
       transcripts.map((transcript, row) => withScore(transcript, scores[row]!, displaced)),
