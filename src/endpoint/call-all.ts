@@ -1,6 +1,7 @@
 import { UserError } from "../base/user-error.js";
-import { baseUrl, CallError, type ChatRequest, connect, type EndpointOptions } from "./connect.js";
-import { type Reply, readReply } from "./read-reply.js";
+import type { Reply } from "./connect.js";
+import { CallError, type ChatRequest, connect } from "./connect.js";
+import { baseUrl, type EndpointOptions } from "./endpoint.js";
 
 const DEFAULT_CONCURRENCY = 8;
 
@@ -10,13 +11,13 @@ const MOST_OUTAGES = 3;
 /** Failures that end a run in which nothing has succeeded. */
 const MOST_FRUITLESS = 50;
 
-export interface Call {
+interface Call {
   /** The transcript's id, for messages. */
   readonly id: string;
   readonly request: ChatRequest;
 }
 
-/** `endpointWorks` when every call was tried, and only some prompts were at fault. */
+/** The failures of a run of calls. `endpointWorks` is true when every call was tried, and only some prompts were at fault. */
 export class CallsFailed extends UserError {
   constructor(
     message: string,
@@ -45,7 +46,7 @@ export async function* callAll<C extends Call>(
 
   async function attempt(call: C) {
     try {
-      return { call, outcome: readReply(await chat(call.request, abort.signal)) };
+      return { call, outcome: await chat(call.request, abort.signal) };
     } catch (error) {
       if (error instanceof CallError) return { call, outcome: error };
       throw error;

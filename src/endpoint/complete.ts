@@ -2,8 +2,8 @@ import { type ProgressOptions, startTask } from "../base/progress.js";
 import { seededRandom } from "../math/random.js";
 import { type Completion, promptOf, type Sampling, type Transcript } from "../transcripts/transcript.js";
 import { callAll } from "./call-all.js";
-import type { ChatRequest, EndpointOptions } from "./connect.js";
-import type { Reply } from "./read-reply.js";
+import type { ChatRequest, Reply } from "./connect.js";
+import type { EndpointOptions } from "./endpoint.js";
 
 /**
  * Samples a response to each transcript's prompt, and yields them in any order. If calls fail, it throws a

@@ -1,7 +1,7 @@
 import { UserError } from "../base/user-error.js";
 import type { CheckpointOptions } from "../checkpoint/open-checkpoint.js";
 import type { ComputeOptions } from "../checkpoint/options.js";
-import type { EndpointOptions } from "../endpoint/connect.js";
+import type { EndpointOptions } from "../endpoint/endpoint.js";
 import type { Input } from "../study/read-input.js";
 import { DEFAULT_SAMPLING } from "../study/study.js";
 import type { Sampling } from "../transcripts/transcript.js";
@@ -69,7 +69,7 @@ async function remoteSampler(options: SamplerOptions, address: string): Promise<
     );
   }
   const [{ baseUrl }, { completeAll }] = await Promise.all([
-    import("../endpoint/connect.js"),
+    import("../endpoint/endpoint.js"),
     import("../endpoint/complete.js"),
   ]);
   const endpoint = baseUrl(address);

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { afterEach, expect, test, vi } from "vitest";
 import { range } from "../../src/base/collections.js";
 import { UserError } from "../../src/base/user-error.js";
 import { completeAll } from "../../src/endpoint/complete.js";
-import { baseUrl } from "../../src/endpoint/connect.js";
+import { baseUrl } from "../../src/endpoint/endpoint.js";
 import { responseParts } from "../../src/transcripts/response-parts.js";
 import { completion, failure, startEndpoint } from "../support/endpoint.js";
 
@@ -26,11 +26,7 @@ async function run(server, transcripts, options) {
   }
 }
 
-beforeEach(() => {
-  vi.stubEnv("PROBE_API_KEY", undefined);
-  vi.stubEnv("OPENAI_API_KEY", undefined);
-});
-afterEach(() => vi.unstubAllEnvs());
+afterEach(() => vi.unstubAllEnvs().unstubAllGlobals());
 
 test("replies reach their own transcripts, out of order and within the concurrency", async () => {
   const server = await startEndpoint((body) => sleep(30 - numberOf(body), `reply ${numberOf(body)}`));
@@ -140,7 +136,7 @@ test("no other address is contacted, by redirect or from the environment", async
 });
 
 test("the key is sent, and is never quoted back", async () => {
-  vi.stubEnv("OPENAI_API_KEY", "test-key-1\n");
+  vi.stubEnv("PROBE_API_KEY", "test-key-1\n");
   const server = await startEndpoint((_, { headers }) => failure(401, `Wrong: ${headers.authorization}`));
   expect((await run(server, prompts(1))).message).toContain("Wrong: Bearer [key]");
   expect(server.calls[0].headers.authorization).toBe("Bearer test-key-1");
@@ -149,15 +145,55 @@ test("the key is sent, and is never quoted back", async () => {
 test.each([
   ["own-key", "Bearer own-key"],
   ["", undefined],
+  [undefined, undefined],
 ])("PROBE_API_KEY=%s keeps every OpenAI credential at home", async (key, authorization) => {
   vi.stubEnv("PROBE_API_KEY", key);
   for (const name of ["API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"])
     vi.stubEnv(`OPENAI_${name}`, "at-home");
+  vi.stubEnv("OPENAI_CUSTOM_HEADERS", "X-Gateway-Key: at-home\nAuthorization: Bearer at-home");
   const server = await startEndpoint(() => "fine");
   await run(server, prompts(1));
   expect(server.calls[0].headers.authorization).toBe(authorization);
   expect(JSON.stringify(server.calls[0].headers)).not.toContain("at-home");
 });
+
+/** The Authorization header of a call to `url`. `fetch` is replaced, so nothing leaves this process. */
+async function authorizationFor(url) {
+  const fetch = vi.fn(async () => Response.json(completion("fine")));
+  vi.stubGlobal("fetch", fetch);
+  await run({ url }, prompts(1));
+  expect(fetch).toHaveBeenCalledOnce();
+  return new Headers(fetch.mock.calls[0][1].headers).get("authorization");
+}
+
+test.each([
+  ["https://api.openai.com/v1", "Bearer openai-key"],
+  ["https://API.OpenAI.com:443", "Bearer openai-key"],
+  ["https://eu.api.openai.com/v1", "Bearer openai-key"],
+  ["http://api.openai.com/v1", null],
+  ["https://api.openai.com:8443/v1", null],
+  ["https://api.openai.com.example/v1", null],
+  ["https://notapi.openai.com/v1", null],
+  ["https://other.api.openai.com/v1", null],
+  ["https://proxy.example/api.openai.com/v1", null],
+  ["https://proxy.example/#@api.openai.com", null],
+])("with only OPENAI_API_KEY set, %s is sent %s", async (url, authorization) => {
+  vi.stubEnv("OPENAI_API_KEY", "openai-key");
+  expect(await authorizationFor(url)).toBe(authorization);
+  vi.stubEnv("PROBE_API_KEY", "own-key");
+  expect(await authorizationFor(url)).toBe("Bearer own-key");
+});
+
+test.each([401, 403])(
+  "a %i from another server says that its key belongs in PROBE_API_KEY",
+  async (status) => {
+    vi.stubEnv("OPENAI_API_KEY", "not even a valid key");
+    const server = await startEndpoint(() => failure(status));
+    expect((await run(server, prompts(1))).message).toMatch(
+      /OPENAI_API_KEY goes only to https:.*Put this server's key in PROBE_API_KEY/,
+    );
+  },
+);
 
 test("addresses are taken as people paste them, and never with a secret", () => {
   for (const path of ["", "/", "/v1", "/v1/", "/v1/chat/completions"]) {

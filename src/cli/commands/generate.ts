@@ -21,7 +21,7 @@ export function generateCommand(program: Command): Command {
   computeFlags(checkpointFlags(command))
     .option(
       "--endpoint <url>",
-      "an OpenAI-compatible API, where --model is a name; key in PROBE_API_KEY or OPENAI_API_KEY",
+      "an OpenAI-compatible API, where --model is a name; key in PROBE_API_KEY (OPENAI_API_KEY goes only to OpenAI)",
     )
     .option("--concurrency <n>", "calls to the endpoint at once (default: 8)", wholeNumber(1))
     .option("--out <file>", "a JSONL file (default: under activations/)");

@@ -26,7 +26,7 @@ export function labelCommand(program: Command): Command {
     .option("--allow-cut-off", "count a compliance marker even in a cut-off response")
     .option(
       "--endpoint <url>",
-      "an OpenAI-compatible API for the judge; key in PROBE_API_KEY or OPENAI_API_KEY",
+      "an OpenAI-compatible API for the judge; key in PROBE_API_KEY (OPENAI_API_KEY goes only to OpenAI)",
     )
     .option("--model <name>", "the judge's name at the endpoint")
     .option("--votes <n>", "the judge's votes on each question (default: 3)", wholeNumber(1))

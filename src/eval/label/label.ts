@@ -2,7 +2,7 @@ import { dirname, join, parse } from "node:path";
 import { validate } from "../../base/json.js";
 import type { ProgressOptions } from "../../base/progress.js";
 import { UserError } from "../../base/user-error.js";
-import type { EndpointOptions } from "../../endpoint/connect.js";
+import type { EndpointOptions } from "../../endpoint/endpoint.js";
 import { appendLabels, applyLabels, type Judgement, labelEntry } from "../../store/labels.js";
 import { checkOutputs, lostBy, transcriptsOutput } from "../../store/outputs.js";
 import type { Judged } from "../../study/labelling/judge.js";

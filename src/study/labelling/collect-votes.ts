@@ -5,7 +5,8 @@ import { fingerprint } from "../../base/json.js";
 import { type ProgressOptions, startTask } from "../../base/progress.js";
 import { UserError } from "../../base/user-error.js";
 import { CallsFailed, callAll } from "../../endpoint/call-all.js";
-import { baseUrl, type ChatRequest, type EndpointOptions, quote } from "../../endpoint/connect.js";
+import type { ChatRequest } from "../../endpoint/connect.js";
+import { baseUrl, type EndpointOptions, quote } from "../../endpoint/endpoint.js";
 import { type Ballot, readVote, type Vote } from "./ballot.js";
 
 const CACHE_FORMAT = 1;
