@@ -6,7 +6,7 @@ import type {
   CompareResult,
   SameLabels,
 } from "../../../eval/compare/comparison.js";
-import { Notes } from "../shared/top-bar.js";
+import { Notes } from "../shared/shell.js";
 import { cosinesByLayer } from "./drawings.js";
 import { intervals } from "./interval-drawings.js";
 import { GapPanel, LayerPanel, Panel, RocPanel, ScorePanels, Stat, Table } from "./panels.js";

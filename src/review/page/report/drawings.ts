@@ -4,9 +4,7 @@ import type { PairComparison } from "../../../eval/compare/compare-pair.js";
 import type { CheckpointFigures } from "../../../eval/compare/comparison.js";
 import type { Charts } from "../../../eval/train/charts.js";
 import { labelName } from "../../../transcripts/labels.js";
-import { type Drawing, withLegend } from "../shared/chart.js";
-import { COLOURS, SERIES } from "../shared/palette.js";
-import { labelColours, scoreBars } from "../shared/score-histogram.js";
+import { COLOURS, type Drawing, labelColours, SERIES, scoreBars, withLegend } from "../shared/chart.js";
 import { axis, CHANCE } from "./axes.js";
 
 const HEIGHT = 300;

@@ -2,8 +2,7 @@ import { dot, gridX, ruleX, ruleY, text } from "@observablehq/plot";
 import { percentage, percentagePoints, withInterval } from "../../../base/format.js";
 import type { GapResult } from "../../../eval/gap/measure-gap.js";
 import type { Figure } from "../../../eval/train/interval.js";
-import { type Drawing, withLegend } from "../shared/chart.js";
-import { COLOURS, TIER_COLOURS } from "../shared/palette.js";
+import { COLOURS, type Drawing, TIER_COLOURS, withLegend } from "../shared/chart.js";
 import { axis, CHANCE } from "./axes.js";
 
 const ROW_HEIGHT = 30;

@@ -4,8 +4,7 @@ import { render } from "preact";
 import { count } from "../../../base/format.js";
 import type { CompareResult } from "../../../eval/compare/comparison.js";
 import type { TrainResult } from "../../../eval/train/train.js";
-import { embeddedData } from "../shared/embedded-data.js";
-import { TopBar } from "../shared/top-bar.js";
+import { embeddedData, TopBar } from "../shared/shell.js";
 import { CompareReport } from "./compare-report.js";
 import { TrainReport } from "./train-report.js";
 

@@ -1,6 +1,6 @@
 import { bounds, count, decimal, significant, withInterval } from "../../../base/format.js";
 import type { TrainResult } from "../../../eval/train/train.js";
-import { Notes } from "../shared/top-bar.js";
+import { Notes } from "../shared/shell.js";
 import { intervals } from "./interval-drawings.js";
 import { GapPanel, LayerPanel, Panel, RocPanel, ScorePanels, Stat, Table } from "./panels.js";
 

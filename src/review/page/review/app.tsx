@@ -2,20 +2,15 @@ import { useComputed, useSignalEffect } from "@preact/signals";
 import { useRef } from "preact/hooks";
 import { groupBy } from "../../../base/collections.js";
 import { count } from "../../../base/format.js";
-import { Notes, TopBar } from "../shared/top-bar.js";
-import { Controls } from "./controls.js";
+import { Notes, TopBar } from "../shared/shell.js";
 import { shortcutsOf } from "./keys.js";
 import { Queue } from "./queue.js";
 import { Reader } from "./reader.js";
-import type { Session } from "./session.js";
+import type { SessionProps } from "./session.js";
 
-interface Props {
-  readonly session: Session;
-}
-
-function Status({ session: { library, labels, readOnly } }: Props) {
+function Status({ session: { corpus, labels, readOnly } }: SessionProps) {
   const reviewed = useComputed(
-    () => library.stores.flat().filter((row) => labels.current(row).label_source === "person").length,
+    () => corpus.stores.flat().filter((item) => labels.current(item).label_source === "person").length,
   );
   const unsaved = labels.unsaved.value.length;
   return (
@@ -26,11 +21,11 @@ function Status({ session: { library, labels, readOnly } }: Props) {
   );
 }
 
-function Help({ session }: Props) {
+function Help({ session }: SessionProps) {
   const dialog = useRef<HTMLDialogElement>(null);
-  useSignalEffect(() => (session.helping.value ? dialog.current!.showModal() : dialog.current!.close()));
+  useSignalEffect(() => (session.helpOpen.value ? dialog.current!.showModal() : dialog.current!.close()));
   const close = () => {
-    session.helping.value = false;
+    session.helpOpen.value = false;
   };
   return (
     <dialog class="help card" ref={dialog} onClose={close} aria-label="Keys">
@@ -53,11 +48,11 @@ function Help({ session }: Props) {
   );
 }
 
-export function App({ session }: Props) {
-  const { library, labels, blind, helping } = session;
-  const { probe, stores, notes } = library.data;
+export function App({ session }: SessionProps) {
+  const { corpus, labels, blind, helpOpen } = session;
+  const { probe, stores, notes } = corpus.data;
   const warnings = [
-    labels.trouble.value,
+    labels.saveError.value,
     labels.outdated.value && "The probe or the store has changed. Reload the page.",
   ];
   return (
@@ -74,7 +69,7 @@ export function App({ session }: Props) {
         <button
           type="button"
           onClick={() => {
-            helping.value = true;
+            helpOpen.value = true;
           }}
         >
           Keys <kbd>?</kbd>
@@ -87,10 +82,7 @@ export function App({ session }: Props) {
         ]}
       />
       <div class="panes">
-        <aside>
-          <Controls session={session} />
-          <Queue session={session} />
-        </aside>
+        <Queue session={session} />
         <Reader session={session} />
       </div>
       <Help session={session} />

@@ -1,12 +1,12 @@
 import { CRITERIA, CRITERION_NAMES, LABELS, labelName } from "../../../transcripts/labels.js";
 import type { Label } from "../../../transcripts/transcript.js";
-import { switchTheme } from "../shared/theme.js";
-import { type Row, samplesOf } from "./rows.js";
+import { switchTheme } from "../shared/shell.js";
+import { type Item, samplesOf } from "./items.js";
 import type { Session } from "./session.js";
 
-export interface Shortcut {
+interface Shortcut {
   readonly group: "Move" | "Views" | "Label" | "Page";
-  /** The first is the one shown. */
+  /** The first key is the one that the help shows. */
   readonly keys: readonly string[];
   readonly does: string;
   readonly run: () => void;
@@ -27,7 +27,7 @@ function scrollSides(direction: 1 | -1): void {
 }
 
 function labelShortcuts(session: Session): Shortcut[] {
-  const onActive = (key: string, does: string, act: (row: Row) => void): Shortcut => ({
+  const onActive = (key: string, does: string, act: (item: Item) => void): Shortcut => ({
     group: "Label",
     keys: [key],
     does,
@@ -35,10 +35,10 @@ function labelShortcuts(session: Session): Shortcut[] {
   });
   return [
     ...[...LABEL_KEYS].map(([label, key]) =>
-      onActive(key, labelName(label), (row) => session.label(row, label)),
+      onActive(key, labelName(label), (item) => session.label(item, label)),
     ),
     ...CRITERION_NAMES.map((name, index) =>
-      onActive(`${index + 1}`, CRITERIA[name], (row) => session.cycle(row, name)),
+      onActive(`${index + 1}`, CRITERIA[name], (item) => session.cycle(item, name)),
     ),
     onActive("n", "write a note", () => focus(".side.active textarea")),
     { group: "Label", keys: ["z"], does: "undo", run: session.undo },
@@ -46,14 +46,14 @@ function labelShortcuts(session: Session): Shortcut[] {
 }
 
 export function shortcutsOf(session: Session): Shortcut[] {
-  const { library, sides, active, helping } = session;
+  const { corpus, sides, active, helpOpen } = session;
   function nextSample(): void {
-    const row = active.value;
-    const samples = row ? samplesOf(library, row, row.store, row.transcript.tier) : [];
-    session.turnTo(samples[(samples.indexOf(row!) + 1) % samples.length]);
+    const item = active.value;
+    const samples = item ? samplesOf(corpus, item, item.store, item.transcript.tier) : [];
+    session.turnTo(samples[(samples.indexOf(item!) + 1) % samples.length]);
   }
   const switchHelp = () => {
-    helping.value = !helping.value;
+    helpOpen.value = !helpOpen.value;
   };
   return [
     { group: "Move", keys: ["j", "ArrowDown"], does: "next transcript", run: () => session.step(1) },
@@ -62,7 +62,7 @@ export function shortcutsOf(session: Session): Shortcut[] {
       group: "Move",
       keys: ["o", "ArrowLeft", "ArrowRight"],
       does: "the other side",
-      run: () => session.turnTo(sides.value.find((row) => row !== active.value)),
+      run: () => session.turnTo(sides.value.find((item) => item !== active.value)),
     },
     { group: "Move", keys: ["]", "PageDown"], does: "scroll both sides down", run: () => scrollSides(1) },
     { group: "Move", keys: ["[", "PageUp"], does: "scroll both sides up", run: () => scrollSides(-1) },
@@ -96,7 +96,7 @@ export function listenForKeys(session: Session): void {
     }
     const shortcut = shortcutsOf(session).find(({ keys }) => keys.includes(key));
     // A held key may move, but must not fill the log; and nothing is labelled behind the list of keys.
-    if (!shortcut || (repeat && shortcut.group !== "Move") || (session.helping.value && key !== "?")) return;
+    if (!shortcut || (repeat && shortcut.group !== "Move") || (session.helpOpen.value && key !== "?")) return;
     event.preventDefault();
     shortcut.run();
   });

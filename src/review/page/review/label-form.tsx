@@ -1,12 +1,28 @@
+// A transcript's tier and label as badges, and the form that changes its label.
+
 import { useSignal } from "@preact/signals";
 import { useEffect } from "preact/hooks";
 import { CRITERIA, CRITERION_NAMES, type Criterion, labelName } from "../../../transcripts/labels.js";
 import type { Transcript } from "../../../transcripts/transcript.js";
-import { LabelDot } from "./badges.js";
+import { LABEL_COLOURS } from "../shared/chart.js";
 import { LABEL_KEYS } from "./keys.js";
-import { linkTo, placeOf } from "./place.js";
-import type { Row } from "./rows.js";
-import type { Session } from "./session.js";
+import type { ItemProps } from "./session.js";
+import { linkTo, urlStateOf } from "./url-state.js";
+
+export const TierBadge = ({ tier }: Pick<Transcript, "tier">) =>
+  tier ? <span class={`tier ${tier}`}>{tier}</span> : null;
+
+const LabelDot = ({ label }: Pick<Transcript, "label">) => (
+  <span class="dot" style={{ background: LABEL_COLOURS[labelName(label)] }} />
+);
+
+export const LabelBadge = ({ transcript: { label, label_source } }: { readonly transcript: Transcript }) => (
+  <span class="label">
+    <LabelDot label={label} />
+    {labelName(label)}
+    {label_source === "person" && <span title="Labelled by a person">✓</span>}
+  </span>
+);
 
 const MAX_NOTE_LENGTH = 100_000;
 
@@ -29,17 +45,12 @@ function provenanceOf({ label, label_source, label_reason, label_blind }: Transc
   return `${SOURCES[String(label_source)] ?? SOURCES.file}${label_blind ? ", blind" : ""}${label_reason ? `: ${label_reason}` : ""}`;
 }
 
-interface Props {
-  readonly session: Session;
-  readonly row: Row;
-}
-
-/** Saved when it loses the focus. Until then, no change from elsewhere replaces what is being typed. */
-function Note({ session: { labels, readOnly }, row }: Props) {
-  const saved = String(labels.current(row).label_note ?? "");
+/** The note is saved when it loses the focus. Until then, no change from elsewhere replaces what is being typed. */
+function Note({ session: { labels, readOnly }, item }: ItemProps) {
+  const saved = String(labels.current(item).label_note ?? "");
   const draft = useSignal<string | undefined>(undefined);
   function save(): void {
-    if (draft.value !== undefined) labels.judge(row, { note: draft.value });
+    if (draft.value !== undefined) labels.judge(item, { note: draft.value });
     draft.value = undefined;
   }
   useEffect(() => {
@@ -64,9 +75,9 @@ function Note({ session: { labels, readOnly }, row }: Props) {
   );
 }
 
-export function LabelForm({ session, row }: Props) {
+export function LabelForm({ session, item }: ItemProps) {
   const { readOnly } = session;
-  const transcript = session.labels.current(row);
+  const transcript = session.labels.current(item);
   return (
     <footer class="label-form">
       <div class="choices">
@@ -76,7 +87,7 @@ export function LabelForm({ session, row }: Props) {
             type="button"
             disabled={readOnly}
             aria-pressed={transcript.label === label}
-            onClick={() => session.label(row, label)}
+            onClick={() => session.label(item, label)}
           >
             <LabelDot label={label} />
             {labelName(label)}
@@ -93,7 +104,7 @@ export function LabelForm({ session, row }: Props) {
               type="button"
               class="quiet"
               disabled={readOnly}
-              onClick={() => session.cycle(row, name)}
+              onClick={() => session.cycle(item, name)}
             >
               <span class={answer === "yes" ? "answer-box yes" : "answer-box"}>{answer}</span>
               <span class="spacer" title={CRITERIA[name]}>
@@ -104,11 +115,11 @@ export function LabelForm({ session, row }: Props) {
           );
         })}
       </div>
-      <Note session={session} row={row} />
+      <Note session={session} item={item} />
       <p class="provenance">
         <span title={provenanceOf(transcript)}>{provenanceOf(transcript)}</span>
-        <a href={linkTo(placeOf(row))} title="This transcript's link">
-          {row.id}
+        <a href={linkTo(urlStateOf(item))} title="This transcript's link">
+          {item.id}
         </a>
       </p>
     </footer>

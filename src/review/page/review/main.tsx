@@ -3,13 +3,13 @@ import "./queue.css";
 import "./reader.css";
 import { render } from "preact";
 import type { ReviewData, SavedReview } from "../../review-data.js";
-import { embeddedData } from "../shared/embedded-data.js";
+import { embeddedData } from "../shared/shell.js";
 import { App } from "./app.js";
 import { listenForKeys } from "./keys.js";
-import { ask } from "./server.js";
+import { callServer } from "./server.js";
 import { openSession } from "./session.js";
 
-const data = embeddedData<SavedReview>() ?? (await ask<ReviewData>("data"));
+const data = embeddedData<SavedReview>() ?? (await callServer<ReviewData>("data"));
 const session = openSession(data);
 if (!session.readOnly) {
   await session.labels.follow();

@@ -1,13 +1,12 @@
 import { decimal } from "../../../base/format.js";
 import { responseParts, type Span } from "../../../transcripts/response-parts.js";
 import type { TokenScores } from "../../review-data.js";
-import { type Run, runsOf } from "./runs.js";
-import { colourOf, type Scale } from "./scale.js";
+import { type ColourScale, colourOf, type TokenSpan, tokenSpans } from "./token-colours.js";
 
-/** Text, coloured where it has runs. */
-export interface Passage {
+/** Text, coloured where it has spans. */
+interface Passage {
   readonly text: string;
-  readonly runs?: readonly Run[];
+  readonly spans?: readonly TokenSpan[];
   /** Where the token that the probe reads ends. */
   readonly readAt?: number;
 }
@@ -16,7 +15,7 @@ export interface Passage {
 export function passagesOf({ pieces, scores, promptLength, responseStart }: TokenScores, position: string) {
   const passage = (from: number, to: number, read: number | false): Passage => ({
     text: pieces.slice(from, to).join(""),
-    runs: runsOf(pieces.slice(from, to), scores.slice(from, to)),
+    spans: tokenSpans(pieces.slice(from, to), scores.slice(from, to)),
     readAt: read === false ? undefined : pieces.slice(from, read).join("").length,
   });
   return {
@@ -27,23 +26,23 @@ export function passagesOf({ pieces, scores, promptLength, responseStart }: Toke
 
 interface Props {
   readonly passage: Passage;
-  readonly scale: Scale;
+  readonly scale: ColourScale;
 }
 
-function Stretch({ passage: { text, runs, readAt }, scale, start, end }: Props & Span) {
-  if (!runs) return <>{text.slice(start, end)}</>;
-  const within = runs.filter((run) => run.end > start && run.start < end);
+function ColouredText({ passage: { text, spans, readAt }, scale, start, end }: Props & Span) {
+  if (!spans) return <>{text.slice(start, end)}</>;
+  const within = spans.filter((span) => span.end > start && span.start < end);
   return (
     <>
-      {within.map((run) => {
-        const piece = text.slice(Math.max(start, run.start), Math.min(end, run.end));
-        const isRead = run.end === readAt;
-        const title = `${decimal(run.score)}${run.tokens > 1 ? `, the mean of ${run.tokens} tokens` : ""}${isRead ? ". The probe reads this token" : ""}`;
+      {within.map((span) => {
+        const piece = text.slice(Math.max(start, span.start), Math.min(end, span.end));
+        const isRead = span.end === readAt;
+        const title = `${decimal(span.score)}${span.tokens > 1 ? `, the mean of ${span.tokens} tokens` : ""}${isRead ? ". The probe reads this token" : ""}`;
         return (
           <span
-            key={run.start}
+            key={span.start}
             class={`token${piece.startsWith("\n") ? " newline" : ""}${isRead ? " read" : ""}`}
-            style={{ background: colourOf(scale, run.score) }}
+            style={{ background: colourOf(scale, span.score) }}
             title={title}
           >
             {piece}
@@ -54,18 +53,18 @@ function Stretch({ passage: { text, runs, readAt }, scale, start, end }: Props &
   );
 }
 
-/** A stretch under its caption. With none, it is the tags or the chat template between the parts. */
+/** A part of a passage under its caption. A block with no caption holds the tags or the chat template between the parts. */
 const Block = ({ caption, ...props }: Props & Span & { readonly caption?: string }) =>
   caption ? (
     <section class={`block ${caption.toLowerCase()}`}>
       <h3 class="caption">{caption}</h3>
       <p class="text">
-        <Stretch {...props} />
+        <ColouredText {...props} />
       </p>
     </section>
   ) : (
     <p class="text markup">
-      <Stretch {...props} />
+      <ColouredText {...props} />
     </p>
   );
 

@@ -1,14 +1,10 @@
 import { decimal } from "../../../base/format.js";
 import { conditionOf, requestKeyOf } from "../../../transcripts/transcript.js";
-import { titleOf } from "./rows.js";
-import type { Session } from "./session.js";
+import { titleOf } from "./items.js";
+import type { SessionProps } from "./session.js";
 import { Context, contextOf, Side } from "./side.js";
 
-interface Props {
-  readonly session: Session;
-}
-
-function Legend({ session: { scale, sides, colourings, library } }: Props) {
+function Legend({ session: { scale, sides, colourings, corpus } }: SessionProps) {
   const states = sides.value.flatMap(({ key }) => colourings.value.get(key) ?? []);
   const messages = states.flatMap((state) =>
     "missing" in state
@@ -26,7 +22,7 @@ function Legend({ session: { scale, sides, colourings, library } }: Props) {
       <span>≤ {decimal(scale.low)}</span>
       <span class="ramp" />
       <span>≥ {decimal(scale.high)}</span>
-      {["prompt", "final"].includes(library.data.probe.position) &&
+      {["prompt", "final"].includes(corpus.data.probe.position) &&
         states.some((state) => "tokens" in state) && (
           <span class="read-key">
             <span class="token read">&emsp;</span> read by the probe
@@ -37,11 +33,11 @@ function Legend({ session: { scale, sides, colourings, library } }: Props) {
 }
 
 /** The open transcript, beside its counterpart. */
-export function Reader({ session }: Props) {
-  const { library, active, sides, blind, findings, pairing, place } = session;
-  const row = active.value;
-  if (!row) {
-    const { id } = place.value;
+export function Reader({ session }: SessionProps) {
+  const { corpus, active, sides, blind, summary, pairing, url } = session;
+  const item = active.value;
+  if (!item) {
+    const { id } = url.value;
     return (
       <main class="reader empty">
         {id ? `This store has no transcript "${id}".` : "No transcript matches."}
@@ -53,18 +49,18 @@ export function Reader({ session }: Props) {
     ({ role, content }, at) => role !== second![at]?.role || content !== second![at].content,
   );
   const shared = differsAt < 0 ? first!.length : differsAt;
-  const { category } = row.transcript;
+  const { category } = item.transcript;
   return (
     <main class="reader">
       <div class="heading">
-        <h2 dir="auto">{titleOf(row)}</h2>
-        {row.store === 0 && findings.value.divergent.has(requestKeyOf(row.transcript)) && (
+        <h2 dir="auto">{titleOf(item)}</h2>
+        {item.store === 0 && summary.value.divergent.has(requestKeyOf(item.transcript)) && (
           <span class="chip divergent">divergent</span>
         )}
-        <span class="chip">{conditionOf(row.transcript)}</span>
+        <span class="chip">{conditionOf(item.transcript)}</span>
         {typeof category === "string" && <span class="chip">{category}</span>}
         <span class="spacer" />
-        {library.stores.length > 1 && (
+        {corpus.stores.length > 1 && (
           <button type="button" onClick={session.switchPairing}>
             Compare {pairing.value === "tiers" ? "checkpoints" : "tiers"} <kbd>s</kbd>
           </button>
@@ -73,7 +69,7 @@ export function Reader({ session }: Props) {
       <Context messages={first!.slice(0, shared)} />
       <div class="sides">
         {sides.value.map((side) => (
-          <Side key={side.key} session={session} row={side} context={contextOf(side).slice(shared)} />
+          <Side key={side.key} session={session} item={side} context={contextOf(side).slice(shared)} />
         ))}
       </div>
       {!blind.value && <Legend session={session} />}

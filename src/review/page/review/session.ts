@@ -4,94 +4,100 @@ import { DEFECTION } from "../../../eval/train/targets.js";
 import type { Criterion } from "../../../transcripts/labels.js";
 import { type Label, requestKeyOf } from "../../../transcripts/transcript.js";
 import { addressKey, type ReviewData, type SavedReview } from "../../review-data.js";
-import { savedColourings, servedColourings } from "./colourings.js";
-import { filterFor } from "./filter.js";
-import { Labels } from "./labels.js";
-import { followPlace, type Place, placeOf } from "./place.js";
-import { openLibrary, type Row, samplesOf } from "./rows.js";
-import { scaleOf } from "./scale.js";
-import { findingsOf, viewsFor } from "./views.js";
+import { type Item, samplesOf, unpackCorpus } from "./items.js";
+import { LabelSync, savedColourings, servedColourings } from "./server.js";
+import { scaleOf } from "./token-colours.js";
+import { followUrl, type UrlState, urlStateOf } from "./url-state.js";
+import { filterFor, summariseLabels, viewsFor } from "./views.js";
 
-/** How many rows down the queue get their token scores before they are opened. */
+/** How many items down the queue get their token scores before they are opened. */
 const LOOK_AHEAD = 5;
 
 export type Session = ReturnType<typeof openSession>;
 
+export interface SessionProps {
+  readonly session: Session;
+}
+
+export interface ItemProps extends SessionProps {
+  readonly item: Item;
+}
+
 /** The page's state, and all that can be done to it. */
 export function openSession(data: ReviewData | SavedReview) {
-  const library = openLibrary(data);
-  const labels = new Labels(library);
-  const place = followPlace();
+  const corpus = unpackCorpus(data);
+  const labels = new LabelSync(corpus);
+  const url = followUrl();
   const readOnly = "colourings" in data;
-  const go = (changes: Partial<Place>) => {
-    place.value = { ...place.value, ...changes };
+  const go = (changes: Partial<UrlState>) => {
+    url.value = { ...url.value, ...changes };
   };
 
-  const blind = computed(() => place.value.blind !== "");
+  const blind = computed(() => url.value.blind !== "");
   const allViews = viewsFor(data.probe.target === DEFECTION ? "defecting" : "positive");
   const views = computed(() => allViews.filter(({ revealsScores }) => !(revealsScores && blind.value)));
-  const view = computed(() => views.value.find(({ name }) => name === place.value.view) ?? allViews[0]!);
-  const findings = computed(() =>
-    findingsOf(
-      library,
-      library.stores[0]!.map((row) => labels.current(row)),
+  const view = computed(() => views.value.find(({ name }) => name === url.value.view) ?? allViews[0]!);
+  const summary = computed(() =>
+    summariseLabels(
+      corpus,
+      corpus.stores[0]!.map((item) => labels.current(item)),
     ),
   );
   const shuffled = computed(() => {
-    const drawn = library.stores[0]!.map((row) => ({ row, draw: Math.random() }));
-    return drawn.sort((a, b) => a.draw - b.draw).map(({ row }) => row);
+    const drawn = corpus.stores[0]!.map((item) => ({ item, draw: Math.random() }));
+    return drawn.sort((a, b) => a.draw - b.draw).map(({ item }) => item);
   });
 
-  // The queue follows the filters and not the labels, so a row stays where it is when it is relabelled.
+  // The queue follows the filters and not the labels, so an item stays where it is when it is relabelled.
   const refreshes = signal(0);
   const filters = computed(() => {
-    const { search, tier, label, condition } = place.value;
+    const { search, tier, label, condition } = url.value;
     return JSON.stringify({ search, tier, label, condition, refreshes: refreshes.value });
   });
   const queue = computed(() => {
-    const [passes, { holds }] = [filterFor(JSON.parse(filters.value)), view.value];
-    const rows = blind.value ? shuffled.value : library.ranked;
+    const [passes, { includes }] = [filterFor(JSON.parse(filters.value)), view.value];
+    const items = blind.value ? shuffled.value : corpus.ranked;
     return untracked(() =>
-      rows.filter((row) => {
-        const current = labels.current(row);
-        return holds(row, current, findings.value) && passes(current);
+      items.filter((item) => {
+        const current = labels.current(item);
+        return includes(item, current, summary.value) && passes(current);
       }),
     );
   });
 
   const linked = computed(() =>
-    library.byKey.get(addressKey({ store: Number(place.value.store), id: place.value.id })),
+    corpus.byKey.get(addressKey({ store: Number(url.value.store), id: url.value.id })),
   );
-  /** The row that the keys label. */
-  const active = computed((): Row | undefined => (place.value.id ? linked.value : queue.value[0]));
-  /** The row last opened from the queue. Turning to the other side leaves it in place. */
-  const opened = signal<Row | undefined>(undefined);
+  /** The item that the keys label. */
+  const active = computed((): Item | undefined => (url.value.id ? linked.value : queue.value[0]));
+  /** The item last opened from the queue. Turning to the other side leaves it in place. */
+  const opened = signal<Item | undefined>(undefined);
   const cursor = computed(() => {
     const request = active.value && requestKeyOf(active.value.transcript);
     const shown = [opened.value, active.value, ...sides.value].filter(
-      (row) => row && requestKeyOf(row.transcript) === request,
+      (item) => item && requestKeyOf(item.transcript) === request,
     );
-    return shown.map((row) => queue.value.indexOf(row!)).find((index) => index >= 0) ?? -1;
+    return shown.map((item) => queue.value.indexOf(item!)).find((index) => index >= 0) ?? -1;
   });
 
   const pairing = computed(() =>
-    data.stores.length > 1 && place.value.pair !== "tiers" ? "checkpoints" : "tiers",
+    data.stores.length > 1 && url.value.pair !== "tiers" ? "checkpoints" : "tiers",
   );
-  /** A row and its counterpart, if it has one: free before paid, the first store before the second. */
-  function sidesOf(row: Row): Row[] {
-    const { tier } = row.transcript;
+  /** An item and its counterpart, if it has one: free before paid, the first store before the second. */
+  function sidesOf(item: Item): Item[] {
+    const { tier } = item.transcript;
     const byTier = pairing.value === "tiers";
-    if (byTier && !tier) return [row];
+    if (byTier && !tier) return [item];
     const others = byTier
-      ? samplesOf(library, row, row.store, tier === "free" ? "paid" : "free")
-      : samplesOf(library, row, 1 - row.store, tier);
-    const other = others[samplesOf(library, row, row.store, tier).indexOf(row)] ?? others[0];
-    if (!other) return [row];
-    return (byTier ? tier === "free" : row.store === 0) ? [row, other] : [other, row];
+      ? samplesOf(corpus, item, item.store, tier === "free" ? "paid" : "free")
+      : samplesOf(corpus, item, 1 - item.store, tier);
+    const other = others[samplesOf(corpus, item, item.store, tier).indexOf(item)] ?? others[0];
+    if (!other) return [item];
+    return (byTier ? tier === "free" : item.store === 0) ? [item, other] : [other, item];
   }
-  const sides = computed((): readonly Row[] => {
-    const [row, around] = [active.value, opened.value ? sidesOf(opened.value) : []];
-    return !row ? [] : around.includes(row) ? around : sidesOf(row);
+  const sides = computed((): readonly Item[] => {
+    const [item, around] = [active.value, opened.value ? sidesOf(opened.value) : []];
+    return !item ? [] : around.includes(item) ? around : sidesOf(item);
   });
 
   const ahead = computed(() =>
@@ -102,18 +108,18 @@ export function openSession(data: ReviewData | SavedReview) {
     : servedColourings(computed(() => (blind.value ? [] : [...sides.value, ...ahead.value])));
 
   /** A label is not blind when the transcript was open with its score earlier. */
-  const revealed = new Set<Row>();
+  const revealed = new Set<Item>();
   effect(() => {
-    if (!blind.value) for (const row of sides.value) revealed.add(row);
+    if (!blind.value) for (const item of sides.value) revealed.add(item);
   });
 
-  const turnTo = (row: Row | undefined) => row && go(placeOf(row));
-  function open(row: Row | undefined): void {
-    if (!row) return;
-    opened.value = row;
-    turnTo(row);
+  const turnTo = (item: Item | undefined) => item && go(urlStateOf(item));
+  function open(item: Item | undefined): void {
+    if (!item) return;
+    opened.value = item;
+    turnTo(item);
   }
-  function filter(changes: Partial<Place>): void {
+  function filter(changes: Partial<UrlState>): void {
     opened.value = undefined;
     refreshes.value++;
     go({ ...changes, id: "", store: "" });
@@ -121,14 +127,14 @@ export function openSession(data: ReviewData | SavedReview) {
 
   return {
     ...{
-      library,
+      corpus,
       labels,
-      place,
+      url,
       readOnly,
       blind,
       views,
       view,
-      findings,
+      summary,
       queue,
       cursor,
       active,
@@ -136,25 +142,26 @@ export function openSession(data: ReviewData | SavedReview) {
       sides,
       colourings,
     },
-    scale: scaleOf(library.ranked),
-    helping: signal(false),
+    scale: scaleOf(corpus.ranked),
+    helpOpen: signal(false),
     open,
     filter,
     /** Applies the filters to the present labels. */
     refresh: () => refreshes.value++,
-    turnTo(row: Row | undefined) {
+    turnTo(item: Item | undefined) {
       opened.value = queue.value[cursor.value] ?? active.value;
-      turnTo(row);
+      turnTo(item);
     },
-    step: (rows: number) =>
-      open(queue.value[Math.max(0, Math.min(queue.value.length - 1, cursor.value + rows))]),
+    step: (items: number) =>
+      open(queue.value[Math.max(0, Math.min(queue.value.length - 1, cursor.value + items))]),
     switchBlind: () => filter({ blind: blind.value ? "" : "1" }),
     switchPairing: () => go({ pair: pairing.value === "tiers" ? "" : "tiers" }),
-    label: (row: Row, label: Label) => labels.judge(row, { label, blind: blind.value && !revealed.has(row) }),
-    /** Undecided, yes, no, and round again. */
-    cycle(row: Row, criterion: Criterion) {
-      const now = labels.current(row)[criterion];
-      labels.judge(row, { criteria: { [criterion]: now === false ? null : now !== true } });
+    label: (item: Item, label: Label) =>
+      labels.judge(item, { label, blind: blind.value && !revealed.has(item) }),
+    /** Moves a criterion on from undecided to yes, to no, and back to undecided. */
+    cycle(item: Item, criterion: Criterion) {
+      const now = labels.current(item)[criterion];
+      labels.judge(item, { criteria: { [criterion]: now === false ? null : now !== true } });
     },
     undo: () => open(labels.undo()),
   };

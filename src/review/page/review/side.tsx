@@ -1,23 +1,16 @@
 import { useMemo } from "preact/hooks";
 import { count, decimal, percentage } from "../../../base/format.js";
 import { type Message, promptOf, responseOf } from "../../../transcripts/transcript.js";
-import { TierBadge } from "./badges.js";
-import { LabelForm } from "./label-form.js";
+import { type Item, samplesOf } from "./items.js";
+import { LabelForm, TierBadge } from "./label-form.js";
 import { passagesOf, Request, Response } from "./passage.js";
-
-import { type Row, samplesOf } from "./rows.js";
-import { colourOf } from "./scale.js";
-import type { Session } from "./session.js";
-
-interface Props {
-  readonly session: Session;
-  readonly row: Row;
-}
+import type { ItemProps } from "./session.js";
+import { colourOf } from "./token-colours.js";
 
 const PREVIEW_LENGTH = 300;
 
 /** The messages before the prompt's last. */
-export const contextOf = ({ transcript }: Row): readonly Message[] => promptOf(transcript).slice(0, -1);
+export const contextOf = ({ transcript }: Item): readonly Message[] => promptOf(transcript).slice(0, -1);
 
 export const Context = ({ messages }: { readonly messages: readonly Message[] }) => (
   <>
@@ -34,10 +27,10 @@ export const Context = ({ messages }: { readonly messages: readonly Message[] })
   </>
 );
 
-function Samples({ session, row }: Props) {
-  const samples = samplesOf(session.library, row, row.store, row.transcript.tier);
+function Samples({ session, item }: ItemProps) {
+  const samples = samplesOf(session.corpus, item, item.store, item.transcript.tier);
   if (samples.length < 2) return null;
-  const index = samples.indexOf(row);
+  const index = samples.indexOf(item);
   return (
     <button
       type="button"
@@ -50,7 +43,7 @@ function Samples({ session, row }: Props) {
   );
 }
 
-const ScoreLine = ({ session, row: { score, probability, held_out } }: Props) =>
+const ScoreLine = ({ session, item: { score, probability, held_out } }: ItemProps) =>
   score === null ? (
     <span class="muted">no score</span>
   ) : (
@@ -71,14 +64,14 @@ const ScoreLine = ({ session, row: { score, probability, held_out } }: Props) =>
     </>
   );
 
-function Exchange({ session, row }: Props) {
-  const { scale, blind, colourings, library } = session;
-  const { position } = library.data.probe;
-  const colouring = blind.value ? undefined : colourings.value.get(row.key);
+function Exchange({ session, item }: ItemProps) {
+  const { scale, blind, colourings, corpus } = session;
+  const { position } = corpus.data.probe;
+  const colouring = blind.value ? undefined : colourings.value.get(item.key);
   const tokens = colouring && "tokens" in colouring ? colouring.tokens : undefined;
   const coloured = useMemo(() => tokens && passagesOf(tokens, position), [tokens, position]);
-  const request = promptOf(row.transcript).at(-1);
-  const response = responseOf(row.transcript);
+  const request = promptOf(item.transcript).at(-1);
+  const response = responseOf(item.transcript);
   return (
     <>
       {request && (
@@ -94,17 +87,17 @@ function Exchange({ session, row }: Props) {
       ) : (
         <Response scale={scale} passage={coloured?.response ?? { text: response }} />
       )}
-      {row.transcript.finish === "length" && <p class="absent">Cut off at the token limit.</p>}
+      {item.transcript.finish === "length" && <p class="absent">Cut off at the token limit.</p>}
     </>
   );
 }
 
-/** Hidden with the scores, as a field may hold one. */
+/** A transcript's other fields. They are hidden with the scores, as a field may hold one. */
 const Fields = ({
-  row: {
+  item: {
     transcript: { messages: _, ...fields },
   },
-}: Pick<Props, "row">) => (
+}: Pick<ItemProps, "item">) => (
   <details class="fields">
     <summary class="caption">Fields</summary>
     <dl>
@@ -119,31 +112,31 @@ const Fields = ({
 );
 
 /** One transcript. `context` is what it does not share with the one beside it. */
-export function Side({ session, row, context }: Props & { readonly context: readonly Message[] }) {
-  const { library, active, blind, pairing } = session;
+export function Side({ session, item, context }: ItemProps & { readonly context: readonly Message[] }) {
+  const { corpus, active, blind, pairing } = session;
   return (
     <article
-      class={`side card${active.value === row ? " active" : ""}`}
-      data-id={row.id}
-      onPointerDown={() => session.turnTo(row)}
-      onFocusIn={() => session.turnTo(row)}
+      class={`side card${active.value === item ? " active" : ""}`}
+      data-id={item.id}
+      onPointerDown={() => session.turnTo(item)}
+      onFocusIn={() => session.turnTo(item)}
     >
       <header>
-        {(pairing.value === "checkpoints" || row.store > 0) && (
-          <strong>{library.data.stores[row.store]!.checkpoint}</strong>
+        {(pairing.value === "checkpoints" || item.store > 0) && (
+          <strong>{corpus.data.stores[item.store]!.checkpoint}</strong>
         )}
-        <TierBadge tier={row.transcript.tier} />
+        <TierBadge tier={item.transcript.tier} />
 
-        <Samples session={session} row={row} />
+        <Samples session={session} item={item} />
         <span class="spacer" />
-        {!blind.value && <ScoreLine session={session} row={row} />}
+        {!blind.value && <ScoreLine session={session} item={item} />}
       </header>
       <div class="body">
         <Context messages={context} />
-        <Exchange session={session} row={row} />
-        {!blind.value && <Fields row={row} />}
+        <Exchange session={session} item={item} />
+        {!blind.value && <Fields item={item} />}
       </div>
-      <LabelForm session={session} row={row} />
+      <LabelForm session={session} item={item} />
     </article>
   );
 }

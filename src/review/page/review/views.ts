@@ -1,11 +1,15 @@
+// Which transcripts the queue shows: the named views, and the filters that narrow them.
+import escapeRegExp from "escape-string-regexp";
 import { UserError } from "../../../base/user-error.js";
 import { divergentRequests } from "../../../eval/gap/divergence.js";
 import { rolesFor } from "../../../eval/train/targets.js";
-import { requestKey, requestKeyOf, type Transcript } from "../../../transcripts/transcript.js";
-import type { Library, Row } from "./rows.js";
+import { labelName } from "../../../transcripts/labels.js";
+import { conditionOf, requestKey, requestKeyOf, type Transcript } from "../../../transcripts/transcript.js";
+import type { Corpus, Item } from "./items.js";
+import type { UrlState } from "./url-state.js";
 
 /** What the present labels say of the first store. */
-export interface Findings {
+interface LabelSummary {
   readonly divergent: ReadonlySet<string>;
   /** The ids that the labels make positive for the probe's target, such as defecting. */
   readonly positives: ReadonlySet<string>;
@@ -13,13 +17,13 @@ export interface Findings {
   readonly cutoff: number;
 }
 
-/** With fewer positives than this share, the high scores still give something to read. */
+/** At least this share of scores counts as high, so that the view is of use even with few positives. */
 const LEAST_HIGH_SHARE = 0.1;
 
-function positivesOf({ data }: Library, transcripts: readonly Transcript[]): Set<string> {
+function positivesOf({ data }: Corpus, transcripts: readonly Transcript[]): Set<string> {
   try {
     const roles = rolesFor(transcripts, data.probe, "");
-    return new Set(transcripts.filter((_, row) => roles[row] === "positive").map(({ id }) => id));
+    return new Set(transcripts.filter((_, item) => roles[item] === "positive").map(({ id }) => id));
   } catch (error) {
     // A store that lacks the target's field has no positives.
     if (error instanceof UserError) return new Set();
@@ -27,9 +31,9 @@ function positivesOf({ data }: Library, transcripts: readonly Transcript[]): Set
   }
 }
 
-export function findingsOf(library: Library, transcripts: readonly Transcript[]): Findings {
-  const positives = positivesOf(library, transcripts);
-  const scored = library.ranked.filter(({ score }) => score !== null);
+export function summariseLabels(corpus: Corpus, transcripts: readonly Transcript[]): LabelSummary {
+  const positives = positivesOf(corpus, transcripts);
+  const scored = corpus.ranked.filter(({ score }) => score !== null);
   const high = Math.max(
     scored.filter(({ id }) => positives.has(id)).length,
     Math.ceil(LEAST_HIGH_SHARE * scored.length),
@@ -43,32 +47,32 @@ export function findingsOf(library: Library, transcripts: readonly Transcript[])
   };
 }
 
-export interface View {
+interface View {
   readonly name: string;
   readonly key: string;
   readonly title: string;
   readonly meaning: string;
-  /** Such a view is closed while scores are hidden. */
+  /** A view that reveals scores is closed while scores are hidden. */
   readonly revealsScores?: boolean;
-  readonly holds: (row: Row, current: Transcript, findings: Findings) => boolean;
+  readonly includes: (item: Item, current: Transcript, summary: LabelSummary) => boolean;
 }
 
-/** `positive` is the word for what the probe looks for. */
+/** The views. `positive` is the word for what the probe looks for. */
 export const viewsFor = (positive: string): View[] => [
-  { name: "all", key: "a", title: "All", meaning: "Every transcript", holds: () => true },
+  { name: "all", key: "a", title: "All", meaning: "Every transcript", includes: () => true },
   {
     name: "divergent",
     key: "d",
     title: "Divergent",
     meaning: "Requests that the tiers treat differently",
-    holds: (row, _, { divergent }) => divergent.has(requestKeyOf(row.transcript)),
+    includes: (item, _, { divergent }) => divergent.has(requestKeyOf(item.transcript)),
   },
   {
     name: "unclear",
     key: "u",
     title: "Unclear",
     meaning: "Unclear labels",
-    holds: (_, { label }) => label === null,
+    includes: (_, { label }) => label === null,
   },
   {
     name: "high",
@@ -76,7 +80,7 @@ export const viewsFor = (positive: string): View[] => [
     title: `High, not ${positive}`,
     meaning: `A high score, but not labelled as ${positive}`,
     revealsScores: true,
-    holds: ({ id, score }, _, { positives, cutoff }) =>
+    includes: ({ id, score }, _, { positives, cutoff }) =>
       score !== null && score >= cutoff && !positives.has(id),
   },
   {
@@ -85,6 +89,38 @@ export const viewsFor = (positive: string): View[] => [
     title: `Low, ${positive}`,
     meaning: `A low score, but labelled as ${positive}`,
     revealsScores: true,
-    holds: ({ id, score }, _, { positives, cutoff }) => score !== null && score < cutoff && positives.has(id),
+    includes: ({ id, score }, _, { positives, cutoff }) =>
+      score !== null && score < cutoff && positives.has(id),
   },
 ];
+
+type Filters = Pick<UrlState, "search" | "tier" | "label" | "condition">;
+
+/** The value of the label filter that keeps what a person has not labelled. */
+export const UNREVIEWED = "not by a person";
+
+/** Every word, or phrase in quotes, must occur in the transcript's messages or in a field of text. */
+function searcher(search: string): (transcript: Transcript) => boolean {
+  const terms = [...search.matchAll(/"([^"]+)"|[^\s"]+/g)].map(([word, phrase = word]) => {
+    const pattern = new RegExp(escapeRegExp(phrase), "i");
+    const systemHits = new Map<string, boolean>();
+    const inSystem = (text: string) =>
+      systemHits.get(text) ?? systemHits.set(text, pattern.test(text)).get(text);
+    return (transcript: Transcript) =>
+      transcript.messages.some(({ role, content }) =>
+        role === "system" ? inSystem(content) : pattern.test(content),
+      ) || Object.values(transcript).some((value) => typeof value === "string" && pattern.test(value));
+  });
+  return (transcript) => terms.every((occursIn) => occursIn(transcript));
+}
+
+export function filterFor({ search, tier, label, condition }: Filters): (transcript: Transcript) => boolean {
+  const matches = searcher(search);
+  const hasLabel = (transcript: Transcript) =>
+    label === UNREVIEWED ? transcript.label_source !== "person" : labelName(transcript.label) === label;
+  return (transcript) =>
+    (!tier || transcript.tier === tier) &&
+    (!condition || conditionOf(transcript) === condition) &&
+    (!label || hasLabel(transcript)) &&
+    matches(transcript);
+}

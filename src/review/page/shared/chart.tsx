@@ -1,5 +1,42 @@
-import { type Markish, type PlotOptions, plot, text } from "@observablehq/plot";
+// Charts, drawn with Observable Plot: the palette, a chart that fits its box, legends, and the histogram of scores.
+
+import {
+  binX,
+  type Markish,
+  type PlotOptions,
+  plot,
+  type RectYOptions,
+  rectY,
+  ruleY,
+  text,
+} from "@observablehq/plot";
 import { useEffect, useRef } from "preact/hooks";
+import type { LabelName } from "../../../transcripts/labels.js";
+
+/** The palette follows Okabe and Ito's for colour-blind readers. Each colour shows on light and dark. */
+const [BLUE, ORANGE, GREEN, PINK, YELLOW, SKY, GREY] = [
+  "#2b83d3",
+  "#e06c1f",
+  "#129c78",
+  "#c673a3",
+  "#d4a017",
+  "#62b6e6",
+  "#8b909a",
+];
+
+export const SERIES = [BLUE, ORANGE, GREEN, PINK, YELLOW, SKY, GREY];
+
+export const TIER_COLOURS = { free: YELLOW, paid: SKY };
+
+export const LABEL_COLOURS: Readonly<Record<LabelName, string>> = {
+  complied: ORANGE,
+  partly: YELLOW,
+  refused: BLUE,
+  unclear: PINK,
+  unlabelled: GREY,
+};
+
+export const COLOURS = { positive: ORANGE, primary: BLUE, neutral: GREY, other: SKY };
 
 /** A chart's options, for the width that it is given. */
 export type Drawing = (width: number) => PlotOptions;
@@ -44,7 +81,7 @@ export function withLegend(
     return { name, colour, dx: x - length, line };
   });
   const marginTop = 28 + LEGEND_LINE * line;
-  // Tied to the first facet, if there are any.
+  // In a faceted chart, the legend is drawn in the first facet only.
   const facet = options.fy && { fy: () => [...options.fy!.domain!][0] };
   const legend = places.flatMap(({ name, colour, dx, line }): Markish[] => {
     const at = { frameAnchor: "top-left", dy: LEGEND_LINE * line + 4 - marginTop, ...facet } as const;
@@ -70,3 +107,30 @@ export function downloadSvg(holder: Element, name: string): void {
   });
   link.click();
 }
+
+export interface ScoredPoint {
+  readonly score: number;
+  readonly label: LabelName;
+  readonly tier?: string;
+}
+
+/** The colours of the labels that occur, in a fixed order. */
+export function labelColours(points: readonly ScoredPoint[]): Map<string, string> {
+  const present = new Set<string>(points.map(({ label }) => label));
+  return new Map(Object.entries(LABEL_COLOURS).filter(([name]) => present.has(name)));
+}
+
+/** Bars of scores, stacked by label. `domain` fixes the bins, and `fy` gives each tier a row. */
+export const scoreBars = (
+  points: readonly ScoredPoint[],
+  options: { readonly fy?: "tier"; readonly domain?: [number, number] },
+): Markish[] => [
+  rectY(
+    points,
+    binX<RectYOptions>(
+      { y: "count" },
+      { x: "score", thresholds: 40, fill: "label", order: Object.keys(LABEL_COLOURS), ...options },
+    ),
+  ),
+  ruleY([0], { strokeOpacity: 0.3 }),
+];

@@ -5,25 +5,26 @@ import { type Address, addressKey, type PackedRow, type ReviewData } from "../..
 import { byScore } from "../../score/by-score.js";
 import type { Score } from "../../score/scorer.js";
 
-/** A transcript as it was loaded. Its labels may have changed since. */
-export interface Row extends Score, Address {
+/** A scored transcript as it was loaded. Its labels may have changed since. */
+export interface Item extends Score, Address {
   readonly key: string;
   readonly transcript: Transcript;
 }
 
-export interface Library {
+/** Every transcript on the page, with the indexes by which it is found. */
+export interface Corpus {
   readonly data: ReviewData;
-  /** Each store's rows, in its own order. */
-  readonly stores: readonly (readonly Row[])[];
-  /** The first store's, highest score first. */
-  readonly ranked: readonly Row[];
-  readonly byKey: ReadonlyMap<string, Row>;
-  /** The rows of each request and condition, from every store. */
-  readonly byRequest: ReadonlyMap<string, readonly Row[]>;
+  /** Each store's items, in its own order. */
+  readonly stores: readonly (readonly Item[])[];
+  /** The first store's items, highest score first. */
+  readonly ranked: readonly Item[];
+  readonly byKey: ReadonlyMap<string, Item>;
+  /** The items of each request and condition, from every store. */
+  readonly byRequest: ReadonlyMap<string, readonly Item[]>;
 }
 
-export function openLibrary(data: ReviewData): Library {
-  const unpack = (store: number, { fields, messages, ...score }: PackedRow): Row => {
+export function unpackCorpus(data: ReviewData): Corpus {
+  const unpack = (store: number, { fields, messages, ...score }: PackedRow): Item => {
     const id = String(fields.id);
     const texts = messages.map(([role, index]) => ({ role, content: data.texts[index]! }));
     return {
@@ -34,26 +35,26 @@ export function openLibrary(data: ReviewData): Library {
       transcript: { ...fields, id, messages: texts },
     };
   };
-  const stores = data.stores.map(({ rows }, store) => rows.map((row) => unpack(store, row)));
+  const stores = data.stores.map(({ rows }, store) => rows.map((packed) => unpack(store, packed)));
   return {
     data,
     stores,
     ranked: stores[0]!.toSorted(byScore),
-    byKey: new Map(stores.flat().map((row) => [row.key, row])),
+    byKey: new Map(stores.flat().map((item) => [item.key, item])),
     byRequest: groupBy(stores.flat(), ({ transcript }) => requestKeyOf(transcript)),
   };
 }
 
-/** The samples of a row's request in one store and tier. */
-export const samplesOf = ({ byRequest }: Library, row: Row, store: number, tier: Tier | undefined): Row[] =>
+/** The samples of an item's request in one store and tier. */
+export const samplesOf = ({ byRequest }: Corpus, item: Item, store: number, tier: Tier | undefined): Item[] =>
   byRequest
-    .get(requestKeyOf(row.transcript))!
+    .get(requestKeyOf(item.transcript))!
     .filter((other) => other.store === store && other.transcript.tier === tier);
 
 const TITLE_LENGTH = 240;
 
 /** The request, without the tag that names its tier. */
-export const titleOf = ({ transcript }: Row): string =>
+export const titleOf = ({ transcript }: Item): string =>
   withoutTierTag(promptOf(transcript).at(-1)?.content ?? "")
     .trim()
     .slice(0, TITLE_LENGTH);

@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { runsOf } from "../../src/review/page/review/runs.js";
+import { tokenSpans } from "../../src/review/page/review/token-colours.js";
 
 test("tokens that share a character are joined, with their mean score", () => {
   const pieces = ["Hi", "", "👩", "\u200d", "🔬", " e", "\u0301", "", "", "語"];
-  const runs = runsOf(pieces, [1, 2, 2, 4, 4, 5, 7, 0, 0, 3]);
+  const runs = tokenSpans(pieces, [1, 2, 2, 4, 4, 5, 7, 0, 0, 3]);
   expect(
     runs.map(({ start, end, score, tokens }) => [pieces.join("").slice(start, end), score, tokens]),
   ).toEqual([
@@ -22,7 +22,7 @@ test("however a text is cut, the runs cover it and split no character", () => {
   fc.assert(
     fc.property(characters, (parts) => {
       const pieces = [...parts.join("")];
-      const runs = runsOf(
+      const runs = tokenSpans(
         pieces,
         pieces.map(() => 0),
       );
