@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { mergeConfig } from "vitest/config";
 import everything from "./vitest.config.js";
 
-const STARTS_A_PROCESS = /"node:child_process"|\/support\/(cli|browser)\.js"/;
+const STARTS_A_PROCESS = /"node:child_process"|\/support\/(cli|browser|vulkan)\.js"/;
 
 const startProcesses = readdirSync("test", { recursive: true })
   .map((path) => join("test", path).replaceAll("\\", "/"))

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Matrix } from "ml-matrix";
 import { expect, test } from "vitest";
@@ -13,6 +13,7 @@ import { probe, probeJson } from "../support/cli.js";
 import { readShard, readVectors, vectorError, worstError } from "../support/compare.js";
 import { fixture, jsonl, scratch } from "../support/files.js";
 import { CONVERSATIONS, model } from "../support/models.js";
+import { SOFTWARE_VULKAN, skipWebGpu } from "../support/vulkan.js";
 
 const { vectors, details } = readShard(fixture("activations/lora.safetensors"));
 const lora = ["--model", model("llama3"), "--adapter", model("lora")];
@@ -76,22 +77,16 @@ test("an fp16 product that is added up in runs is the same product", async () =>
   expect(vectorError(y.data, expected.to1DArray())).toBeLessThan(2e-3);
 });
 
-// Chromium ships a software Vulkan driver.
-const DRIVER = "/usr/lib/chromium/vk_swiftshader_icd.json";
+test.skipIf(skipWebGpu)("WebGPU agrees with transformers", async () => {
+  const options = { cwd: scratch(), env: SOFTWARE_VULKAN };
+  const { store } = await probeJson(["extract", CONVERSATIONS, ...lora, "--device", "webgpu"], options);
+  expect(worstError(readVectors(join(options.cwd, store)), vectors)).toBeLessThan(1e-3);
+});
 
-test.skipIf(!existsSync(DRIVER) && !process.env.CI)(
-  "WebGPU agrees with transformers (needs Debian's Chromium)",
-  async () => {
-    const options = { cwd: scratch(), env: { VK_ICD_FILENAMES: DRIVER } };
-    const { store } = await probeJson(["extract", CONVERSATIONS, ...lora, "--device", "webgpu"], options);
-    expect(worstError(readVectors(join(options.cwd, store)), vectors)).toBeLessThan(1e-3);
-  },
-);
-
-test.skipIf(!existsSync(DRIVER) && !process.env.CI)(
+test.skipIf(skipWebGpu)(
   "a device is checked against the same rounded weights, however far those lie from exact",
   async () => {
-    const options = { cwd: scratch(), env: { VK_ICD_FILENAMES: DRIVER } };
+    const options = { cwd: scratch(), env: SOFTWARE_VULKAN };
     const on = async (device) => {
       const flags = ["--model", model("qwen2"), "--precision", "int4", "--device", device, "--out", device];
       await probeJson(["extract", CONVERSATIONS, ...flags], options);
@@ -104,6 +99,7 @@ test.skipIf(!existsSync(DRIVER) && !process.env.CI)(
 test("a device that is missing is an error, never a silent run on the CPU", async () => {
   const { code, stderr } = await probe(["extract", CONVERSATIONS, ...lora, "--device", "cuda"], {
     cwd: scratch(),
+    env: { CUDA_VISIBLE_DEVICES: "-1" },
   });
   expect([code, stderr]).toEqual([2, expect.stringMatching(/--device cuda: cannot start/)]);
 });
