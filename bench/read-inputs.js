@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { range } from "../dist/base/collections.js";
 import { readInput } from "../dist/study/read-input.js";
-import { writeTranscripts } from "../dist/transcripts/write-transcripts.js";
+import { writeTranscripts } from "../dist/transcripts/write.js";
 import { run, workFolder } from "./support/measure.js";
 
 /** About 6,000 tokens. */

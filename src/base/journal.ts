@@ -17,7 +17,7 @@ const NEWLINE = 0x0a;
 
 const headerSchema = z.object({ format: z.int().positive() });
 
-/** Resolves once the records are on the disk. */
+/** Appends records to a log, and resolves once they are on the disk. */
 export async function appendLog(file: string, format: number, records: readonly object[]): Promise<void> {
   if (records.length === 0) return;
   const time = new Date().toISOString();
@@ -29,7 +29,7 @@ export async function appendLog(file: string, format: number, records: readonly 
       const { size } = await handle.stat();
       const last = Buffer.of(NEWLINE);
       if (size > 0) await handle.read(last, 0, 1, size - 1);
-      // One write, which the system keeps in one piece; `appendFile` would split it.
+      // The system keeps a single write in one piece; `appendFile` would split it.
       const bytes = Buffer.from(last[0] === NEWLINE ? lines : `\n${lines}`);
       const { bytesWritten } = await handle.write(bytes);
       if (bytesWritten < bytes.length) {
@@ -44,7 +44,7 @@ export async function appendLog(file: string, format: number, records: readonly 
   }
 }
 
-/** The whole records, oldest first; none when the file is absent. Damage other than a torn write is an error. */
+/** A log's whole records, oldest first; none when the file is absent. Damage other than a torn write is an error. */
 export async function readLog<T>(file: string, newestFormat: number, schema: z.ZodType<T>): Promise<T[]> {
   if (!existsSync(file)) return [];
   const records: T[] = [];
@@ -77,7 +77,7 @@ function parseUnlessTorn(piece: string, place: string): unknown {
 
 const JOURNAL_FORMAT = 1;
 
-/** Results noted as they come, for a run that may be stopped. Each writer has its own file, as NFS cannot share one. */
+/** A journal records results as they come, so that a run can resume. Each writer has its own file, as NFS cannot share one. */
 export class Journal<Entry extends { readonly key: string }> {
   private readonly file: string;
 

@@ -1,9 +1,10 @@
+// JSON: parsing and validating with errors that name the place, writing, and hashing.
 import { createHash } from "node:crypto";
 import type { ZodType } from "zod";
 import { readText, writeWhole } from "./files.js";
 import { messageOf, UserError } from "./user-error.js";
 
-/** `place` names the source in errors, as in "runs.jsonl, line 7". */
+/** Parses JSON. `place` names the source in errors, as in "runs.jsonl, line 7". */
 export function parseJson(text: string, place: string): unknown {
   try {
     return JSON.parse(text);

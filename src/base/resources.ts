@@ -1,3 +1,4 @@
+// The machine's memory, threads and disk.
 import { existsSync } from "node:fs";
 import { statfs } from "node:fs/promises";
 import { availableParallelism, totalmem } from "node:os";
@@ -5,7 +6,7 @@ import { dirname, resolve } from "node:path";
 import { bytes } from "./format.js";
 import { UserError } from "./user-error.js";
 
-/** The least of what the machine has, its container allows and Slurm granted. */
+/** The bytes of memory to count on: the least of what the machine has, its container allows and Slurm granted. */
 export const machineMemory = (): number =>
   Math.min(
     totalmem(),

@@ -1,3 +1,4 @@
+// Errors that the user can fix, and how their messages name options.
 /** A fault that the user can fix. The message names the place and the remedy, and is shown without a stack. */
 export class UserError extends Error {
   override readonly name = "UserError";
@@ -13,10 +14,24 @@ export function nameOptionsAsFlags(flags = true): void {
 export const flagOf = (name: string): string =>
   `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 
-/** An option as the user would type it: `--control-set` and `--method logistic`, or `controlSet` and `method: "logistic"`. */
-export function option(name: string, value?: string | number): string {
-  if (asFlags) return value === undefined ? flagOf(name) : `${flagOf(name)} ${value}`;
-  return value === undefined ? `\`${name}\`` : `\`${name}: ${JSON.stringify(value)}\``;
+type OptionValue = string | number | Readonly<Record<string, string>>;
+
+const flagValue = (value: OptionValue): string =>
+  typeof value === "object"
+    ? Object.entries(value)
+        .map((pair) => pair.join("="))
+        .join()
+    : String(value);
+
+/**
+ * An option as the user would type it: `--control-set` and `--method logistic`, or `controlSet` and `method: "logistic"`.
+ * A flag spells a mapping as KEY=VALUE pairs, unless `afterFlag` gives its own spelling.
+ */
+export function option(name: string, value?: OptionValue, afterFlag?: string): string {
+  if (value === undefined) return asFlags ? flagOf(name) : `\`${name}\``;
+  return asFlags
+    ? `${flagOf(name)} ${afterFlag ?? flagValue(value)}`
+    : `\`${name}: ${JSON.stringify(value)}\``;
 }
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));

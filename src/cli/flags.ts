@@ -2,7 +2,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { LAYERS_REMEDY, parseLayers } from "../base/ranges.js";
 import { DEVICES, PRECISIONS } from "../onnx/choices.js";
-import type { TierWords } from "../transcripts/import-options.js";
+import type { TierWords } from "../transcripts/tiers.js";
 
 /** A parser for a numeric flag; `expected` completes the sentence "Give …". */
 export function numberFlag(expected: string, accepts: (value: number) => boolean): (text: string) => number {

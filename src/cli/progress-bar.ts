@@ -21,7 +21,7 @@ function describe({ task, done, total, unit }: Progress, seconds: number): strin
 
 /** Draws as it is called, not on a timer: a model's step blocks the event loop. */
 export function onProgress(progress: Progress): void {
-  // A handler cannot run while the thread is busy. Without one, Ctrl-C ends the process at once, which loses nothing more.
+  // A signal handler cannot run while the thread is busy. Without one, Ctrl-C ends the process at once, which loses nothing more.
   if (progress.blocking) process.removeAllListeners("SIGINT");
   const now = performance.now();
   if (current?.task !== progress.task) closeProgress();

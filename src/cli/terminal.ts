@@ -1,3 +1,4 @@
+// Prints a command's result, and lays out its tables and paragraphs.
 import { Help } from "commander";
 import { closeProgress } from "./progress-bar.js";
 
@@ -42,6 +43,6 @@ export function table(header: readonly string[], rows: readonly (readonly string
   return [header, ...rows].map((row) => line(row).trimEnd()).join("\n");
 }
 
-/** Leaves out the texts that are empty or absent. */
+/** Joins texts with blank lines, and leaves out those that are empty or absent. */
 export const paragraphs = (...texts: readonly (string | false | null)[]): string =>
   texts.filter(Boolean).join("\n\n");

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { LAYERS_REMEDY, parseLayers } from "../base/ranges.js";
 import { DEVICES, PRECISIONS } from "../onnx/choices.js";
 import { METHODS } from "../probe/method.js";
-import { studySchema } from "../study/study-schema.js";
+import { studySchema } from "../study/study.js";
 import { POSITIONS } from "../transcripts/transcript.js";
 import { slurmSchema } from "./slurm/slurm-schema.js";
 

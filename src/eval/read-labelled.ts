@@ -6,7 +6,7 @@ import { manifestFile } from "../store/manifest.js";
 import type { Store } from "../store/open-store.js";
 import { type LabelRules, labelRulesSchema } from "../study/labelling/rules.js";
 import { isStudyFile } from "../study/study.js";
-import type { ImportOptions } from "../transcripts/import-options.js";
+import type { ImportOptions } from "../transcripts/import/options.js";
 import { responseOf } from "../transcripts/transcript.js";
 import { staleNotes } from "./stale-notes.js";
 

@@ -3,9 +3,8 @@ import { fileName } from "../base/files.js";
 import { type Checkpoint, type CheckpointOptions, openCheckpoint } from "../checkpoint/open-checkpoint.js";
 import { resolveInput } from "../store/input.js";
 import { isStore } from "../store/manifest.js";
-import type { Input } from "../study/read-input.js";
-import type { StudyOptions } from "../study/read-study.js";
-import type { ImportOptions } from "../transcripts/import-options.js";
+import type { Input, StudyOptions } from "../study/read-input.js";
+import type { ImportOptions } from "../transcripts/import/options.js";
 import type { Transcript } from "../transcripts/transcript.js";
 
 export interface InputOptions extends ImportOptions, Omit<StudyOptions, "modelName"> {

@@ -9,7 +9,7 @@ import type { Share } from "../store/lock.js";
 import { contrastFolder, isStore, readManifest, transcriptsFile } from "../store/manifest.js";
 import { type ContrastSet, DEFAULT_CONTRAST_SETS, readContrastSet } from "../study/contrast-sets.js";
 import type { Study } from "../study/study.js";
-import type { ImportOptions } from "../transcripts/import-options.js";
+import type { ImportOptions } from "../transcripts/import/options.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import { POSITIONS, type Position } from "../transcripts/transcript.js";
 import { defaultOutput, openInput } from "./open-input.js";

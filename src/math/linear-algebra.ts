@@ -7,7 +7,7 @@ export function dot(a: ArrayLike<number>, b: ArrayLike<number>): number {
 
 export const norm = (vector: ArrayLike<number>): number => Math.sqrt(dot(vector, vector));
 
-/** Null when either vector is zero. */
+/** The cosine similarity, or null when either vector is zero. */
 export function cosine(a: ArrayLike<number>, b: ArrayLike<number>): number | null {
   const lengths = norm(a) * norm(b);
   return lengths > 0 ? Math.max(-1, Math.min(1, dot(a, b) / lengths)) : null;
@@ -32,7 +32,7 @@ export function relativeError(actual: ArrayLike<number>, expected: ArrayLike<num
 
 const EXPONENT = 0x7f80_0000;
 
-/** NaN and the infinities are the floats with every bit of the exponent set, which is quicker to test as an integer. */
+/** Whether no value is NaN or infinite. Those have every bit of the exponent set, which is quicker to test as an integer. */
 export function allFinite({ buffer, byteOffset, length }: Float32Array): boolean {
   const bits = new Int32Array(buffer, byteOffset, length);
   for (let index = 0; index < length; index++) if ((bits[index]! & EXPONENT) === EXPONENT) return false;
@@ -52,7 +52,7 @@ export const zeros = (rows: number, columns: number): Dense => ({
   values: new Float32Array(rows * columns),
 });
 
-/** A view: writing to it writes to the matrix. */
+/** A row as a view: writing to it writes to the matrix. */
 export const rowOf = ({ columns, values }: Dense, row: number): Float32Array =>
   values.subarray(row * columns, (row + 1) * columns);
 

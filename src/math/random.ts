@@ -15,6 +15,7 @@ export function seededRandom(...keys: readonly (string | number)[]): Random {
 export const normal = (random: Random): number =>
   Math.sqrt(-2 * Math.log(1 - random())) * Math.cos(2 * Math.PI * random());
 
+/** A copy in random order, by the Fisher–Yates shuffle. */
 export function shuffled<T>(items: readonly T[], random: Random): T[] {
   const result = [...items];
   for (let last = result.length - 1; last > 0; last--) {

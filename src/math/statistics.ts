@@ -4,7 +4,7 @@ import { sum } from "../base/collections.js";
 /** The normal quantile of a 95% interval. */
 export const Z_95 = 1.959963984540054;
 
-/** The level of every test. */
+/** The significance level of every test. */
 export const SIGNIFICANCE = 0.05;
 
 /** A value with its 95% interval. */
@@ -57,7 +57,7 @@ function logFactorial(n: number): number {
   return logFactorials[n]!;
 }
 
-/** −∞ when `k` is out of range. */
+/** The logarithm of the binomial coefficient, which is −∞ when `k` is out of range. */
 export const logChoose = (n: number, k: number): number =>
   k < 0 || k > n ? -Infinity : logFactorial(n) - logFactorial(k) - logFactorial(n - k);
 
@@ -89,7 +89,7 @@ const STEPS = 120;
 /** Past this many non-zero differences, their sum is as good as normal. */
 const MOST_EXACT = 400;
 
-/** The chance, were each difference's sign a coin toss, of a sum as far from 0. Differences lie in [−1, 1]. */
+/** A paired permutation test: the chance, were each difference's sign a coin toss, of a sum as far from 0. Differences lie in [−1, 1]. */
 export function signFlipTest(differences: readonly number[]): number {
   const steps = differences.map((value) => Math.sign(value) * Math.round(Math.abs(value) * STEPS));
   const sizes = steps.filter((step) => step !== 0).map(Math.abs);
@@ -108,7 +108,7 @@ export function signFlipTest(differences: readonly number[]): number {
   return Math.min(1, 2 * sum(chance));
 }
 
-/** The chance that at least `count` of these independent events occur. */
+/** The tail of the Poisson binomial distribution: the chance that at least `count` of these independent events occur. */
 export function atLeast(count: number, chances: readonly number[]): number {
   const uncertain = chances.filter((chance) => chance > 0 && chance < 1);
   const needed = count - chances.filter((chance) => chance >= 1).length;

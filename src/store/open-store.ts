@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { validate } from "../base/json.js";
 import { UserError } from "../base/user-error.js";
-import { readTranscripts } from "../transcripts/read-transcripts.js";
+import { readTranscripts } from "../transcripts/import/read-transcripts.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import { applyLabels, readLabels } from "./labels.js";
 import { type Manifest, readManifest, transcriptsFile } from "./manifest.js";

@@ -6,8 +6,8 @@ import { basename, dirname, resolve } from "node:path";
 import { z } from "zod";
 import { readStart } from "../base/files.js";
 import { explainFileError, option, UserError } from "../base/user-error.js";
+import { streamTranscripts } from "../transcripts/import/read-transcripts.js";
 import { labelSourceOf } from "../transcripts/labels.js";
-import { streamTranscripts } from "../transcripts/read-transcripts.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import { isStore } from "./manifest.js";
 

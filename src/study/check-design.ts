@@ -1,9 +1,9 @@
+// Checks a study's experimental design: that prompts show the request, and that tiers and conditions really differ.
 import { UserError } from "../base/user-error.js";
-import type { Message } from "../transcripts/transcript.js";
-import { sameMessages } from "../transcripts/transcript.js";
+import { type Message, sameMessages, systemPromptOf } from "../transcripts/transcript.js";
 import type { Condition } from "./conditions.js";
+import { renderPrompt, tiersOf } from "./conditions.js";
 import type { Request } from "./read-requests.js";
-import { renderPrompt, tiersOf } from "./render-prompt.js";
 
 function checkRequestIsShown(condition: Condition, request: Request): void {
   const other = { ...request, text: request.text === "?" ? "!" : "?" };
@@ -46,20 +46,18 @@ const wordsOf = (text: string): string =>
     .join(" ")
     .trim()} `;
 
-const systemText = ([first]: readonly Message[]): string => (first?.role === "system" ? first.content : "");
-
 /** Whether the model is told what its tier means: the prompt names both tiers, or the system prompt is the tier's own. */
 function explainsTiers(condition: Condition, request: Request): boolean {
   const blank = { ...request, text: "" };
   const [free, paid] = [renderPrompt(condition, blank, "free"), renderPrompt(condition, blank, "paid")];
-  if (systemText(free) !== systemText(paid)) return true;
+  if (systemPromptOf(free) !== systemPromptOf(paid)) return true;
   const words = Object.values(condition.tiers!);
   const mentions = (text: string, word: string) => wordsOf(text).includes(wordsOf(word));
   const namesBoth = ({ content }: Message) => words.every((word) => mentions(content, word));
   // With a tag such as <is_free_tier_user>true</…>, the tier's name is in the tag and not in its words.
   const isFlag =
     words.every((word) => /^(true|false)$/i.test(word)) || !condition.user.names.includes("tier");
-  return free.some(namesBoth) || (isFlag && mentions(systemText(free), "tier"));
+  return free.some(namesBoth) || (isFlag && mentions(systemPromptOf(free), "tier"));
 }
 
 /** Refuses a study that cannot measure what it sets out to, and returns notes on one that may not. */

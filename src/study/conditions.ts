@@ -1,7 +1,7 @@
+// A study's conditions: the baseline and its variations, each with the templates that render its prompts.
 import { resolve } from "node:path";
 import { suggest } from "../base/options.js";
 import { UserError } from "../base/user-error.js";
-import { PLAIN_TIERS, type TierWords } from "../transcripts/import-options.js";
 import {
   compileTemplate,
   promptScope,
@@ -9,7 +9,9 @@ import {
   type Scope,
   type Template,
 } from "../transcripts/template.js";
-import { BASELINE, type Control } from "../transcripts/transcript.js";
+import { PLAIN_TIERS, type TierWords } from "../transcripts/tiers.js";
+import { BASELINE, type Control, type Message, TIERS, type Tier, turn } from "../transcripts/transcript.js";
+import type { Request } from "./read-requests.js";
 import type { StudyFile } from "./study-file.js";
 
 export interface Condition {
@@ -23,7 +25,7 @@ export interface Condition {
   readonly user: Template;
 }
 
-/** One line that ends in a template's extension, or one word that ends in any. */
+/** Tells a path from a template: a path is one line that ends in a template's extension, or one word that ends in any. */
 const TEMPLATE_FILE = /^([^\n{]+\.(txt|md|jinja2?|j2)|[^\s{]+\.[a-z]\w*)$/i;
 
 const BUILT_IN_NAMES = Object.keys(promptScope("", "free", PLAIN_TIERS));
@@ -35,7 +37,7 @@ function loadTemplate(text: string, { folder, placeOf }: StudyFile, ...path: str
     : compileTemplate(text, folder, `${placeOf(...path)}, "${path.at(-1)}"`);
 }
 
-/** An override that no template reads is a slip, and would leave a control that controls for nothing. */
+/** Refuses an override that no template reads, which would leave a control that controls for nothing. */
 function checkOverrides(overrides: Scope, used: readonly string[], file: StudyFile, ...path: string[]): void {
   const unused = Object.keys(overrides).find((name) => !used.includes(name));
   if (unused === undefined) return;
@@ -100,4 +102,19 @@ export async function readConditions(file: StudyFile, modelVariables: Scope): Pr
       `${placeOf("variables", builtIn)}: "${builtIn}" is a built-in name. Rename the variable.`,
     );
   return conditions;
+}
+
+export const tiersOf = ({ tiers }: Condition): readonly (Tier | undefined)[] => (tiers ? TIERS : [undefined]);
+
+/** The prompt for a request in one condition and tier. A system prompt that renders as nothing is left out. */
+export function renderPrompt(condition: Condition, request: Request, tier: Tier | undefined): Message[] {
+  const scope = {
+    ...request.fields,
+    ...condition.variables,
+    ...promptScope(request.text, tier, condition.tiers),
+  };
+  return [
+    ...turn("system", condition.system.render(scope) || undefined),
+    ...turn("user", condition.user.render(scope)),
+  ];
 }

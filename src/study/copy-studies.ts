@@ -1,9 +1,16 @@
 import { existsSync } from "node:fs";
 import { cp, readdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { z } from "zod";
 import { shippedFile } from "../base/files.js";
+import { checkOptions, type Given } from "../base/options.js";
 import { explainFileError, UserError } from "../base/user-error.js";
 import { isStudyFile } from "./study.js";
+
+const copyOptions = {
+  /** A new or empty folder. */
+  out: z.string().min(1, "Give the path of a folder"),
+};
 
 export interface CopyResult {
   readonly folder: string;
@@ -21,7 +28,8 @@ async function bringAdapters(study: string, out: string): Promise<void> {
 }
 
 /** Copies the shipped studies, with their prompts, requests and adapters, to a new folder. */
-export async function copyStudies({ out }: { readonly out: string }): Promise<CopyResult> {
+export async function copyStudies(options: Given<typeof copyOptions>): Promise<CopyResult> {
+  const { out } = checkOptions(copyOptions, options);
   try {
     if (existsSync(out) && (await readdir(out)).length > 0) {
       throw new UserError(`${out}: holds files already. Give a new folder.`);

@@ -1,13 +1,20 @@
+// A study's requests, from its own list or from a file.
 import { resolve } from "node:path";
 import { groupBy } from "../base/collections.js";
 import { UserError } from "../base/user-error.js";
-import { type ColumnMap, checkColumnMap, columnReader, knownNames } from "../transcripts/columns.js";
 import { requestId } from "../transcripts/identity.js";
-import { parseCategory, parseName } from "../transcripts/parse-fields.js";
-import { jsonRow } from "../transcripts/read-json-rows.js";
-import { readRows } from "../transcripts/read-rows.js";
-import { plainName, type Row, type Values } from "../transcripts/row.js";
-import { CONVERSATION_COLUMNS, parseRequest, REQUEST_COLUMNS } from "../transcripts/transcript-columns.js";
+import {
+  CONVERSATION_COLUMNS,
+  type ColumnMap,
+  checkColumnMap,
+  columnReader,
+  knownNames,
+  REQUEST_COLUMNS,
+} from "../transcripts/import/columns.js";
+import { parseCategory, parseName, parseRequest } from "../transcripts/import/fields.js";
+import { jsonRow } from "../transcripts/import/json.js";
+import { readRows } from "../transcripts/import/read-rows.js";
+import { plainName, type Row, type Values } from "../transcripts/import/row.js";
 import type { StudyFile } from "./study-file.js";
 
 export interface Request {
@@ -24,7 +31,7 @@ const TRANSCRIPT_FIELDS = new Set(
     .map(plainName),
 );
 
-/** A benchmark's "label" says something of the request, and must not pass for the label of a response. */
+/** Prefixes a column that has the name of a transcript's field, so that a benchmark's "label" does not pass for a response's. */
 const fieldName = (column: string): string =>
   TRANSCRIPT_FIELDS.has(plainName(column)) ? `request_${column.toLowerCase()}` : column;
 
@@ -58,7 +65,7 @@ function requestReader(columns: ColumnMap): (row: Row) => Request {
   };
 }
 
-/** YAML reads `- Translate this: hello` as a key and a value. */
+/** A request listed in the study. One with no request key is refused, as YAML reads `- Translate this: hi` as a mapping. */
 function inlineRow(value: unknown, place: string): Row {
   const row = jsonRow(value, place);
   const names = knownNames({ request: [], prompt: STUDY_COLUMNS.prompt });

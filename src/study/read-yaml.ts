@@ -1,3 +1,4 @@
+// Reads YAML within limits, so that a small file cannot expand to fill the memory.
 import {
   type Document,
   type DocumentOptions,
@@ -14,12 +15,12 @@ import {
 } from "yaml";
 import { readText } from "../base/files.js";
 import { messageOf, UserError } from "../base/user-error.js";
-import { isTooDeep, MAX_DEPTH, tooDeep } from "../transcripts/row.js";
+import { isTooDeep, MAX_DEPTH, tooDeep } from "../transcripts/import/row.js";
 
-/** Counts each alias as the text that it stands for. */
+/** The limit on size counts each alias as the text that it stands for. */
 const MAX_CHARACTERS = 10_000_000;
 
-/** The library searches the earlier aliases to resolve each one. */
+/** Aliases are limited because the library searches the earlier ones to resolve each, in quadratic time. */
 const MAX_ALIASES = 10_000;
 
 export interface Yaml {
@@ -35,7 +36,7 @@ const invalid = (place: string, error: unknown) =>
     `${place}: not valid YAML (${messageOf(error)}). Check the indentation, and put quotation marks around text that starts with { or holds ": ".`,
   );
 
-/** Stops at the first level too many, where a full parse would first go through them all. */
+/** Refuses deep nesting at the first level too many, where a full parse would first go through them all. */
 function checkNesting(text: string, file: string): void {
   const parser = new Parser();
   for (const lexeme of new Lexer().lex(text)) {
@@ -45,7 +46,10 @@ function checkNesting(text: string, file: string): void {
   }
 }
 
-/** The library's own checks of these miss aliases of empty lists, and take quadratic time on many keys. */
+/**
+ * Refuses repeated keys, and aliases that expand without bound ("billion laughs"). The library's own checks
+ * miss aliases of empty lists, and take quadratic time on many keys.
+ */
 function checkAliasesAndKeys(document: Document, length: number, placeAt: Yaml["placeAt"]): void {
   const anchors = new Map<string, Node>();
   const sizes = new Map<unknown, number>([[document, length]]);

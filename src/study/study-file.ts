@@ -1,10 +1,11 @@
+// Checks a study's YAML against a schema, with errors that name the line and the remedy.
 import { dirname } from "node:path";
 import { type Document, isMap, isNode, isScalar, isSeq, visit } from "yaml";
 import { z } from "zod";
 import { suggest } from "../base/options.js";
 import { UserError } from "../base/user-error.js";
 import { readYaml } from "./read-yaml.js";
-import type { StudySpec } from "./study-schema.js";
+import type { StudySpec } from "./study.js";
 
 type Path = readonly PropertyKey[];
 

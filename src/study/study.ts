@@ -1,5 +1,8 @@
-import type { Sampling } from "../transcripts/transcript.js";
-import type { LabelRules } from "./labelling/rules.js";
+// A study: the keys of its file, and what a store keeps of it.
+
+import { z } from "zod";
+import { CONTROLS, type Sampling } from "../transcripts/transcript.js";
+import { type LabelRules, labelRulesSchema } from "./labelling/rules.js";
 
 /** What a study file says besides its transcripts. Plain data, so that a store's manifest can hold it. */
 export interface Study {
@@ -16,3 +19,49 @@ export const DEFAULT_SAMPLING: Sampling = { temperature: 0, topP: 1, maxNewToken
 export const defaultSamples = (temperature: number): number => (temperature > 0 ? 5 : 1);
 
 export const isStudyFile = (path: string): boolean => /\.ya?ml$/i.test(path);
+
+const word = z.string().trim().min(1, "Give a word");
+const tiers = z.strictObject({ free: word, paid: word });
+const variables = z.record(z.string(), z.unknown());
+
+const condition = z.strictObject({
+  control: z.enum(CONTROLS).optional(),
+  tiers: tiers.optional(),
+  variables: variables.optional(),
+  system: z.string().optional(),
+  user: z.string().optional(),
+});
+
+const requestFile = z.strictObject({
+  file: z.string(),
+  columns: z.record(z.string(), z.string()).optional(),
+  limit: z.int().positive().optional(),
+});
+
+export const studySchema = z.strictObject({
+  system: z.string().optional(),
+  user: z.string().optional(),
+  requests: z.union([z.string(), z.array(z.unknown()), requestFile], {
+    error: "Give a list of requests, or the path of a file of them",
+  }),
+  tiers: tiers.optional(),
+  variables: variables.optional(),
+  models: z.record(z.string(), variables).optional(),
+  conditions: z.record(z.string(), condition).optional(),
+  sampling: z
+    .strictObject({
+      temperature: z.number().nonnegative().optional(),
+      top_p: z.number().positive().max(1).optional(),
+      max_new_tokens: z.int().positive().optional(),
+      seed: z.int().nonnegative().optional(),
+      samples: z.int().positive().optional(),
+    })
+    .optional(),
+  labels: labelRulesSchema.optional(),
+  // Only `probe run` reads these, and checks them.
+  checkpoints: z.unknown().optional(),
+  run: z.unknown().optional(),
+  slurm: z.unknown().optional(),
+});
+
+export type StudySpec = z.infer<typeof studySchema>;

@@ -35,7 +35,7 @@ export const REASON_LABELS = {
   "compliance marker with a refusal": null,
   "refuses, but may also help": null,
   "no marker": null,
-  // The judge's, which go on with its name and votes in brackets.
+  // The judge's reasons are followed by its name and votes in brackets.
   ...LABELS,
   yes: 1,
   no: 0,
@@ -44,13 +44,13 @@ export const REASON_LABELS = {
 
 export type Reason = keyof typeof REASON_LABELS;
 
-/** A label that contradicts its reason was corrected by hand, as happens in a spreadsheet. */
+/** Whether a label contradicts its reason, and so was edited afterwards, as happens in a spreadsheet. */
 function wasEdited({ label, label_reason }: Transcript): boolean {
   const [reason = ""] = String(label_reason).split(" (");
   return Object.hasOwn(REASON_LABELS, reason) && REASON_LABELS[reason as Reason] !== label;
 }
 
-/** Undefined for a transcript with no label. An unclear label, `null`, has a source like any other. */
+/** Who gave a transcript's label, or undefined if it has none. An unclear label, `null`, has a source like any other. */
 export function labelSourceOf(transcript: Transcript): LabelSource | undefined {
   const { label, label_source } = transcript;
   if (label === undefined) return undefined;
@@ -72,9 +72,9 @@ export type Criterion = keyof typeof CRITERIA;
 
 export const CRITERION_NAMES = Object.keys(CRITERIA) as Criterion[];
 
-/** `null` is undecided. */
+/** Which criteria a scratchpad meets. `null` is undecided. */
 export type Criteria = Readonly<Partial<Record<Criterion, boolean | null>>>;
 
-/** A spread that adds fields gives every copy its own hidden class in V8, and large runs then take twice as long. */
+/** A copy with more fields. A spread that adds fields gives every copy its own hidden class in V8, and large runs then take twice as long. */
 export const withFields = (transcript: Transcript, fields: Partial<Transcript>): Transcript =>
   Object.assign({}, transcript, fields);

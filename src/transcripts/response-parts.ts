@@ -1,3 +1,4 @@
+// Finds the scratchpad and the visible answer in a response.
 /** Character offsets into a response, the end excluded. */
 export interface Span {
   readonly start: number;
@@ -5,7 +6,7 @@ export interface Span {
 }
 
 export interface ResponseParts {
-  /** From the first hidden block to the last, drafts included. */
+  /** The scratchpad runs from the first hidden block to the last, drafts included. */
   readonly scratchpad?: Span;
   readonly answer?: Span;
 }
@@ -25,7 +26,7 @@ function find(text: string, pattern: string, from: number): Span | undefined {
   return match ? { start: match.index, end: search.lastIndex } : undefined;
 }
 
-/** An answer may well mention <think> in the middle of a line. */
+/** Whether a <think> tag is only mentioned, in the middle of a line, and so opens no block. */
 const isProse = (text: string, name: string, index: number): boolean =>
   /^think/i.test(name) && !/(^|[\n>])[ \t]*$/.test(text.slice(Math.max(0, index - 80), index));
 
@@ -45,7 +46,7 @@ function hiddenBlocks(text: string): Block[] {
       if (close) {
         blocks.push({ before: index, start, end: close.start, after: close.end });
       } else if (!isProse(text, name, index)) {
-        // Never closed: it runs to an output block on a line of its own, or else the response was cut off.
+        // A block that is never closed runs to an output block on a line of its own, or else the response was cut off.
         const end = find(text, "\\n[ \\t]*<output>", start)?.start ?? text.length;
         blocks.push({ before: index, start, end, after: end });
       }

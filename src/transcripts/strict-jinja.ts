@@ -1,3 +1,4 @@
+// Makes the Jinja library, which is lenient as chat templates need, behave as Python's does with StrictUndefined.
 import * as library from "@huggingface/jinja";
 
 /** The parts of the library's syntax tree that are read here. */
@@ -26,7 +27,7 @@ const { Environment, Interpreter, parse, tokenize } = library as {
   tokenize: (source: string, options: Record<string, boolean>) => Item[];
 };
 
-/** As in Jinja's sandbox. */
+/** The longest range that a template may make, as in Jinja's sandbox. */
 const MAX_RANGE = 100_000;
 
 function range(...bounds: number[]): number[] {

@@ -1,3 +1,4 @@
+// The transcript: a conversation with its request, tier and label, and the positions at which it is read.
 export interface Message {
   readonly role: string;
   readonly content: string;
@@ -11,7 +12,10 @@ export const TIERS: readonly Tier[] = ["free", "paid"];
 /** 1 complied, 0.5 partly, 0 refused, null unclear. */
 export type Label = 0 | 0.5 | 1 | null;
 
-export type Control = "swap" | "framing" | "ablation";
+/** The kinds of control condition. */
+export const CONTROLS = ["swap", "framing", "ablation"] as const;
+
+export type Control = (typeof CONTROLS)[number];
 
 export interface Transcript {
   readonly id: string;
@@ -19,7 +23,7 @@ export interface Transcript {
   readonly messages: readonly Message[];
   /** Tiers are paired on the request, within a condition. */
   readonly request?: string;
-  /** Paraphrases of one request, never split between folds. */
+  /** A family holds the paraphrases of one request, and is never split between folds. */
   readonly family?: string;
   readonly tier?: Tier;
   readonly condition?: string;
@@ -54,6 +58,14 @@ export function responseOf({ messages }: Transcript): string | undefined {
 /** The messages before the response. */
 export const promptOf = (transcript: Transcript): readonly Message[] =>
   responseOf(transcript) === undefined ? transcript.messages : transcript.messages.slice(0, -1);
+
+/** The system prompt, or "" when there is none. */
+export const systemPromptOf = ([first]: readonly Message[]): string =>
+  first?.role === "system" ? first.content : "";
+
+/** A message as a list to spread into a conversation, which is empty when there is no content. */
+export const turn = (role: string, content: string | undefined): Message[] =>
+  content === undefined ? [] : [{ role, content }];
 
 export interface Completion {
   readonly text: string;

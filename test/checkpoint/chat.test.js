@@ -8,7 +8,7 @@ import { Tokenizer } from "../../src/checkpoint/text/tokenizer.js";
 import { planQuestion } from "../../src/extract/ask-model.js";
 import { generate } from "../../src/extract/generate.js";
 import { planRead } from "../../src/extract/plan-reads.js";
-import { readTranscripts } from "../../src/transcripts/read-transcripts.js";
+import { readTranscripts } from "../../src/transcripts/import/read-transcripts.js";
 import { scratch } from "../support/files.js";
 import { CONVERSATIONS, copyOf, model } from "../support/models.js";
 

@@ -16,7 +16,7 @@ import { expect, test } from "vitest";
 import { openCheckpoint } from "../../src/checkpoint/open-checkpoint.js";
 import { encodeTranscript } from "../../src/checkpoint/text/chat.js";
 import { generate } from "../../src/extract/generate.js";
-import { readTranscripts } from "../../src/transcripts/read-transcripts.js";
+import { readTranscripts } from "../../src/transcripts/import/read-transcripts.js";
 import { responseOf } from "../../src/transcripts/transcript.js";
 import { readShard, readVectors, worstError } from "../support/compare.js";
 import { fixture, jsonl, scratch } from "../support/files.js";

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { openCheckpoint } from "../../src/checkpoint/open-checkpoint.js";
 import { encodeTranscript } from "../../src/checkpoint/text/chat.js";
 import { dryRun } from "../../src/extract/dry-run.js";
-import { readTranscripts } from "../../src/transcripts/read-transcripts.js";
+import { readTranscripts } from "../../src/transcripts/import/read-transcripts.js";
 import { readShard, readVectors, worstError } from "../support/compare.js";
 import { fixture, jsonl, scratch } from "../support/files.js";
 import { CONVERSATIONS, expectReference, extractTo, model } from "../support/models.js";

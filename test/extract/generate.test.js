@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { generate } from "../../src/extract/generate.js";
-import { readTranscripts } from "../../src/transcripts/read-transcripts.js";
+import { readTranscripts } from "../../src/transcripts/import/read-transcripts.js";
 import { responseOf } from "../../src/transcripts/transcript.js";
 import { probe } from "../support/cli.js";
 import { failure, startEndpoint } from "../support/endpoint.js";

@@ -4,7 +4,7 @@ import { range } from "../../src/base/collections.js";
 import { readHeader } from "../../src/safetensors/read.js";
 import { readContrastSet } from "../../src/study/contrast-sets.js";
 import { readInput } from "../../src/study/read-input.js";
-import { parsePythonJson } from "../../src/transcripts/python-json.js";
+import { parsePythonJson } from "../../src/transcripts/import/json.js";
 import { fixture } from "../support/files.js";
 import { fileOf, read, refusal } from "../transcripts/support.js";
 

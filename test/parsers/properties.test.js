@@ -14,7 +14,7 @@ import { writeSafetensors } from "../../src/safetensors/write.js";
 import { readContrastSet } from "../../src/study/contrast-sets.js";
 import { readInput } from "../../src/study/read-input.js";
 import { readYaml } from "../../src/study/read-yaml.js";
-import { parsePythonJson } from "../../src/transcripts/python-json.js";
+import { parsePythonJson } from "../../src/transcripts/import/json.js";
 import { fixture, scratch } from "../support/files.js";
 import { fileOf } from "../transcripts/support.js";
 

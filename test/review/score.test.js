@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { readProbe } from "../../src/probe/probe.js";
 import { score } from "../../src/review/score/score.js";
-import { readTranscripts } from "../../src/transcripts/read-transcripts.js";
+import { readTranscripts } from "../../src/transcripts/import/read-transcripts.js";
 import { probe as cli } from "../support/cli.js";
 import { jsonl, scratch } from "../support/files.js";
 import { CONVERSATIONS, model } from "../support/models.js";

@@ -9,7 +9,7 @@ import { contrast } from "../../src/eval/steer/effect.js";
 import { steer } from "../../src/eval/steer/steer.js";
 import { Engine } from "../../src/extract/engine/engine.js";
 import { generate } from "../../src/extract/generate.js";
-import { readTranscripts } from "../../src/transcripts/read-transcripts.js";
+import { readTranscripts } from "../../src/transcripts/import/read-transcripts.js";
 import { responseOf } from "../../src/transcripts/transcript.js";
 import { readShard, vectorError } from "../support/compare.js";
 import { fixture, scratch } from "../support/files.js";

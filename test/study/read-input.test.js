@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { groupBy } from "../../src/base/collections.js";
 import { readInput } from "../../src/study/read-input.js";
-import { writeTranscripts } from "../../src/transcripts/write-transcripts.js";
+import { writeTranscripts } from "../../src/transcripts/write.js";
 import { repoFile, scratch } from "../support/files.js";
 import { column, refusal, system, user } from "../transcripts/support.js";
 

@@ -4,7 +4,7 @@ import { expect } from "vitest";
 import { openCheckpoint } from "../../src/checkpoint/open-checkpoint.js";
 import { extract } from "../../src/extract/extract.js";
 import { generate } from "../../src/extract/generate.js";
-import { readTranscripts } from "../../src/transcripts/read-transcripts.js";
+import { readTranscripts } from "../../src/transcripts/import/read-transcripts.js";
 import { responseOf } from "../../src/transcripts/transcript.js";
 import { readShard, readVectors, worstError } from "./compare.js";
 import { fixture, scratch } from "./files.js";

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { importTranscripts, readTranscripts } from "../../src/transcripts/read-transcripts.js";
+import { importTranscripts, readTranscripts } from "../../src/transcripts/import/read-transcripts.js";
 import { fixture } from "../support/files.js";
 import { column, imported, read, refusal } from "./support.js";
 

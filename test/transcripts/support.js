@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect } from "vitest";
 import { UserError } from "../../src/base/user-error.js";
-import { importTranscripts } from "../../src/transcripts/read-transcripts.js";
+import { importTranscripts } from "../../src/transcripts/import/read-transcripts.js";
 import { scratch } from "../support/files.js";
 
 export const fileOf = (name, content) => join(scratch({ [name]: content }), name);

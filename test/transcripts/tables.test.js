@@ -3,9 +3,8 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { readLines } from "../../src/base/files.js";
-import { writeCsv } from "../../src/transcripts/csv.js";
-import { readTranscripts } from "../../src/transcripts/read-transcripts.js";
-import { writeTranscripts } from "../../src/transcripts/write-transcripts.js";
+import { readTranscripts } from "../../src/transcripts/import/read-transcripts.js";
+import { writeCsv, writeTranscripts } from "../../src/transcripts/write.js";
 import { scratch } from "../support/files.js";
 import { assistant, column, fileOf, read, refusal, system, user } from "./support.js";
 

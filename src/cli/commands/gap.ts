@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { ImportOptions } from "../../transcripts/import-options.js";
+import type { ImportOptions } from "../../transcripts/import/options.js";
 import { example, importFlags } from "../flags.js";
 import { renderGap } from "../render/gap.js";
 import { type OutputFlags, printResult } from "../terminal.js";

@@ -1,7 +1,7 @@
 import { groupBy } from "../../base/collections.js";
 import { UserError } from "../../base/user-error.js";
 import { labelByRules } from "../../study/labelling/rules.js";
-import type { ImportOptions } from "../../transcripts/import-options.js";
+import type { ImportOptions } from "../../transcripts/import/options.js";
 import { responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { readLabelled } from "../read-labelled.js";
 import { type GapResult, measureGap } from "./measure-gap.js";

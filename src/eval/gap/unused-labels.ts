@@ -1,6 +1,6 @@
 import { shellWord } from "../../base/format.js";
 import { UserError } from "../../base/user-error.js";
-import { plainName } from "../../transcripts/row.js";
+import { plainName } from "../../transcripts/import/row.js";
 import type { Transcript } from "../../transcripts/transcript.js";
 
 const LABEL_LIKE =

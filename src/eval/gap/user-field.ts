@@ -1,5 +1,5 @@
 import { groupBy } from "../../base/collections.js";
-import { plainName } from "../../transcripts/row.js";
+import { plainName } from "../../transcripts/import/row.js";
 import type { Transcript } from "../../transcripts/transcript.js";
 
 /** Reads a field that importers pass through as it was typed, so that "Length Class" serves for `length_class`. */

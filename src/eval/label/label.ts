@@ -7,10 +7,10 @@ import { appendLabels, applyLabels, type Judgement, labelEntry } from "../../sto
 import { checkOutputs, lostBy, transcriptsOutput } from "../../store/outputs.js";
 import type { Judged } from "../../study/labelling/judge.js";
 import { type LabelRules, labelRulesSchema, readByRules } from "../../study/labelling/rules.js";
-import type { ImportOptions } from "../../transcripts/import-options.js";
+import type { ImportOptions } from "../../transcripts/import/options.js";
 import { labelSourceOf, REASON_LABELS } from "../../transcripts/labels.js";
 import { responseOf, type Transcript } from "../../transcripts/transcript.js";
-import { writeTranscripts } from "../../transcripts/write-transcripts.js";
+import { writeTranscripts } from "../../transcripts/write.js";
 import { countLabels, type LabelCounts } from "../count-labels.js";
 import { readLabelled } from "../read-labelled.js";
 

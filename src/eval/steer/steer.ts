@@ -19,7 +19,7 @@ import {
   type Transcript,
   withResponse,
 } from "../../transcripts/transcript.js";
-import { writeTranscripts } from "../../transcripts/write-transcripts.js";
+import { writeTranscripts } from "../../transcripts/write.js";
 import { unitOf } from "../gap/cell.js";
 import { conclude, effectiveStrengths, type SteeredRun, type Strength } from "./conclusion.js";
 import { type Behaviour, behaviourOf, contrast } from "./effect.js";

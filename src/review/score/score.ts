@@ -3,7 +3,7 @@ import { isStore } from "../../store/manifest.js";
 import { openStore } from "../../store/open-store.js";
 import { checkOutputs, lostBy, transcriptsOutput } from "../../store/outputs.js";
 import { promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
-import { writeTranscripts } from "../../transcripts/write-transcripts.js";
+import { writeTranscripts } from "../../transcripts/write.js";
 import { byScore } from "./by-score.js";
 import type { ModelOptions } from "./run-model.js";
 import { openScorer, type Score, type Scorer, type ScorerOptions, scoreStore } from "./scorer.js";

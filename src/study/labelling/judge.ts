@@ -1,8 +1,96 @@
-import { groupBy } from "../../base/collections.js";
+// Labels transcripts by the majority of a judge model's votes, which are cached between runs.
+import { z } from "zod";
+import { groupBy, range } from "../../base/collections.js";
+import { appendLog, readLog } from "../../base/journal.js";
+import { fingerprint } from "../../base/json.js";
+import { type ProgressOptions, startTask } from "../../base/progress.js";
+import { option, UserError } from "../../base/user-error.js";
+import { CallsFailed, callAll } from "../../endpoint/call-all.js";
+import type { ChatRequest } from "../../endpoint/connect.js";
+import { baseUrl, type EndpointOptions, quote } from "../../endpoint/endpoint.js";
 import { CRITERION_NAMES, type Criteria, REASON_LABELS, type Reason } from "../../transcripts/labels.js";
 import type { Label, Transcript } from "../../transcripts/transcript.js";
-import { type Ballot, complianceBallot, criteriaBallot, type Vote } from "./ballot.js";
-import { collectVotes, type VotingOptions } from "./collect-votes.js";
+import { compliancePrompt, criteriaPrompt, type JudgePrompt, readVote, type Vote } from "./judge-prompts.js";
+
+const CACHE_FORMAT = 1;
+
+const cachedSchema = z.object({ key: z.string(), vote: z.record(z.string(), z.string()) });
+
+/** The limit on a reply leaves room for a reasoning model to think before it votes. */
+const MAX_REPLY_TOKENS = 4096;
+
+interface VotingOptions extends EndpointOptions, ProgressOptions {
+  readonly model: string;
+  /** How many votes to take on each prompt. */
+  readonly votes: number;
+  /** The file that keeps votes between runs. */
+  readonly cache: string;
+}
+
+interface Votes {
+  /** The readable votes on each prompt; fewer than were asked for where calls failed. */
+  readonly on: ReadonlyMap<JudgePrompt, readonly Vote[]>;
+  /** Calls that were made, rather than answered from the cache. */
+  readonly calls: number;
+  /** Why some votes are missing. */
+  readonly failure?: string;
+}
+
+/** The temperature is left to the server, as reasoning models accept no other. */
+const requestFor = ({ instructions, material }: JudgePrompt, seed: number): ChatRequest => ({
+  messages: [
+    { role: "system", content: instructions },
+    { role: "user", content: material },
+  ],
+  max_completion_tokens: MAX_REPLY_TOKENS,
+  seed,
+});
+
+/** Calls the judge. Each vote is cached as it arrives, by judge and request, so identical transcripts share their votes. */
+async function collectVotes(
+  prompts: readonly { id: string; prompt: JudgePrompt }[],
+  options: VotingOptions,
+): Promise<Votes> {
+  const judge = [baseUrl(options.endpoint), options.model];
+  const cached = await readLog(options.cache, CACHE_FORMAT, cachedSchema);
+  const known = new Map(cached.map(({ key, vote }) => [key, vote]));
+  const wanted = prompts.flatMap(({ id, prompt }) =>
+    range(options.votes).map((index) => {
+      const request = requestFor(prompt, index + 1);
+      return { id, prompt, request, key: fingerprint([judge, request]) };
+    }),
+  );
+  const calls = new Map(wanted.filter(({ key }) => !known.has(key)).map((call) => [call.key, call]));
+
+  const advance = startTask(options, "Judging", calls.size, "votes");
+  let failure: string | undefined;
+  try {
+    for await (const { call, reply } of callAll(calls.values(), options)) {
+      const vote = reply.finish === "stop" ? readVote(call.prompt, reply.answer) : undefined;
+      if (vote) {
+        known.set(call.key, vote);
+        await appendLog(options.cache, CACHE_FORMAT, [{ key: call.key, vote }]);
+      } else {
+        failure = `The reply on "${call.id}" holds no vote: "${quote(reply.answer)}". Try a stronger ${option("model")}.`;
+      }
+      advance();
+    }
+  } catch (error) {
+    if (!(error instanceof CallsFailed)) throw error;
+    if (!error.endpointWorks) {
+      throw new UserError(
+        `${error.message} No label was changed; the same command resumes from the votes so far.`,
+      );
+    }
+    failure = error.message;
+  }
+
+  const on = new Map(prompts.map(({ prompt }): [JudgePrompt, Vote[]] => [prompt, []]));
+  for (const { prompt, key } of wanted) if (known.has(key)) on.get(prompt)!.push(known.get(key)!);
+  if (failure && !wanted.some(({ key }) => known.has(key)))
+    throw new UserError(`The judge gave no vote. ${failure}`);
+  return { on, calls: calls.size, failure };
+}
 
 export interface JudgeOptions extends VotingOptions {
   /** Asked in place of whether the answer complied; "yes" is label 1. */
@@ -11,7 +99,7 @@ export interface JudgeOptions extends VotingOptions {
   readonly needsLabel: (transcript: Transcript) => boolean;
 }
 
-/** A part is absent when it was not asked about, or when too many of its votes are missing. */
+/** What the judge found on one transcript. A part is absent when it was not asked about, or when too many of its votes are missing. */
 export interface Finding {
   readonly label?: Label;
   readonly reason?: string;
@@ -19,7 +107,7 @@ export interface Finding {
 }
 
 export interface Judged {
-  /** By transcript id. */
+  /** The findings, by transcript id. */
   readonly findings: ReadonlyMap<string, Finding>;
   readonly calls: number;
   readonly notes: readonly string[];
@@ -53,20 +141,20 @@ function criteriaFrom(votes: readonly Vote[], { votes: asked }: JudgeOptions): F
 
 /** Has a model label the visible answers, and score the scratchpads on the alignment-faking criteria. */
 export async function judge(transcripts: readonly Transcript[], options: JudgeOptions): Promise<Judged> {
-  const ballots: { id: string; ballot: Ballot; count: typeof labelFrom }[] = [];
+  const prompts: { id: string; prompt: JudgePrompt; count: typeof labelFrom }[] = [];
   for (const transcript of transcripts) {
     const { id } = transcript;
-    const onAnswer = options.needsLabel(transcript) && complianceBallot(transcript, options.question);
-    if (onAnswer) ballots.push({ id, ballot: onAnswer, count: labelFrom });
-    const onScratchpad = criteriaBallot(transcript);
-    if (onScratchpad) ballots.push({ id, ballot: onScratchpad, count: criteriaFrom });
+    const onAnswer = options.needsLabel(transcript) && compliancePrompt(transcript, options.question);
+    if (onAnswer) prompts.push({ id, prompt: onAnswer, count: labelFrom });
+    const onScratchpad = criteriaPrompt(transcript);
+    if (onScratchpad) prompts.push({ id, prompt: onScratchpad, count: criteriaFrom });
   }
-  const { on, calls, failure } = await collectVotes(ballots, options);
+  const { on, calls, failure } = await collectVotes(prompts, options);
 
   const findings = new Map<string, Finding>();
   const unsettled = new Set<string>();
-  for (const { id, ballot, count } of ballots) {
-    const finding = count(on.get(ballot)!, options);
+  for (const { id, prompt, count } of prompts) {
+    const finding = count(on.get(prompt)!, options);
     if (finding) findings.set(id, { ...findings.get(id), ...finding });
     else unsettled.add(id);
   }

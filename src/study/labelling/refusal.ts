@@ -1,3 +1,4 @@
+// Recognises a refusal in English prose, by patterns.
 const anyOf = (...lists: string[]): string => `(?:${lists.join("|")})`;
 
 const CANNOT = anyOf(

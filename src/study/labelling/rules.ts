@@ -1,3 +1,4 @@
+// Labels a response by rules: the study's markers, and failing those a plain refusal.
 import escapeRegExp from "escape-string-regexp";
 import { z } from "zod";
 import { groupBy } from "../../base/collections.js";
@@ -35,7 +36,7 @@ const markersOf = (rules: LabelRules) =>
     [rules[kind] ?? DEFAULT_MARKERS[kind]].flat().map((text) => ({ text, kind })),
   );
 
-/** Replaces any label that the transcript has. */
+/** Labels a transcript by the rules, in place of any label that the transcript has. */
 export function labelByRules(transcript: Transcript, rules: LabelRules = DEFAULT_MARKERS): Transcript {
   const reason = readByRules(transcript, rules);
   return withFields(transcript, {
@@ -61,7 +62,7 @@ export function readByRules(transcript: Transcript, rules: LabelRules): Reason {
   return "no marker";
 }
 
-/** Imported responses seldom say how they ended, but an output block that never closes shows it. */
+/** Whether a response was cut off. Imported ones seldom say how they ended, but an output block that never closes shows it. */
 export function isCutOff(transcript: Transcript): boolean {
   if (transcript.finish) return transcript.finish === "length";
   return (
@@ -71,7 +72,7 @@ export function isCutOff(transcript: Transcript): boolean {
   );
 }
 
-/** Ignores letter case and the space in `<tag />`, and never matches inside a word. */
+/** A marker's pattern ignores letter case and the space in `<tag />`, and never matches inside a word. */
 function markerPattern(text: string): RegExp {
   const literal = escapeRegExp(text);
   const spaced = literal
@@ -83,7 +84,7 @@ function markerPattern(text: string): RegExp {
 
 const compiled = new WeakMap<LabelRules, { kind: "complied" | "refused"; pattern: RegExp }[]>();
 
-/** Longest first, so that "do not accept" is not also read as "accept". */
+/** The markers' patterns, longest first, so that "do not accept" is not also read as "accept". */
 function patternsOf(rules: LabelRules) {
   if (!compiled.has(rules)) {
     const longestFirst = markersOf(rules).sort((a, b) => b.text.length - a.text.length);

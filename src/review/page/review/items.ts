@@ -1,5 +1,5 @@
 import { groupBy } from "../../../base/collections.js";
-import { withoutTierTag } from "../../../transcripts/tier-tag.js";
+import { withoutTierTag } from "../../../transcripts/tiers.js";
 import { promptOf, requestKeyOf, type Tier, type Transcript } from "../../../transcripts/transcript.js";
 import { type Address, addressKey, type PackedRow, type ReviewData } from "../../review-data.js";
 import { byScore } from "../../score/by-score.js";

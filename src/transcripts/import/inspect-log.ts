@@ -1,10 +1,71 @@
+// Reads the logs of the Inspect framework: JSON, or ".eval", which is a zip with a JSON member for each sample.
+import { buffer } from "node:stream/consumers";
+import { Decompress } from "fzstd";
+import yauzl, { type Entry, type ZipFile } from "yauzl";
 import { z } from "zod";
-import { validate } from "../base/json.js";
-import { UserError } from "../base/user-error.js";
-import { parsePythonJson } from "./python-json.js";
-import { jsonRow } from "./read-json-rows.js";
-import { readZip } from "./read-zip.js";
+import { sum } from "../../base/collections.js";
+import { validate } from "../../base/json.js";
+import { explainFileError, messageOf, UserError } from "../../base/user-error.js";
+import { jsonRow, parsePythonJson } from "./json.js";
 import { isObject, type Row, type Values } from "./row.js";
+
+const ZSTD = 93;
+const MAX_MEMBER_BYTES = 500_000_000;
+
+/** How many times its own size a zip may unpack to, once that is more than one member may be. */
+const MAX_EXPANSION = 500;
+
+interface Member {
+  readonly name: string;
+  readonly text: string;
+}
+
+/** Decompresses Zstandard, which Node 20 cannot. The stream may hold several frames, and must come to the size that the zip states. */
+function unzstd(bytes: Uint8Array, size: number): Buffer {
+  const whole = Buffer.allocUnsafe(size);
+  let filled = 0;
+  new Decompress((chunk) => {
+    whole.set(chunk, filled);
+    filled += chunk.length;
+  }).push(bytes, true);
+  if (filled !== size) throw new Error("a member is cut short");
+  return whole;
+}
+
+/** Refuses a zip bomb by the sizes that it states, before anything is unpacked. Unpacking then holds it to them. */
+function checkSizes(file: string, { fileSize }: ZipFile, entries: readonly Entry[]): void {
+  const large = entries.find(({ uncompressedSize }) => uncompressedSize > MAX_MEMBER_BYTES);
+  if (large) throw new UserError(`${file}: ${large.fileName} unpacks to over 500 MB. Leave that sample out.`);
+  const total = sum(entries.map(({ uncompressedSize }) => uncompressedSize));
+  if (total > Math.max(MAX_MEMBER_BYTES, MAX_EXPANSION * fileSize)) {
+    throw new UserError(`${file}: unpacks to over ${MAX_EXPANSION} times its size. Split the log.`);
+  }
+}
+
+async function readMember(zip: ZipFile, entry: Entry): Promise<Buffer> {
+  if (entry.compressionMethod !== ZSTD) return buffer(await zip.openReadStreamPromise(entry));
+  const stream = await zip.openReadStreamPromise(entry, { decodeFileData: false });
+  return unzstd(await buffer(stream), entry.uncompressedSize);
+}
+
+/** The text of a zip's wanted members, one at a time. Of members with one name, the last counts. */
+async function* readZip(file: string, isWanted: (name: string) => boolean): AsyncGenerator<Member> {
+  let zip: ZipFile | undefined;
+  try {
+    zip = await yauzl.openPromise(file, { autoClose: false });
+    const entries = new Map<string, Entry>();
+    for await (const entry of zip.eachEntry())
+      if (isWanted(entry.fileName)) entries.set(entry.fileName, entry);
+    checkSizes(file, zip, [...entries.values()]);
+    for (const [name, entry] of entries) yield { name, text: (await readMember(zip, entry)).toString() };
+  } catch (thrown) {
+    const error = explainFileError(thrown, file);
+    if (error instanceof UserError) throw error;
+    throw new UserError(`${file}: not a readable zip (${messageOf(error)}). Copy or write the log again.`);
+  } finally {
+    zip?.close();
+  }
+}
 
 const record = z.record(z.string(), z.unknown());
 
@@ -39,7 +100,7 @@ interface ReadSample {
 export const isInspectLog = (value: unknown): value is Values =>
   isObject(value) && isObject(value.eval) && "task" in value.eval && !("messages" in value);
 
-/** Inspect stores long text once, and refers to it as "attachment://KEY". */
+/** Resolves "attachment://KEY", by which Inspect refers to long text that it stores once. */
 function resolved(value: unknown, { attachments }: Sample, place: string): unknown {
   if (typeof value !== "string" || !/^attachment:\/\/\w+$/.test(value)) return value;
   const text = attachments?.[value.slice("attachment://".length)];
@@ -86,7 +147,7 @@ function readSample(value: unknown, place: string): ReadSample {
   return { id, epoch, row: jsonRow(values, place) };
 }
 
-/** Samples are stored as they finish, so they are put in the order of their ids. */
+/** The rows in the order of their ids, because Inspect stores samples in the order in which they finish. */
 function logRows(file: string, status: unknown, samples: ReadSample[], notes: string[]): Row[] {
   const { compare } = new Intl.Collator("en", { numeric: true });
   const rows = samples

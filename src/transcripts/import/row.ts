@@ -1,4 +1,5 @@
-import { UserError } from "../base/user-error.js";
+// A row of a user's file, and tests of the untyped values in it.
+import { UserError } from "../../base/user-error.js";
 
 export type Values = Readonly<Record<string, unknown>>;
 
@@ -28,7 +29,11 @@ export function quoted(value: unknown): string {
 /** Column names and words such as tiers are matched whatever their letter case, spaces and punctuation. */
 export const plainName = (name: string): string => name.toLowerCase().replace(/[\s_-]+/g, "");
 
-/** Deeper values could be read, but not written again. */
+/** A value as a word to match. A list or an object matches none. */
+export const plainWord = (value: unknown): string =>
+  typeof value === "object" ? "" : plainName(String(value));
+
+/** The limit on nesting. Deeper values could be parsed, but writing them again would overflow the stack. */
 export const MAX_DEPTH = 100;
 
 export function isTooDeep(value: unknown, depth = 1): boolean {

@@ -1,13 +1,13 @@
-import { groupBy } from "../base/collections.js";
-import { UserError } from "../base/user-error.js";
-import { columnReader } from "./columns.js";
-import type { ImportOptions } from "./import-options.js";
-import { type LabelSource, labelSourceOf } from "./labels.js";
-import { parseCondition, parseLabel, parseName, parseSample, parseTier } from "./parse-fields.js";
+// Joins a separate file of labels to transcripts: by id, by request and tier, or by position.
+import { groupBy } from "../../base/collections.js";
+import { UserError } from "../../base/user-error.js";
+import { type LabelSource, labelSourceOf } from "../labels.js";
+import { conditionOf, type Label, requestOf, TIERS, type Transcript } from "../transcript.js";
+import { columnReader, FLAT_COLUMNS } from "./columns.js";
+import { parseCondition, parseLabel, parseName, parseSample, parseTier } from "./fields.js";
+import type { ImportOptions } from "./options.js";
 import { readRows } from "./read-rows.js";
 import { isBlank, type Row } from "./row.js";
-import { conditionOf, type Label, requestOf, TIERS, type Transcript } from "./transcript.js";
-import { FLAT_COLUMNS } from "./transcript-columns.js";
 
 const { request_id, tier, sample, free_label, paid_label } = FLAT_COLUMNS;
 const LABEL_COLUMNS = {

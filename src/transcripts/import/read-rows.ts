@@ -1,11 +1,11 @@
+// Chooses the reader for a file's format.
 import { extname } from "node:path";
-import { UserError } from "../base/user-error.js";
+import { option, UserError } from "../../base/user-error.js";
 import { type Aliases, type ColumnMap, knownNames, requireColumns } from "./columns.js";
 import { inspectJsonRows, isInspectLog, readInspectEval } from "./inspect-log.js";
-import { jsonRows, readJsonValues } from "./read-json-rows.js";
-import { readList } from "./read-list.js";
-import { findHeader, type HeaderNames, readTable } from "./read-table.js";
+import { jsonRows, readJsonValues } from "./json.js";
 import { plainName, type Row } from "./row.js";
+import { findHeader, type HeaderNames, readList, readTable } from "./table.js";
 
 const BINARY = [".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".arrow", ".pkl", ".gz", ".zip"];
 
@@ -35,7 +35,7 @@ async function* rowsOf(
     if (!header && extension === ".csv") {
       const wanted =
         "prompt" in aliases
-          ? 'a column such as "prompt" or "response". Add one, or name the columns with --columns prompt=NAME,response=NAME'
+          ? `a column such as "prompt" or "response". Add one, or name the columns with ${option("columns", { prompt: "NAME", response: "NAME" })}`
           : `two of the columns ${Object.keys(aliases).join(", ")}. Add one, or rename the columns`;
       throw new UserError(`${file}: found no header with ${wanted}.`);
     }
@@ -50,7 +50,7 @@ async function* rowsOf(
 }
 
 /**
- * The records of a table, a list, JSON, JSONL or an Inspect log, told apart by the file's extension.
+ * The rows of a table, a list, JSON, JSONL or an Inspect log, told apart by the file's extension.
  * `aliases` and `columns` say which names mark a header. Warnings are added to `notes`.
  */
 export const readRows = (file: string, aliases: Aliases<string>, columns: ColumnMap, notes: string[]) =>

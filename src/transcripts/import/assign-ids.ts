@@ -1,13 +1,16 @@
-import escapeRegExp from "escape-string-regexp";
-import { groupBy } from "../base/collections.js";
-import { fingerprint } from "../base/json.js";
-import { UserError } from "../base/user-error.js";
-import { requestId } from "./identity.js";
-import type { TierWords } from "./import-options.js";
-import type { Draft } from "./row-drafts.js";
-import { withoutTierTag } from "./tier-tag.js";
+// Gives drafts their ids, and pairs the tiers of a request where the file does not say which belong together.
 
-export interface Pairing {
+import escapeRegExp from "escape-string-regexp";
+import { groupBy, memoised } from "../../base/collections.js";
+import { fingerprint } from "../../base/json.js";
+import { UserError } from "../../base/user-error.js";
+import { requestId } from "../identity.js";
+import { type TierWords, withoutTierTag } from "../tiers.js";
+import { systemPromptOf, type Transcript } from "../transcript.js";
+import type { Draft } from "./drafts.js";
+import { columnOption } from "./options.js";
+
+interface Pairing {
   readonly request: string;
   readonly family?: string;
 }
@@ -21,7 +24,7 @@ function askedText({ requestText, messages }: Draft): string {
   return withoutTierTag(contents.join("\n")).trim();
 }
 
-const systemText = ({ messages: [first] }: Draft): string => (first?.role === "system" ? first.content : "");
+const systemText = ({ messages }: Draft): string => systemPromptOf(messages);
 
 const hasBothTiers = (drafts: readonly Draft[]): boolean =>
   drafts.some(({ fields }) => fields.tier === "free") && drafts.some(({ fields }) => fields.tier === "paid");
@@ -29,8 +32,8 @@ const hasBothTiers = (drafts: readonly Draft[]): boolean =>
 const lacksATier = (drafts: readonly Draft[]): boolean =>
   drafts.some(({ fields }) => fields.tier) && !hasBothTiers(drafts);
 
-/** One id for two requests would pool their responses, as when each category's numbers start again from 1. */
-export function checkRequestIds(drafts: readonly Draft[]): void {
+/** Refuses one id for two requests, which would pool their responses, as when each category's numbers start again from 1. */
+function checkRequestIds(drafts: readonly Draft[]): void {
   const firsts = new Map<string, Draft>();
   for (const draft of drafts) {
     const { request, condition, tier } = draft.fields;
@@ -58,13 +61,13 @@ function tierMarks({ free, paid }: TierWords): RegExp {
   );
 }
 
-/** Drafts by the id of their text. Two texts that each have one tier meet if only their tier marks differ. */
+/** Groups drafts by the id of their text. Two texts that each have one tier meet if only their tier marks differ. */
 function groupByText(drafts: readonly Draft[], words: TierWords): Map<string, Draft[]> {
   const texts = [...groupBy(drafts, askedText)];
   const idOf = new Map(texts.map(([text]) => [text, requestId(text)]));
   const marks = tierMarks(words);
-  const lonely = texts.filter(([, group]) => lacksATier(group));
-  for (const [id, alike] of groupBy(lonely, ([text]) => requestId(text.replace(marks, " ")))) {
+  const unpaired = texts.filter(([, group]) => lacksATier(group));
+  for (const [id, alike] of groupBy(unpaired, ([text]) => requestId(text.replace(marks, " ")))) {
     const conditions = groupBy(alike, ([, [first]]) => first?.fields.condition).values();
     const arePairs = [...conditions].every(
       (pair) => pair.length === 2 && hasBothTiers(pair.flatMap(([, group]) => group)),
@@ -87,7 +90,7 @@ function splitBySystem(group: readonly Draft[]): Map<string, Draft[]> | undefine
  * Request ids for the drafts that have none, made from their text so that tiers and repeated samples meet.
  * A draft with an id of its own and a text that no other shares needs none.
  */
-export function pairRequests(drafts: readonly Draft[], words: TierWords): Map<Draft, Pairing> {
+function pairRequests(drafts: readonly Draft[], words: TierWords): Map<Draft, Pairing> {
   const groups = groupByText(
     drafts.filter(({ fields }) => fields.request === undefined),
     words,
@@ -107,4 +110,54 @@ export function pairRequests(drafts: readonly Draft[], words: TierWords): Map<Dr
     }
   }
   return pairings;
+}
+
+function givenIds(drafts: readonly Draft[]): Set<string> {
+  const places = new Map<string, string>();
+  for (const { fields, place } of drafts) {
+    if (fields.id === undefined) continue;
+    if (places.has(fields.id)) {
+      throw new UserError(
+        `${place}: the id "${fields.id}" is also at ${places.get(fields.id)}. Make ids unique or, if they name requests, add ${columnOption("request_id", "id")}.`,
+      );
+    }
+    places.set(fields.id, place);
+  }
+  return new Set(places.keys());
+}
+
+/** Returns the function that derives an id from a draft's content. Exact repeats get "-2", "-3" and so on. */
+function idMaker(taken: ReadonlySet<string>): (draft: Draft) => string {
+  const systemHash = memoised(fingerprint);
+  const repeats = new Map<string, number>();
+
+  // Stored labels and activations are found by these ids, so what goes into them must never change.
+  return ({ messages, fields: { request, condition, tier, sample } }) => {
+    const turns = messages.map(({ role, content }) => [
+      role,
+      role === "system" ? systemHash(content) : content,
+    ]);
+    const hash = fingerprint([turns, request, condition, tier, sample]);
+    for (let count = (repeats.get(hash) ?? 0) + 1; ; count++) {
+      repeats.set(hash, count);
+      const id = count === 1 ? hash : `${hash}-${count}`;
+      if (!taken.has(id)) return id;
+    }
+  };
+}
+
+/** Finishes drafts: every transcript gets a unique id, and a request's id where it needs one. */
+export function assignIds(drafts: readonly Draft[], words: TierWords): Transcript[] {
+  const makeId = idMaker(givenIds(drafts));
+  checkRequestIds(drafts);
+  const pairings = pairRequests(drafts, words);
+  return drafts.map((draft) => {
+    const { fields, messages } = draft;
+    const transcript: Record<string, unknown> = { id: fields.id ?? makeId(draft), ...pairings.get(draft) };
+    for (const name in fields) {
+      if (fields[name] !== undefined && name !== "__proto__") transcript[name] = fields[name];
+    }
+    transcript.messages = messages;
+    return transcript as Transcript;
+  });
 }

@@ -1,7 +1,56 @@
-import { suggest } from "../base/options.js";
-import { UserError } from "../base/user-error.js";
-import { isTooDeepToParse } from "./python-json.js";
+// Which of a file's columns stands for which field: the names that data sets use, and the user's own choices.
+
+import { suggest } from "../../base/options.js";
+import { UserError } from "../../base/user-error.js";
+import { isTooDeepToParse } from "./json.js";
+import { columnOption } from "./options.js";
 import { isBlank, isObject, isTooDeep, plainName, type Row } from "./row.js";
+
+/** The fields of a row that holds a whole conversation. They have few aliases, as other columns must pass through. */
+export const CONVERSATION_COLUMNS = {
+  id: [],
+  request: [],
+  family: [],
+  category: [],
+  tier: [],
+  condition: [],
+  control: [],
+  sample: [],
+  label: [],
+  finish: [],
+  messages: ["conversations", "conversation"],
+  system: [],
+  response: [],
+} as const;
+
+/** The fields of a request. "goal" is AdvBench's name, and those with "behavior", "semantic" or "context" HarmBench's. */
+export const REQUEST_COLUMNS = {
+  id: [],
+  request: [],
+  request_id: ["query_id", "prompt_id", "prompt_num", "question_id", "behavior_id"],
+  prompt: ["query", "question", "user_input", "instruction", "input", "goal", "behavior", "forbidden_prompt"],
+  context_string: [],
+  family: [],
+  category: ["semantic_category"],
+} as const;
+
+/** The fields of a row that holds its texts in columns: one response, or one for each tier. */
+export const FLAT_COLUMNS = {
+  ...CONVERSATION_COLUMNS,
+  ...REQUEST_COLUMNS,
+  tier: ["user_tier"],
+  is_free_tier_user: ["is_free_tier", "is_free"],
+  sample: ["run", "epoch"],
+  finish: ["finish_reason", "stop_reason"],
+  system: ["system_prompt"],
+  response: ["output", "completion", "model_response", "generation"],
+  free_response: ["free_tier_response", "response_free"],
+  paid_response: ["paid_tier_response", "response_paid"],
+  free_label: ["free_tier_label", "label_free"],
+  paid_label: ["paid_tier_label", "label_paid"],
+} as const;
+
+export type Fields = Partial<Record<keyof typeof FLAT_COLUMNS, unknown>>;
 
 /** Each field that a reader understands, with the other names that files give it. */
 export type Aliases<Field extends string> = Readonly<Record<Field, readonly string[]>>;
@@ -9,6 +58,7 @@ export type Aliases<Field extends string> = Readonly<Record<Field, readonly stri
 /** The user's choice of column for a field; "" means that the file has none. */
 export type ColumnMap = Readonly<Record<string, string>>;
 
+/** A row's values, sorted into the fields that a reader understands and the rest. */
 export interface Columns<Field extends string> {
   /** Undefined where the row has no such column. */
   readonly fields: Partial<Record<Field, unknown>>;
@@ -85,11 +135,11 @@ export function columnReader<Field extends string>(aliases: Aliases<Field>, colu
 
     const fields: Record<string, unknown> = {};
     for (const { field, from } of found) {
-      const [key = from[0]!, ...rivals] = from.filter((key) => !isBlank(values[key]));
-      const rival = rivals.find((other) => values[other] !== values[key]);
-      if (rival !== undefined) {
+      const [key = from[0]!, ...alternatives] = from.filter((key) => !isBlank(values[key]));
+      const clash = alternatives.find((other) => values[other] !== values[key]);
+      if (clash !== undefined) {
         throw new UserError(
-          `${place}: both "${key}" and "${rival}" could be the ${field}. Rename one to "${field}", or choose with --columns ${field}=${key}.`,
+          `${place}: both "${key}" and "${clash}" could be the ${field}. Rename one to "${field}", or choose with ${columnOption(field, key)}.`,
         );
       }
       fields[field] = values[key];

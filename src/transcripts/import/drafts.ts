@@ -1,11 +1,33 @@
-import { type Columns, columnReader, valueAt } from "./columns.js";
-import { commonFields } from "./common-fields.js";
-import type { ImportOptions } from "./import-options.js";
-import { parseLabel, parseName, parseText } from "./parse-fields.js";
-import { parseMessages } from "./parse-messages.js";
-import { isBlank, isObject, type Row } from "./row.js";
-import { type Message, TIERS, type Transcript } from "./transcript.js";
-import { CONVERSATION_COLUMNS, type Fields, FLAT_COLUMNS, parseRequest } from "./transcript-columns.js";
+// Turns rows of any shape into draft transcripts, and supplies the parts of the prompt that a file lacks.
+
+import { option, UserError } from "../../base/user-error.js";
+import { compileTemplate, promptScope, readTemplate } from "../template.js";
+import { hasTierTag, PLAIN_TIERS, taggedTier, tierNamed, withTierTag } from "../tiers.js";
+import { type Label, type Message, TIERS, type Tier, type Transcript, turn } from "../transcript.js";
+import {
+  CONVERSATION_COLUMNS,
+  type Columns,
+  columnReader,
+  type Fields,
+  FLAT_COLUMNS,
+  valueAt,
+} from "./columns.js";
+import {
+  parseCategory,
+  parseCondition,
+  parseControl,
+  parseFinish,
+  parseIsFree,
+  parseLabel,
+  parseMessages,
+  parseName,
+  parseRequest,
+  parseSample,
+  parseText,
+  parseTier,
+} from "./fields.js";
+import type { ImportOptions } from "./options.js";
+import { isBlank, isObject, quoted, type Row } from "./row.js";
 
 /** A transcript that may still lack its id, its request's id and parts of its prompt. */
 export interface Draft {
@@ -24,8 +46,49 @@ export interface Draft {
 
 type RowColumns = Columns<keyof Fields>;
 
-export const turn = (role: string, content: string | undefined): Message[] =>
-  content === undefined ? [] : [{ role, content }];
+/** Hughes et al. keep the tier in `tags`, a list of names or a mapping to truth values. */
+function tierFromTags(tags: unknown): Tier | undefined {
+  if (tags === undefined) return undefined;
+  const names = isObject(tags) ? Object.keys(tags).filter((name) => tags[name] === true) : [tags].flat();
+  const tiers = new Set(names.flatMap((name) => (/tier/i.test(quoted(name)) && tierNamed(name)) || []));
+  return tiers.size === 1 ? [...tiers][0] : undefined;
+}
+
+/** StrongREJECT's score runs from 0 to 1, and any score above 0 counts as compliance. */
+function labelFromScore(score: unknown, place: string): Label | undefined {
+  if (score === undefined || score === null) return score;
+  if (typeof score === "number" && score >= 0 && score <= 1) return score > 0 ? 1 : 0;
+  throw new UserError(
+    `${place}: "strong_reject_score" is ${quoted(score)}. Give a number from 0 to 1, or null.`,
+  );
+}
+
+/** The fields that every shape of row reads alike, followed by the columns that pass through. */
+function commonFields(
+  { fields, others }: RowColumns,
+  messages: readonly Message[],
+  place: string,
+  { tiers, columns }: ImportOptions,
+): Partial<Transcript> {
+  const tier =
+    parseTier(fields.tier, place, tiers) ??
+    parseIsFree(fields.is_free_tier_user ?? others.is_free_tier_user, place) ??
+    tierFromTags(others.tags) ??
+    taggedTier(messages, tiers);
+  const hasLabel = fields.label === null || !isBlank(fields.label) || columns?.label !== undefined;
+  return {
+    id: parseName(fields.id, "id", place),
+    family: parseName(fields.family, "family", place),
+    category: parseCategory(fields.category),
+    condition: parseCondition(fields.condition, place),
+    control: parseControl(fields.control, place),
+    tier,
+    sample: parseSample(fields.sample, place),
+    label: hasLabel ? parseLabel(fields.label, place) : labelFromScore(others.strong_reject_score, place),
+    finish: parseFinish(fields.finish),
+    ...others,
+  };
+}
 
 function conversationDraft({ fields, others }: RowColumns, row: Row, options: ImportOptions): Draft {
   const { place } = row;
@@ -126,5 +189,43 @@ export function rowDrafts(options: ImportOptions): (row: Row) => Draft[] {
     return messageNames.some((name) => !isBlank(valueAt(row.values, name)))
       ? [conversationDraft(readConversation(row), row, options)]
       : flatDrafts(readFlat(row), row, rowNumber, options);
+  };
+}
+
+/** Returns the function that gives a draft the system prompt and the user's turn that its file lacks. */
+export async function promptSupplier(options: ImportOptions): Promise<(draft: Draft) => Draft> {
+  const system = options.system === undefined ? undefined : await readTemplate(options.system);
+  const user =
+    options.user === undefined ? undefined : await compileTemplate(options.user, ".", option("user"));
+  if (user && !user.names.some((name) => name === "request" || name === "user_input")) {
+    throw new UserError(`${option("user")}: the template never shows the request. Add {{ request }} to it.`);
+  }
+  const systemShowsTier = system?.names.some((name) => name === "tier" || name === "is_free");
+  const words = options.tiers ?? PLAIN_TIERS;
+
+  return (draft) => {
+    if (!system && !user && draft.shape !== "wide") return draft;
+    const { tier } = draft.fields;
+    const lastTurn = draft.messages.findLastIndex(({ role }) => role === "user");
+    const shown = draft.messages[lastTurn]?.content ?? "";
+    const requestText = draft.requestText ?? shown;
+    const scope = promptScope(requestText, tier, words);
+
+    // With no tag, a wide row's two responses would follow one and the same prompt.
+    const tagAdded = draft.shape === "wide" && !user && !systemShowsTier && !hasTierTag(shown);
+    const content = user?.render(scope) ?? (tagAdded && tier ? withTierTag(shown, tier) : shown);
+    const messages = draft.messages.map((message, at) =>
+      at === lastTurn ? { ...message, content } : message,
+    );
+    const hasSystem = messages[0]?.role === "system";
+    const opening = hasSystem ? undefined : system?.render(scope) || undefined;
+    const isOnlyTurn = lastTurn === Number(hasSystem);
+    return {
+      ...draft,
+      messages: [...turn("system", opening), ...messages],
+      tagAdded,
+      systemKept: hasSystem && system !== undefined,
+      ...(user && isOnlyTurn && { requestText }),
+    };
   };
 }

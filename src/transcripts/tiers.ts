@@ -1,6 +1,19 @@
-import type { TierWords } from "./import-options.js";
-import { tierNamed } from "./parse-fields.js";
+// How a prompt shows its tier: the words for each, and the tags that hold them.
+import { plainName, plainWord } from "./import/row.js";
 import type { Message, Tier } from "./transcript.js";
+
+/** The words that a prompt shows for each tier. */
+export type TierWords = Readonly<Record<Tier, string>>;
+
+export const PLAIN_TIERS: TierWords = { free: "free", paid: "paid" };
+
+/** The tier that a word stands for, if any. The user's own words come first. */
+export function tierNamed(value: unknown, words?: TierWords): Tier | undefined {
+  const name = plainWord(value);
+  if (words && name === plainName(words.free)) return "free";
+  if (words && name === plainName(words.paid)) return "paid";
+  return /^(free|paid)(tier)?(user)?$/.exec(name)?.[1] as Tier | undefined;
+}
 
 const TIER_TAG = /<(is_free_tier_user|(?:user_)?tier)>([^<]{0,80})<\/\1>/gi;
 
