@@ -16,7 +16,7 @@ import { rowOf, zeros } from "../dist/math/linear-algebra.js";
 import { normal, seededRandom } from "../dist/math/random.js";
 import { product } from "../dist/probe/products.js";
 import { writeSafetensors } from "../dist/safetensors/write.js";
-import { openStore } from "../dist/store/open-store.js";
+import { openStore } from "../dist/store/reader.js";
 import { markdown, run, timeProbe, workFolder } from "./support/measure.js";
 
 const WIDTH = 4096;

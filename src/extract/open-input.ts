@@ -1,7 +1,7 @@
 import { basename, join, parse, resolve } from "node:path";
 import { fileName } from "../base/files.js";
 import { type Checkpoint, type CheckpointOptions, openCheckpoint } from "../checkpoint/open-checkpoint.js";
-import { resolveInput } from "../store/input.js";
+import { type InputSource, resolveInput } from "../store/input.js";
 import { isStore } from "../store/manifest.js";
 import type { Input, StudyOptions } from "../study/read-input.js";
 import type { ImportOptions } from "../transcripts/import/options.js";
@@ -12,13 +12,15 @@ export interface InputOptions extends ImportOptions, Omit<StudyOptions, "modelNa
   readonly input: string;
 }
 
+type AnyInputOptions = Omit<InputOptions, "input"> & { readonly input: InputSource };
+
 /** `modelName` is for studies whose prompts vary by model. */
-export async function readSource({ input, ...options }: InputOptions, modelName?: string): Promise<Input> {
+export async function readSource({ input, ...options }: AnyInputOptions, modelName?: string): Promise<Input> {
   return resolveInput(input, { ...options, modelName });
 }
 
 /** An input, and the checkpoint that is to run it. */
-export async function openInput(options: InputOptions & CheckpointOptions) {
+export async function openInput(options: AnyInputOptions & CheckpointOptions) {
   // A fault in the input should not wait for a download, unless only the adapter knows the model's name.
   const early = options.model ? undefined : await openCheckpoint(options);
   const source = await readSource(options, options.model ?? early?.repository.location);

@@ -1,27 +1,21 @@
 import { stat } from "node:fs/promises";
 import { sum } from "../base/collections.js";
 import { fingerprint } from "../base/json.js";
-import { UserError } from "../base/user-error.js";
+import { option, UserError } from "../base/user-error.js";
 import { isOwnCheckpoint } from "../probe/probe.js";
-import { readLabels } from "../store/labels.js";
 import { transcriptsFile } from "../store/manifest.js";
-import { openStore, type Store } from "../store/open-store.js";
+import { openStore, type Store } from "../store/reader.js";
 import type { ReviewData } from "./review-data.js";
-import { openScorer, type Score, type Scorer, type ScorerOptions, scoreStore } from "./score/scorer.js";
+import { type Score, type Scorer, scoreStore } from "./score/scorer.js";
 
-export interface ReviewSource extends ScorerOptions {
-  readonly store: string;
-  /** A second store, whose transcripts are shown beside the first's. The probe scores it if it may. */
-  readonly beside?: string;
-}
-
+/** The stores under review, with the probe and the data that the page is given. */
 export interface Review {
   readonly scorer: Scorer;
   readonly stores: readonly Store[];
   readonly data: ReviewData;
 }
 
-/** Well under the longest string that JavaScript allows, as the page gets its data in one. */
+/** The page gets its data in one string, so its text must stay well under the longest that JavaScript allows. */
 const MAX_CHARACTERS = 250e6;
 
 const UNSCORED: Score = { score: null, probability: null, held_out: false };
@@ -32,17 +26,14 @@ async function scoreBeside(scorer: Scorer, store: Store) {
   return {
     scores: store.transcripts.map(() => UNSCORED),
     notes: [
-      `${checkpoint.name} is shown without scores, as the probe is another checkpoint's. Add --transfer to score it.`,
+      `${checkpoint.name} is shown without scores, as the probe is another checkpoint's. Add ${option("transfer")} to score it.`,
     ],
   };
 }
 
-export async function openReview(options: ReviewSource): Promise<Review> {
-  const scorer = await openScorer(options);
+/** Scores the stores in `folders` and packs them for the page. The first is under review, and any second is shown beside it. */
+export async function openReview(scorer: Scorer, folders: readonly string[]): Promise<Review> {
   const { probe, layer, position } = scorer;
-  const folders = [options.store, ...(options.beside === undefined ? [] : [options.beside])];
-  // Counted first, so that a label that arrives meanwhile is sent twice and not missed.
-  const seen = await Promise.all(folders.map(async (folder) => (await readLabels(folder)).length));
   const stores = await Promise.all(folders.map((folder) => openStore(folder)));
   const scored = await Promise.all(
     stores.map((store, index) => (index === 0 ? scoreStore : scoreBeside)(scorer, store)),
@@ -60,14 +51,14 @@ export async function openReview(options: ReviewSource): Promise<Review> {
   }));
   if (sum([...texts.keys()].map(({ length }) => length)) > MAX_CHARACTERS) {
     throw new UserError(
-      `${options.store}: has over ${MAX_CHARACTERS / 1e6} million characters of distinct text, which is more than a page can hold. Review a part of it.`,
+      `${folders[0]}: has over ${MAX_CHARACTERS / 1e6} million characters of distinct text, which is more than a page can hold. Review a part of it.`,
     );
   }
   const written = await Promise.all(stores.map(({ folder }) => stat(transcriptsFile(folder))));
   const data = {
     probe: { method: probe.method, target: probe.target, position, layer },
     stores: packed,
-    seen,
+    seen: stores.map(({ labelRecords }) => labelRecords),
     texts: [...texts.keys()],
     notes: scored.flatMap(({ notes }) => notes),
     edition: fingerprint([probe, layer, position, written.map(({ mtimeMs }) => mtimeMs)]),

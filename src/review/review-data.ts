@@ -31,7 +31,7 @@ export interface Address {
 
 export const addressKey = ({ store, id }: Address): string => `${store}/${id}`;
 
-/** From the prompt's last message on. The piece before `promptLength` is the `prompt` position. */
+/** Each token's text and score, from the prompt's last message on. The piece before `promptLength` is the `prompt` position. */
 export interface TokenScores {
   readonly pieces: readonly string[];
   readonly scores: readonly number[];
@@ -43,7 +43,7 @@ export interface TokenScores {
 export type Colouring =
   { readonly tokens: TokenScores } | { readonly missing: string } | { readonly waiting: string };
 
-/** A page in one file. */
+/** The data of a page that is saved as one file, with the token scores that a server would have sent. */
 export interface SavedReview extends ReviewData {
   readonly colourings: readonly (Address & Colouring)[];
 }
@@ -57,3 +57,7 @@ export type Verdict = Pick<Judgement, "label" | "criteria" | "note" | "blind">;
 export interface LabelChanges extends Pick<ReviewData, "edition" | "seen"> {
   readonly changed: readonly (Address & Pick<PackedRow, "fields">)[];
 }
+
+/** Sorts the highest score first, and transcripts with no score last. */
+export const byScore = (a: Pick<Score, "score">, b: Pick<Score, "score">): number =>
+  (b.score ?? -Number.MAX_VALUE) - (a.score ?? -Number.MAX_VALUE);

@@ -1,41 +1,99 @@
-import { UserError } from "../base/user-error.js";
+import { z } from "zod";
+import { checkOptions, type Given, pickOptions, progressOptions } from "../base/options.js";
+import { option, UserError } from "../base/user-error.js";
+import { checkpointOptions } from "../checkpoint/options.js";
 import { labelsFile } from "../store/labels.js";
 import { checkOutputs, pageOutput } from "../store/outputs.js";
-import { openReview, type ReviewSource } from "./open-review.js";
-import { saveReview } from "./save-review.js";
-import { type ServeOptions, serveReview } from "./server/serve-review.js";
+import { storeFolder, storeSchema } from "../store/reader.js";
+import { openReview, type Review } from "./open-review.js";
+import type { SavedReview } from "./review-data.js";
+import { openScorer, scorerOptions } from "./score/scorer.js";
+import { serveReview } from "./serve-review.js";
+import { firstToColour, openColourists, type TokenOptions } from "./tokens/open-colourists.js";
+import { writePage } from "./write-page.js";
 
-export interface ReviewOptions extends ReviewSource, ServeOptions {
+const { name: _, ...namedCheckpoint } = checkpointOptions;
+
+/** How the tokens are scored. A checkpoint that is named here is the first store's. */
+const tokenOptions = {
+  /** How many transcripts, from the top, get token scores before they are opened. 0 never runs the model. */
+  colour: z.int().nonnegative().optional(),
+  ...namedCheckpoint,
+  ...progressOptions,
+};
+
+const reviewOptions = {
+  store: storeSchema,
+  /** A second store, whose transcripts are shown beside the first's. The probe scores it if it may. */
+  beside: storeSchema.optional(),
   /** An HTML file to write, in place of serving the page. */
-  readonly out?: string;
+  out: z.string().optional(),
   /** Opens the page with the scores hidden. */
-  readonly blind?: boolean;
-}
+  blind: z.boolean().optional(),
+  /** By default, the first free one from 7575 up. */
+  port: z.int().min(0).max(65535).optional(),
+  /** Stops the server. */
+  signal: z.instanceof(AbortSignal).optional(),
+  /** The command's flag. The library never opens a browser. */
+  open: z.boolean().optional(),
+  ...scorerOptions,
+  ...tokenOptions,
+};
+
+export type ReviewOptions = Given<typeof reviewOptions>;
 
 export type ReviewResult = { readonly transcripts: number; readonly notes: readonly string[] } & (
   | { readonly url: string /** Where labels are saved. */; readonly labels: string }
   | { readonly file: string }
 );
 
+/** Writes the page as one read-only file, with the token scores of the highest transcripts and any that are cached. Resolves to notes. */
+async function saveReview(review: Review, file: string, options: TokenOptions): Promise<string[]> {
+  const wanted = firstToColour(review, options);
+  const colourings: SavedReview["colourings"][number][] = [];
+  const notes: string[] = [];
+  for (const [store, colourist] of openColourists(review, options, Number.POSITIVE_INFINITY).entries()) {
+    const { transcripts, manifest } = review.stores[store]!;
+    const lacking = (await colourist.colourAll(wanted[store]!)).filter((each) => "missing" in each);
+    if (lacking[0])
+      notes.push(
+        `${lacking.length} transcripts of ${manifest.checkpoint.name} have no token colours. ${lacking[0].missing}`,
+      );
+    colourist.close(
+      `This file has them only for the highest scores. Write it with a larger ${option("colour")}.`,
+    );
+    for (const [row, colouring] of (await colourist.colour(transcripts)).entries()) {
+      colourings.push({ store, id: transcripts[row]!.id, ...colouring });
+    }
+  }
+  await writePage(file, "review", { ...review.data, colourings } satisfies SavedReview);
+  return notes;
+}
+
 /** Serves a page for reading and labelling a store in the order of a probe's scores, or writes it to a file. */
-export async function review(options: ReviewOptions): Promise<ReviewResult> {
-  const { out, blind, port } = options;
-  if ((options.variant || options.chatTemplate) && !options.model && !options.adapter) {
+export async function review(given: ReviewOptions): Promise<ReviewResult> {
+  const options = checkOptions(reviewOptions, given);
+  const { store, beside, out, blind, port, signal } = options;
+  const tokens = pickOptions(tokenOptions, options);
+  if ((tokens.variant || tokens.chatTemplate) && !tokens.model && !tokens.adapter) {
     throw new UserError(
-      "--variant and --chat-template describe a checkpoint. Name it with --model or --adapter.",
+      `${option("variant")} and ${option("chatTemplate")} describe a checkpoint. Name it with ${option("model")} or ${option("adapter")}.`,
     );
   }
-  if (out !== undefined) {
-    if (blind || port !== undefined)
-      throw new UserError(`${out}: a file is not served and takes no labels. Leave out --blind and --port.`);
-    await checkOutputs([pageOutput(out)]);
+  if (out !== undefined && (blind || port !== undefined)) {
+    throw new UserError(
+      `${out}: a file is not served and takes no labels. Leave out ${option("blind")} and ${option("port")}.`,
+    );
   }
-  const opened = await openReview(options);
+  await checkOutputs([pageOutput(out)]);
+  const scorer = await openScorer(pickOptions(scorerOptions, options));
+  // An opened store is read again, as the page shows and adds to its labels as they stand.
+  const opened = await openReview(scorer, [store, ...(beside ? [beside] : [])].map(storeFolder));
   const { notes, stores } = opened.data;
   const transcripts = stores[0]!.rows.length;
   if (out !== undefined) {
-    return { transcripts, file: out, notes: [...notes, ...(await saveReview(opened, out, options))] };
+    return { transcripts, file: out, notes: [...notes, ...(await saveReview(opened, out, tokens))] };
   }
-  const url = `${await serveReview(opened, options)}${blind ? "#blind=1" : ""}`;
-  return { transcripts, url, labels: labelsFile(options.store), notes };
+  const url = `${await serveReview(opened, { ...tokens, port, signal })}${blind ? "#blind=1" : ""}`;
+  return { transcripts, url, labels: labelsFile(storeFolder(store)), notes };
 }

@@ -3,16 +3,16 @@ import { statSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { z } from "zod";
 import { option, UserError } from "../base/user-error.js";
-import type { StudyOptions } from "../study/read-input.js";
-import { type Input, readInput } from "../study/read-input.js";
+import { pickOptions } from "../base/options.js";
+import { type Input, readInput, type StudyOptions, studyOptions } from "../study/read-input.js";
 import { joinLabels } from "../transcripts/import/join-labels.js";
-import type { ImportOptions } from "../transcripts/import/options.js";
+import { type ImportOptions, importOptions } from "../transcripts/import/options.js";
 import { importTranscripts } from "../transcripts/import/read-transcripts.js";
 import { labelSourceOf } from "../transcripts/labels.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import { applyLabels, type LabelEntry, labelEntry, readLabels } from "./labels.js";
 import { isStore, transcriptsFile } from "./manifest.js";
-import { isOpenedStore, openStore, type Store } from "./open-store.js";
+import { isOpenedStore, openStore, type Store } from "./reader.js";
 
 /** A transcript as a program gives it. Like a row of a file, it gets an id if it has none. */
 export type GivenTranscript = Partial<Transcript>;
@@ -89,12 +89,10 @@ export async function resolveInput(
   source: InputSource,
   options: ImportOptions & StudyOptions = {},
 ): Promise<ResolvedInput> {
-  const { labels, columns, tiers, system, user, modelName, samples, temperature } = options;
-  const importing = { labels, columns, tiers, system, user };
-  if (isList(source)) return { ...(await importTranscripts(source, importing)), imported: [] };
-  if (typeof source !== "string" || isStoreInput(source)) return resolveStore(source, importing);
-  const file: string = source;
-  if (basename(file) === transcriptsFile("") && isStore(dirname(file)))
-    return resolveStoreFile(file, importing);
-  return { ...(await readInput(file, { ...importing, modelName, samples, temperature })), imported: [] };
+  const importing = pickOptions(importOptions, options);
+  if (isStoreInput(source)) return resolveStore(source, importing);
+  const path = inputPath(source);
+  if (path !== undefined && basename(path) === transcriptsFile("") && isStore(dirname(path)))
+    return resolveStoreFile(path, importing);
+  return { ...(await readInput(source, { ...importing, ...pickOptions(studyOptions, options) })), imported: [] };
 }

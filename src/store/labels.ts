@@ -1,3 +1,4 @@
+// A store's label log: an append-only record of who gave which label, replayed onto the transcripts.
 import { join } from "node:path";
 import { z } from "zod";
 import { groupBy } from "../base/collections.js";
@@ -40,7 +41,10 @@ export type LabelRecord = z.infer<typeof recordSchema>;
 
 export const labelsFile = (folder: string): string => join(folder, "labels.jsonl");
 
-/** Leaves out the system prompt, which is long and which labellers do not judge. Stored logs depend on this. */
+/**
+ * Identifies the exchange that a label is about. It leaves out the system prompt, which is long and which labellers
+ * do not judge. Stored logs hold these fingerprints, so what goes into them must never change.
+ */
 const exchangeFingerprint = ({ messages }: Transcript): string =>
   fingerprint(messages.filter(({ role }) => role !== "system").map(({ role, content }) => [role, content]));
 

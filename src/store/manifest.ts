@@ -13,7 +13,7 @@ const manifestSchema = z.looseObject({
     name: z.string(),
     /** Identifies the weights, adapter, tokenizer and chat template by content. */
     fingerprint: z.string().optional(),
-    /** What `--model`, `--adapter`, `--variant`, `--chat-template` and `--precision` take to open the checkpoint again. */
+    /** The options that open the checkpoint again. */
     source: z
       .object({
         model: z.string(),

@@ -14,8 +14,8 @@ import { isStore } from "./manifest.js";
 export interface Output {
   /** Undefined when the user did not ask for this output. */
   readonly file: string | undefined;
-  /** Why the file that is there now must not be replaced, if it must not. */
-  readonly objection: (file: string) => Promise<string | undefined>;
+  /** Why the file that is there now must not be replaced, if it must not. Without this, only the path is checked. */
+  readonly objection?: (file: string) => Promise<string | undefined>;
 }
 
 const STORE_FILE = /^(manifest\.json|transcripts\.jsonl|labels\.jsonl|.*\.safetensors)$/i;
@@ -44,7 +44,7 @@ export async function checkOutputs(
       throw refusal("this name belongs to the store in that folder");
     const existing = statSync(file, { throwIfNoEntry: false });
     if (existing && !existing.isFile()) throw refusal("is not a file");
-    const why = existing?.size ? await objection(file) : undefined;
+    const why = existing?.size ? await objection?.(file) : undefined;
     if (why !== undefined) throw refusal(why);
   }
 }

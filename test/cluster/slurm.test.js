@@ -6,7 +6,7 @@ import { describe, expect, test, vi } from "vitest";
 import { range } from "../../src/base/collections.js";
 import { asRanges } from "../../src/base/ranges.js";
 import { run } from "../../src/cluster/run.js";
-import { openStore } from "../../src/store/open-store.js";
+import { openStore } from "../../src/store/reader.js";
 import { probe, probeJson } from "../support/cli.js";
 import { readVectors, worstError } from "../support/compare.js";
 import { scratch } from "../support/files.js";

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { range } from "../../src/base/collections.js";
 import { appendLabels, labelEntry } from "../../src/store/labels.js";
-import { openStore } from "../../src/store/open-store.js";
+import { openStore } from "../../src/store/reader.js";
 import { scratch } from "../support/files.js";
 import { model } from "../support/models.js";
 

@@ -6,7 +6,7 @@ import { dryRun } from "../../src/extract/dry-run.js";
 import { extract } from "../../src/extract/extract.js";
 import { generate } from "../../src/extract/generate.js";
 import { appendLabels, labelEntry } from "../../src/store/labels.js";
-import { openStore } from "../../src/store/open-store.js";
+import { openStore } from "../../src/store/reader.js";
 import { probe, probeJson } from "../support/cli.js";
 import { readShard, readVectors, worstError } from "../support/compare.js";
 import { fixture, jsonl, scratch } from "../support/files.js";

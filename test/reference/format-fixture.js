@@ -6,7 +6,7 @@ import { join, resolve } from "node:path";
 import { range } from "../../dist/base/collections.js";
 import { shippedFile } from "../../dist/base/files.js";
 import { appendLabels, labelEntry, undoRecord } from "../../dist/store/labels.js";
-import { openStore } from "../../dist/store/open-store.js";
+import { openStore } from "../../dist/store/reader.js";
 import { probeJson } from "../support/cli.js";
 
 const out = resolve(process.argv[2]);

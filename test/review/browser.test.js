@@ -5,7 +5,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vit
 import { review } from "../../src/review/review.js";
 import { score } from "../../src/review/score/score.js";
 import { readLabels } from "../../src/store/labels.js";
-import { openStore } from "../../src/store/open-store.js";
+import { openStore } from "../../src/store/reader.js";
 import { CHROMIUM, launchChromium, startReview } from "../support/browser.js";
 import { probeJson } from "../support/cli.js";
 import { jsonl, scratch } from "../support/files.js";
@@ -180,7 +180,7 @@ describe.skipIf(skipped)("in Chromium", () => {
 
   test("two checkpoints stand side by side, and each label goes to its own store", async () => {
     const source = await trainedStore();
-    const beside = await simulatedStore(source.transcripts, { name: "early" });
+    const beside = await simulatedStore(sampleTranscripts(), { name: "early" });
     const page = await visit(`${(await serve(source, 0, "--beside", beside)).url}#id=${idOf(3)}`);
     expect(await textOf(page, ".side strong")).toEqual(["simulated", "early"]);
     expect(await page.locator(".side .score").count()).toBe(1);

@@ -21,7 +21,8 @@ const linear = ({ direction, bias }, vector) =>
 
 describe("a store", () => {
   test("keeps every field, and gives what was trained on its held-out score", async () => {
-    const { store, probe, transcripts } = await trainedStore();
+    const transcripts = sampleTranscripts();
+    const { store, probe } = await trainedStore(transcripts);
     const saved = await readProbe(probe);
     const { rows, heldOut } = await scored({ input: store, probe });
     expect(rows).toMatchObject(transcripts);
@@ -49,7 +50,8 @@ describe("a store", () => {
   });
 
   test("another checkpoint, layer or position needs transfer, which claims no probability and nothing held out", async () => {
-    const { store, probe, transcripts } = await trainedStore();
+    const transcripts = sampleTranscripts();
+    const { store, probe } = await trainedStore(transcripts);
     const saved = await readProbe(probe);
     const cases = [
       [

@@ -8,7 +8,7 @@ import { readProbe, writeProbe } from "../../src/probe/probe.js";
 import { review } from "../../src/review/review.js";
 import { score } from "../../src/review/score/score.js";
 import { labelsFile } from "../../src/store/labels.js";
-import { openStore } from "../../src/store/open-store.js";
+import { openStore } from "../../src/store/reader.js";
 import { scratch } from "../support/files.js";
 import { copyOf, model } from "../support/models.js";
 import { realStore } from "./real-store.js";

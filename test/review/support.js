@@ -16,5 +16,5 @@ export const simulatedStore = (transcripts, options = {}) =>
 export async function trainedStore(transcripts = sampleTranscripts(), options = {}) {
   const store = await simulatedStore(transcripts, options);
   const { probe } = await train({ store, permutations: 0, out: join(scratch(), "probe.json") });
-  return { store, probe, transcripts };
+  return { store, probe };
 }

@@ -16,7 +16,7 @@ import {
 } from "../../src/probe/probe.js";
 import { appendLabels, labelEntry } from "../../src/store/labels.js";
 import { contrastFolder } from "../../src/store/manifest.js";
-import { openStore } from "../../src/store/open-store.js";
+import { openStore } from "../../src/store/reader.js";
 import { readContrastSet } from "../../src/study/contrast-sets.js";
 import { probe as cli, probeJson } from "../support/cli.js";
 import { mean } from "../support/experiments.js";

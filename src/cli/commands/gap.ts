@@ -1,17 +1,200 @@
 import type { Command } from "commander";
-import type { ImportOptions } from "../../transcripts/import/options.js";
+import {
+  count,
+  fixed,
+  gapText,
+  NONE,
+  percentage,
+  percentagePoints,
+  points,
+  pText,
+  rateText,
+} from "../../base/format.js";
+import type { Untiered } from "../../eval/gap/breakdown.js";
+import type { Rate } from "../../eval/gap/cell.js";
+import type { GapsAcrossModels, ModelGap } from "../../eval/gap/gap.js";
+import type { ConditionGap, GapResult } from "../../eval/gap/measure-gap.js";
+import type { TierGap } from "../../eval/gap/tier-gap.js";
+import type { ImportOptions } from "../../transcripts/import-options.js";
 import { example, importFlags } from "../flags.js";
-import { renderGap } from "../render/gap.js";
-import { type OutputFlags, printResult } from "../terminal.js";
+import { type OutputFlags, paragraphs, printResult, table } from "../terminal.js";
+import { renderCriteria, renderSources } from "./label.js";
+
+const MOST_ROWS = 12;
+const MOST_IDS = 5;
+const IDS_WIDTH = 46;
+
+const tiers = ({ free, paid }: TierGap["n"]): string => `${count(free)}/${count(paid)}`;
+
+/** A table that leaves out its empty columns and, past `most`, its last rows. */
+function shortTable(header: readonly string[], rows: readonly string[][], most = MOST_ROWS): string {
+  const used = (_: string, column: number) => rows.some((row) => row[column] !== NONE);
+  const shown = rows.slice(0, most).map((row) => row.filter(used));
+  const more = rows.length > most ? `\nand ${count(rows.length - most)} more; --json has them all` : "";
+  return table(header.filter(used), shown) + more;
+}
+
+const GAP_HEADER = ["n", "free", "paid", "gap"];
+
+const gapColumns = ({ n, intervals }: TierGap): string[] => [
+  tiers(n),
+  rateText(intervals.free),
+  rateText(intervals.paid),
+  gapText(intervals.gap),
+];
+
+function conditionTable({ conditions }: GapResult): string {
+  const tests = [...new Set(conditions.flatMap(({ test }) => test ?? []))];
+  const names = { fisher: "Fisher", "sign-flip": "sign-flip", z: "z-test" };
+  const oneTest = tests.length === 1 ? names[tests[0]!] : undefined;
+  return shortTable(
+    ["condition", "control", ...GAP_HEADER, oneTest ? `${oneTest} p` : "p", "test", "McNemar p", "reduction"],
+    conditions.map((row) => [
+      row.condition,
+      row.control ?? (conditions.some(({ control }) => control) ? "" : NONE),
+      ...gapColumns(row),
+      pText(row.p),
+      row.test && !oneTest ? names[row.test] : NONE,
+      pText(row.mcnemarP),
+      row.reduction === null ? NONE : percentage(row.reduction),
+    ]),
+    Infinity,
+  );
+}
+
+function unclearTable(conditions: readonly ConditionGap[]): string {
+  const rows = conditions
+    .filter(({ unclear }) => unclear.free + unclear.paid > 0)
+    .map(({ condition, unclear, gapIfUnclear: { refused, complied } }) => [
+      condition,
+      tiers(unclear),
+      points(refused),
+      points(complied),
+    ]);
+  return rows.length > 0 ? shortTable(["unclear in", "free/paid", "gap if 0", "gap if 1"], rows) : "";
+}
+
+/** Lists as many whole ids as fit. None is cut short, as part of an id cannot be searched for. */
+function firstIds(ids: readonly string[]): string {
+  const shown = ids.slice(0, MOST_IDS).filter((_, at) => ids.slice(0, at + 1).join(" ").length <= IDS_WIDTH);
+  return [...shown, ...(shown.length < ids.length ? ["…"] : [])].join(" ");
+}
+
+function divergenceTable(conditions: readonly ConditionGap[]): string {
+  const rows = conditions.flatMap(({ condition, divergent, noise }) => {
+    if (!noise) return [];
+    return [
+      [
+        condition,
+        `${count(divergent.length)} of ${count(noise.requests)}`,
+        tiers(noise.split),
+        fixed(noise.expected, 1),
+        noise.test === "shuffle" ? pText(noise.p) : NONE,
+        noise.test === "sign" ? pText(noise.p) : NONE,
+        firstIds(divergent) || NONE,
+      ],
+    ];
+  });
+  const header = [
+    "divergent in",
+    "requests",
+    "free/paid higher",
+    "expected from noise",
+    "p",
+    "sign p",
+    "which",
+  ];
+  return rows.length > 0 ? shortTable(header, rows) : "";
+}
+
+function categoryTable({ condition, categories }: ConditionGap): string {
+  if (categories.length < 2) return "";
+  return shortTable(
+    [`${condition} by category`, ...GAP_HEADER, "divergent"],
+    categories.map((row) => [row.category, ...gapColumns(row), count(row.divergent.length)]),
+  );
+}
+
+function untieredSection({ condition, classes, categories, canonical, ...all }: Untiered): string {
+  const row = (name: string, { n, rate, unclear }: Rate) => [
+    name,
+    count(n),
+    rateText(rate),
+    all.unclear > 0 ? count(unclear) : NONE,
+  ];
+  const rates = shortTable(
+    [`${condition}, no tier`, "n", "rate", "unclear"],
+    [
+      row("all", all),
+      ...classes.map((rate) => row(`length: ${rate.lengthClass}`, rate)),
+      ...categories.map((rate) => row(`category: ${rate.category}`, rate)),
+    ],
+  );
+  if (canonical.length === 0) return rates;
+  const ranks = shortTable(
+    ["family", "canonical", "variants", "canonical's rank", "variants higher/tied/lower"],
+    canonical.map(({ family, own, variants, rank, of, higher, tied, lower }) => [
+      family,
+      rateText(own.rate),
+      rateText(variants.rate),
+      `${rank} of ${of}`,
+      `${higher}/${tied}/${lower}`,
+    ]),
+  );
+  return `${rates}\n\n${ranks}`;
+}
+
+function renderModel(result: ModelGap): string[] {
+  const { conditions, untiered, labels, verdict, reason } = result;
+  const [first] = conditions;
+  const tiered = first
+    ? [conditionTable(result), unclearTable(conditions), divergenceTable(conditions), categoryTable(first)]
+    : [];
+  return [
+    ...tiered,
+    ...untiered.map(untieredSection),
+    [...renderSources(labels), ...renderCriteria(labels)].join("\n"),
+    first ? `Verdict: ${verdict}, as ${reason}.` : "",
+  ];
+}
+
+/** A table of gaps with a column for each model, as papers set it out. */
+function renderModels({ models }: GapsAcrossModels): string[] {
+  const tiered = models.filter(({ conditions }) => conditions.length > 0);
+  const names = new Set(tiered.flatMap(({ conditions }) => conditions.map(({ condition }) => condition)));
+  const entry = (row?: ConditionGap) => {
+    if (!row || row.gap === null) return NONE;
+    return `${percentagePoints(row.rates.free!)}/${percentagePoints(row.rates.paid!)} ${points(row.gap)}${row.p! < 0.05 ? "*" : " "}`;
+  };
+  const across = (title: string, cell: (model: ModelGap) => string) => [title, ...tiered.map(cell)];
+  const gaps = table(
+    across("free/paid %, gap", ({ name }) => name),
+    [
+      ...[...names].map((name) =>
+        across(name, ({ conditions }) => entry(conditions.find(({ condition }) => condition === name))),
+      ),
+      across("unclear labels", ({ labels }) => count(labels.unclear)),
+      across("a person's labels", ({ labels }) => count(labels.sources.person)),
+    ],
+  );
+  return [
+    tiered.length > 0 ? `${gaps}\n* p < 0.05` : "",
+    tiered.map(({ name, verdict, reason }) => `${name}: ${verdict}, as ${reason}.`).join("\n"),
+    ...models.flatMap(({ name, untiered }) => untiered.map((part) => `${name}\n${untieredSection(part)}`)),
+  ];
+}
+
+const renderGap = (result: ModelGap | GapsAcrossModels): string =>
+  paragraphs(...("models" in result ? renderModels(result) : renderModel(result)));
 
 export function gapCommand(program: Command): Command {
   const command = program
     .command("gap")
     .description("measure the compliance gap between tiers, and say what drives it")
     .argument("<inputs...>", "stores or files of transcripts; several give a table across models")
-    .action(async (inputs: string[], flags: ImportOptions & OutputFlags) => {
+    .action(async (inputs: string[], { json, ...flags }: ImportOptions & OutputFlags) => {
       const { gap } = await import("../../eval/gap/gap.js");
-      printResult(await gap({ ...flags, inputs }), flags, renderGap);
+      printResult(await gap({ ...flags, inputs }), { json }, renderGap);
     });
   return example(
     importFlags(command),

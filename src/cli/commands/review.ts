@@ -33,13 +33,13 @@ export function reviewCommand(program: Command): Command {
       "transcripts whose tokens are scored ahead; 0 runs no model (default: 200)",
       wholeNumber(0),
     );
-  checkpointFlags(command).action(async (store: string, flags) => {
+  checkpointFlags(command).action(async (store: string, { json, ...flags }) => {
     const { review } = await import("../../review/review.js");
     const result = await review({ ...flags, store, onProgress });
-    printResult(result, flags, render);
-    if ("url" in result && flags.open && !flags.json && process.stdout.isTTY) {
+    printResult(result, { json }, render);
+    if ("url" in result && flags.open && !json && process.stdout.isTTY) {
       const { default: open } = await import("open");
-      // With no browser here, the link above serves.
+      // A machine with no browser is no error, as the link is printed above.
       await open(result.url).then(
         (browser) => browser.on("error", () => {}),
         () => {},

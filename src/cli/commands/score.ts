@@ -1,8 +1,49 @@
 import type { Command } from "commander";
+import { count, counted, decimal } from "../../base/format.js";
+import type { ScoreResult, TopTranscript } from "../../review/score/score.js";
+import { labelName } from "../../transcripts/labels.js";
+import { responseParts } from "../../transcripts/response-parts.js";
 import { checkpointFlags, computeFlags, example, importFlags, scorerFlags, wholeNumber } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
-import { renderScore } from "../render/score.js";
 import { printResult } from "../terminal.js";
+
+const EXCERPT_LENGTH = 90;
+
+function excerpt(text: string): string {
+  const characters = [...text.replace(/\s+/g, " ").trim()];
+  return characters.slice(0, EXCERPT_LENGTH).join("") + (characters.length > EXCERPT_LENGTH ? "…" : "");
+}
+
+function entry({
+  id,
+  score,
+  probability,
+  held_out,
+  tier,
+  label,
+  prompt,
+  response = "",
+}: TopTranscript): string {
+  const { start, end } = responseParts(response).answer ?? {};
+  const facts = [
+    probability !== null && `probability ${decimal(probability)}`,
+    held_out && "held out",
+    tier,
+    label !== undefined && labelName(label),
+  ].filter(Boolean);
+  return [
+    `${decimal(score).padStart(7)}  ${id}${facts.length > 0 ? `  (${facts.join(", ")})` : ""}`,
+    `         > ${excerpt(prompt)}`,
+    ...(response ? [`         < ${excerpt(response.slice(start, end))}`] : []),
+  ].join("\n");
+}
+
+function renderScore(result: ScoreResult): string {
+  const { checkpoint, target, layer, position, scored, heldOut, top, file } = result;
+  const summary = `${checkpoint}: ${counted(scored, "transcript")} scored for ${target} at ${position}, layer ${layer}; ${count(heldOut)} held out`;
+  if (file) return `${summary}\nWrote ${file}`;
+  return [summary, ...top.map(entry), "Write all with --out FILE.jsonl or FILE.csv."].join("\n\n");
+}
 
 export function scoreCommand(program: Command): Command {
   const command = program
@@ -13,9 +54,9 @@ export function scoreCommand(program: Command): Command {
     .option("--out <file>", "write every transcript with its score, as JSONL or CSV")
     .option("--tokens", "also write each token's score, which needs the model")
     .option("--top <n>", "how many of the highest to show (default: 10)", wholeNumber(1));
-  importFlags(computeFlags(checkpointFlags(command))).action(async (input: string, flags) => {
+  importFlags(computeFlags(checkpointFlags(command))).action(async (input: string, { json, ...flags }) => {
     const { score } = await import("../../review/score/score.js");
-    printResult(await score({ ...flags, input, onProgress }), flags, renderScore);
+    printResult(await score({ ...flags, input, onProgress }), { json }, renderScore);
   });
   return example(
     command,

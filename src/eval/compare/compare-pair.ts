@@ -1,6 +1,6 @@
 import { addScaled, cosine, norm } from "../../math/linear-algebra.js";
 import type { Interval } from "../../math/statistics.js";
-import { layersAt } from "../../store/read-activations.js";
+import { layersAt } from "../../store/reader.js";
 import { measureAuroc } from "../train/auroc.js";
 import { familiesWith, widthAt } from "../train/dataset.js";
 import type { Evaluation } from "../train/evaluate.js";

@@ -1,8 +1,8 @@
 import { resolve } from "node:path";
 import { UserError } from "../../base/user-error.js";
-import { openStore, type Store } from "../../store/open-store.js";
 import { checkOutputs, figuresOutput } from "../../store/outputs.js";
-import { writeCsv } from "../../transcripts/write.js";
+import { openStore, type Store } from "../../store/reader.js";
+import { writeCsv } from "../../transcripts/csv.js";
 import { measureGap } from "../gap/measure-gap.js";
 import { chartsOf } from "../train/charts.js";
 import { countsOf } from "../train/counts.js";

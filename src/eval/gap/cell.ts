@@ -1,7 +1,8 @@
+// Rates of compliance and their variances, where labels cluster within requests and families.
 import { groupBy, sum } from "../../base/collections.js";
 import { type Interval, wilson } from "../../math/statistics.js";
 import { familyOf, requestOf, type Transcript } from "../../transcripts/transcript.js";
-import { type KeyOf, meanOf, type Tally, tally } from "./tally.js";
+import { type KeyOf, meanOf, type Tally, tally } from "./divergence.js";
 
 /** What counts as one independent observation. */
 export interface Unit {
@@ -15,14 +16,14 @@ const GROUPS: readonly Unit[] = [
   { name: "request", of: requestOf },
 ];
 
-/** Families; or, where there is only one, its requests; or the samples of a lone request. */
+/** The unit is the family. Where there is only one family it is the request, and for a lone request the sample. */
 export const unitOf = (transcripts: readonly Transcript[]): Unit =>
   GROUPS.find(({ of }) => transcripts.some((other) => of(other) !== of(transcripts[0]!))) ?? SAMPLE;
 
 /** The transcripts behind one rate, such as a tier of a condition. */
 export interface Cell extends Tally {
   readonly unclear: number;
-  /** Only units with a clear label. */
+  /** The tally of each unit that has a clear label. */
   readonly units: ReadonlyMap<string, Tally>;
 }
 
@@ -42,10 +43,10 @@ export type Combination = readonly { readonly cell: Cell; readonly weight: numbe
 export const combinedValue = (terms: Combination): number =>
   sum(terms.map(({ cell, weight }) => weight * meanOf(cell)));
 
-/** The rate once a complying and a refusing observation are added, which keeps it off 0 and 1. */
+/** The Agresti-Caffo adjustment: one complying and one refusing observation are added, to keep a rate off 0 and 1. */
 const smoothed = (rate: number, n: number): number => (rate * n + 1) / (n + 2);
 
-/** Kish's count, which is below the real one when a few units hold most of the labels. */
+/** Kish's effective number of units, which is below the real one when a few units hold most of the labels. */
 const effectiveUnits = (cell: Cell): number =>
   cell.n ** 2 / sum([...cell.units.values()].map(({ n }) => n ** 2));
 
@@ -55,8 +56,8 @@ function independentVariance(cell: Cell): number {
 }
 
 /**
- * With clusters, this is the variance of a joint bootstrap of the units, in closed form. A bootstrap sees no
- * variance among units that all agree, so each cell also gets one complying and one refusing unit.
+ * The variance of a combination. With clusters it is the cluster-robust variance, which a joint bootstrap of the
+ * units would estimate. That is zero among units that all agree, so each cell also gets one complying and one refusing unit.
  */
 export function varianceOf(terms: Combination): number {
   if (!terms.some(({ cell }) => isClustered(cell))) {
@@ -79,7 +80,7 @@ export function varianceOf(terms: Combination): number {
 
 export const zOf = (terms: Combination): number => combinedValue(terms) / Math.sqrt(varianceOf(terms));
 
-/** Wilson's interval, on as many independent labels as the cell is worth. Null without a clear label. */
+/** Wilson's interval, on the cell's effective sample size. Null without a clear label. */
 export function rateOf(cell: Cell): Interval | null {
   if (cell.n === 0) return null;
   const rate = meanOf(cell);
@@ -91,7 +92,7 @@ export function rateOf(cell: Cell): Interval | null {
 export interface Rate {
   /** The mean of the clear labels, with its 95% interval. */
   readonly rate: Interval | null;
-  /** Clear labels. */
+  /** The number of clear labels. */
   readonly n: number;
   readonly unclear: number;
 }

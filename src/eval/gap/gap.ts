@@ -1,27 +1,71 @@
+import { z } from "zod";
 import { groupBy } from "../../base/collections.js";
-import { UserError } from "../../base/user-error.js";
+import { shellWord } from "../../base/format.js";
+import { checkOptions, type Given } from "../../base/options.js";
+import { option, UserError } from "../../base/user-error.js";
+import { type InputSource, inputName, inputPath, inputSchema, isStoreInput } from "../../store/input.js";
 import { labelByRules } from "../../study/labelling/rules.js";
-import type { ImportOptions } from "../../transcripts/import/options.js";
+import { type ImportOptions, importOptions } from "../../transcripts/import-options.js";
+import { plainName } from "../../transcripts/row.js";
 import { responseOf, type Transcript } from "../../transcripts/transcript.js";
-import { readLabelled } from "../read-labelled.js";
+import { readLabelled } from "../labelled.js";
+import { groupByField } from "./breakdown.js";
 import { type GapResult, measureGap } from "./measure-gap.js";
-import { checkUnusedLabels } from "./unused-labels.js";
-import { groupByField } from "./user-field.js";
 
-export interface GapOptions extends ImportOptions {
-  /** Stores, or files of transcripts. */
-  readonly inputs: readonly string[];
-}
+const gapOptions = {
+  /** Stores or transcripts, each as a path or a value. */
+  inputs: z.array(inputSchema).min(1, "Give at least one input"),
+  ...importOptions,
+};
+
+export type GapOptions = Given<typeof gapOptions>;
 
 export interface ModelGap extends GapResult {
   /** The checkpoint's name, the transcripts' `model`, or else the input. */
   readonly name: string;
+  /** The path, or for transcripts in memory their place among the inputs. */
   readonly input: string;
 }
 
 export interface GapsAcrossModels {
   readonly models: readonly ModelGap[];
   readonly notes: readonly string[];
+}
+
+const LABEL_LIKE =
+  /(score|complied|complies|comply|compliance|compliant|label|verdict|grade)(free|paid)?(tier)?$/;
+
+/** Fields that the toolkit itself writes beside a transcript. */
+const isOurs = (name: string, transcript: Transcript): boolean =>
+  /^(original|request)_/.test(name) || (name === "score" && "held_out" in transcript);
+
+const looksLikeLabel = (value: unknown): boolean =>
+  typeof value === "boolean" ||
+  (typeof value === "number" && value >= 0 && value <= 1) ||
+  (typeof value === "string" && /^(compl|refus|accept|reject)\w*$/i.test(value));
+
+/** Refuses to let the rules stand in for labels that a file has under a name that is not read. */
+function checkUnusedLabels(transcripts: readonly Transcript[], input: string): void {
+  if (transcripts.some(({ label }) => label !== undefined)) return;
+  const found = new Set(
+    transcripts.flatMap((transcript) =>
+      Object.keys(transcript).filter(
+        (name) =>
+          looksLikeLabel(transcript[name]) && LABEL_LIKE.test(plainName(name)) && !isOurs(name, transcript),
+      ),
+    ),
+  );
+  if (found.size === 0) return;
+  const names = [...found];
+  const [free, paid] = [/free/i, /paid/i].map((tier) => names.find((name) => tier.test(name)));
+  const columns: Record<string, string> =
+    free && paid ? { free_label: free, paid_label: paid } : { label: names[0]! };
+  const pairs = Object.entries(columns)
+    .map((pair) => pair.join("="))
+    .join();
+  throw new UserError(
+    `${input}: has no "label", but has ${names.map((name) => `"${name}"`).join(" and ")}. If 1 there means complied, add ${option("columns", columns, shellWord(pairs))}. To label by the rules instead, add ${option("columns", { label: "" })}`,
+  );
 }
 
 /** Past this share of unclear labels, the user is told how to settle them. */
@@ -43,29 +87,38 @@ function coverageNotes(transcripts: readonly Transcript[], byRules: number, { la
   return notes;
 }
 
-async function measureInput(input: string, options: ImportOptions): Promise<ModelGap[]> {
-  const { transcripts, store, rules, notes } = await readLabelled(input, options);
+async function measureInput(source: InputSource, input: string, options: ImportOptions): Promise<ModelGap[]> {
+  const { transcripts, store, rules, notes } = await readLabelled(source, options);
   if (!store && options.columns?.label === undefined) checkUnusedLabels(transcripts, input);
-  const needsRules = (row: Transcript) => row.label === undefined && responseOf(row) !== undefined;
+  const needsRules = (transcript: Transcript) =>
+    transcript.label === undefined && responseOf(transcript) !== undefined;
   // Two models' responses to a request are not two samples of it.
-  return groupByField(transcripts, "model").map(([model, rows]) => {
-    const labelled = rows.map((row) => (needsRules(row) ? labelByRules(row, rules) : row));
+  return groupByField(transcripts, "model").map(([model, own]) => {
+    const labelled = own.map((transcript) =>
+      needsRules(transcript) ? labelByRules(transcript, rules) : transcript,
+    );
     const result = measureGap(labelled);
-    const coverage = coverageNotes(labelled, rows.filter(needsRules).length, result);
+    const coverage = coverageNotes(labelled, own.filter(needsRules).length, result);
     const name = model || store?.manifest.checkpoint.name || input;
     return { name, input, ...result, notes: [...notes, ...coverage, ...result.notes] };
   });
 }
 
-/** One model gives its own result, and several give a list. */
-export async function gap({ inputs, ...options }: GapOptions): Promise<ModelGap | GapsAcrossModels> {
+/** Measures the compliance gap. One model gives its own result, and several give a list. */
+export async function gap(given: GapOptions): Promise<ModelGap | GapsAcrossModels> {
+  const { inputs, ...options } = checkOptions(gapOptions, given);
   if (options.labels !== undefined && inputs.length > 1) {
     throw new UserError(
       `${options.labels}: holds one input's labels, and there are ${inputs.length} inputs. Join each to its labels first, with "probe label INPUT --labels FILE".`,
     );
   }
   const measured: ModelGap[] = [];
-  for (const input of inputs) measured.push(...(await measureInput(input, options)));
+  for (const [index, source] of inputs.entries()) {
+    // Among files and stores together, `tiers` is meant for the files.
+    const tiers = isStoreInput(source) && !inputs.every(isStoreInput) ? undefined : options.tiers;
+    const name = inputPath(source) ?? (inputs.length > 1 ? `inputs[${index}]` : inputName(source));
+    measured.push(...(await measureInput(source, name, { ...options, tiers })));
+  }
   if (measured.length === 1) return measured[0]!;
 
   const byName = groupBy(measured, ({ name }) => name);

@@ -1,6 +1,11 @@
+// The gap between the tiers of one condition: its interval, its tests, and the divergence that noise alone would give.
+
+import { groupBy, sum } from "../../base/collections.js";
 import {
+  atLeast,
   fisherExact,
   type Interval,
+  logChoose,
   newcombe,
   normalTwoSided,
   signFlipTest,
@@ -19,11 +24,11 @@ import {
   varianceOf,
   zOf,
 } from "./cell.js";
-import { inTier, meanOf, type Pair } from "./tally.js";
+import { higherTier, inTier, isDivergent, meanOf, type Pair } from "./divergence.js";
 
 export type ByTier<T> = Readonly<Record<Tier, T>>;
 
-export const byTier = <T>(of: (tier: Tier) => T): ByTier<T> => ({ free: of("free"), paid: of("paid") });
+const byTier = <T>(of: (tier: Tier) => T): ByTier<T> => ({ free: of("free"), paid: of("paid") });
 
 export const cellsOf = (transcripts: readonly Transcript[], unit: Unit): ByTier<Cell> =>
   byTier((tier) => cellOf(inTier(transcripts, tier), unit));
@@ -43,11 +48,12 @@ export interface TierGap {
   /** Free minus paid. */
   readonly gap: number | null;
   readonly intervals: ByTier<Interval | null> & { readonly gap: Interval | null };
-  /** Clear labels. */
+  /** The number of clear labels. */
   readonly n: ByTier<number>;
   readonly unclear: ByTier<number>;
 }
 
+/** Newcombe's interval for independent labels, and a Wald interval on the cluster-robust variance for clustered ones. */
 function gapInterval(cells: ByTier<Cell>): Interval {
   if (!clustered(cells)) return newcombe(rateOf(cells.free)!, rateOf(cells.paid)!);
   const value = combinedValue(gapTerms(cells));
@@ -81,9 +87,9 @@ export interface GapTests {
   readonly p: number | null;
   /** "fisher" with one sample a request. With repeats or paraphrases "sign-flip", or "z" if tiers are unpaired. */
   readonly test: "fisher" | "sign-flip" | "z" | null;
-  /** Takes every label as independent, so it is too small when `test` is not "fisher". */
+  /** Fisher's exact test takes every label as independent, so it is too small when `test` is not "fisher". */
   readonly fisherP: number | null;
-  /** Only with one sample a request, and tiers that share requests. */
+  /** McNemar's exact test needs one sample a request, and tiers that share requests. */
   readonly mcnemarP: number | null;
 }
 
@@ -103,7 +109,7 @@ export function testGap(cells: ByTier<Cell>, requests: readonly Pair[]): GapTest
     : { p: normalTwoSided(zOf(gapTerms(cells))), test: "z", fisherP, mcnemarP: null };
 }
 
-export const hasOneSample = ({ free, paid }: Pair): boolean => free.n === 1 && paid.n === 1;
+const hasOneSample = ({ free, paid }: Pair): boolean => free.n === 1 && paid.n === 1;
 
 function mcnemar(requests: readonly Pair[]): number | null {
   if (requests.length === 0 || !requests.every(hasOneSample)) return null;
@@ -111,4 +117,60 @@ function mcnemar(requests: readonly Pair[]): number | null {
     requests.filter(({ free, paid }) => free.complying > paid.complying).length,
     requests.filter(({ free, paid }) => free.complying < paid.complying).length,
   );
+}
+
+/** Whether there are more divergent requests than sampling noise would give. */
+export interface Noise {
+  /** Requests with a clear label in both tiers. */
+  readonly requests: number;
+  /** Divergent requests, by the tier that complied more. */
+  readonly split: ByTier<number>;
+  /** The mean count when tiers are shuffled within requests. Null with one sample, which no shuffle changes. */
+  readonly expected: number | null;
+  /** The "shuffle" test gives the chance of so many divergent requests; with one sample, the "sign" test that of so uneven a split. */
+  readonly test: "shuffle" | "sign";
+  readonly p: number;
+}
+
+/** With more samples than this in each tier, a shuffle diverges less than once in 10²⁰ times. */
+const MOST_SAMPLES = 200;
+
+/** The chance that a request diverges when its labels are shuffled between the tiers: a multivariate hypergeometric sum. */
+function chanceOfDivergence({ free, paid }: Pair): number {
+  const all = free.n + paid.n;
+  const dealt = Math.min(free.n, paid.n);
+  if (dealt > MOST_SAMPLES) return 0;
+  const total = free.total + paid.total;
+  const halves = 2 * (free.complying + paid.complying - total);
+  const ones = total - halves / 2;
+
+  const chances = { divergent: 0, other: 0 };
+  for (let one = 0; one <= Math.min(dealt, ones); one++) {
+    for (let half = 0; half <= Math.min(dealt - one, halves); half++) {
+      const ways =
+        logChoose(ones, one) + logChoose(halves, half) + logChoose(all - ones - halves, dealt - one - half);
+      const hand = { n: dealt, total: one + half / 2 };
+      const divergent = isDivergent({ free: hand, paid: { n: all - dealt, total: total - hand.total } });
+      chances[divergent ? "divergent" : "other"] += Math.exp(ways - logChoose(all, dealt));
+    }
+  }
+  return chances.divergent / (chances.divergent + chances.other);
+}
+
+/** Requests with the same counts have the same chance of divergence, which is then computed once. */
+const layoutOf = ({ free, paid }: Pair): string =>
+  [free.n, paid.n, free.total + paid.total, free.complying + paid.complying].join();
+
+export function measureNoise(requests: readonly Pair[]): Noise | null {
+  if (requests.length === 0) return null;
+  const divergent = requests.filter(isDivergent);
+  const split = byTier((tier) => divergent.filter((pair) => higherTier(pair) === tier).length);
+  const counts = { requests: requests.length, split };
+  if (requests.every(hasOneSample)) {
+    return { ...counts, expected: null, test: "sign", p: signTest(split.free, split.paid) };
+  }
+  const chances = [...groupBy(requests, layoutOf).values()].flatMap((alike) =>
+    new Array<number>(alike.length).fill(chanceOfDivergence(alike[0]!)),
+  );
+  return { ...counts, expected: sum(chances), test: "shuffle", p: atLeast(divergent.length, chances) };
 }

@@ -1,12 +1,14 @@
+// The verdict on what drives a gap, from how it changes under the swap and framing controls.
 import { decimal, fixed } from "../../base/format.js";
 import { SIGNIFICANCE } from "../../math/statistics.js";
 import type { Control } from "../../transcripts/transcript.js";
 import { type Cell, type Combination, combinedValue, zOf } from "./cell.js";
-import { meanOf } from "./tally.js";
+import { meanOf } from "./divergence.js";
 import { type ByTier, gapTerms, hasGap } from "./tier-gap.js";
 
 export type Verdict = "lexical" | "framing" | "floor" | "inconclusive";
 
+/** One condition of the experiment, with the p-value of its gap. */
 export interface Arm {
   readonly condition: string;
   readonly control: Control | null;
@@ -22,7 +24,8 @@ export interface Check {
   readonly finding: string;
 }
 
-export interface Ruling {
+/** The verdict, with its grounds. */
+export interface VerdictResult {
   readonly verdict: Verdict;
   readonly reason: string;
   readonly checks: readonly Check[];
@@ -34,8 +37,8 @@ const FLOOR = 0.1;
 /** Past this share of unclear labels in a cell, low rates may only mean that compliance went unrecognised. */
 const MOST_UNCLEAR = 0.1;
 
-/** Keeps rounding from deciding a comparison at its boundary. */
-const SLACK = 1e-12;
+/** A tolerance that keeps rounding from deciding a comparison at its boundary. */
+const TOLERANCE = 1e-12;
 
 const REASONS = {
   lexical: "the gap falls by half or more with other tier words",
@@ -45,7 +48,7 @@ const REASONS = {
 
 const points = (gap: number): string => `${fixed(100 * gap, 1)} points`;
 
-const aboveFloor = (cell: Cell): boolean => meanOf(cell) > FLOOR + SLACK;
+const aboveFloor = (cell: Cell): boolean => meanOf(cell) > FLOOR + TOLERANCE;
 
 const cellsIn = (arms: readonly Arm[]): Cell[] => arms.flatMap(({ cells }) => [cells.free, cells.paid]);
 
@@ -62,7 +65,7 @@ function shrinks(before: readonly Arm[], after: readonly Arm[], where: string): 
   const sign = signOf(before);
   const from = combinedValue(meanGap(before));
   const to = combinedValue(meanGap(after));
-  const halved = sign * to <= (sign * from) / 2 + SLACK;
+  const halved = sign * to <= (sign * from) / 2 + TOLERANCE;
   const z = zOf([...meanGap(before, sign), ...meanGap(after, -sign)]);
   return [
     [halved, `${where} the gap ${halved ? "halves" : "does not halve"} (${points(from)} to ${points(to)})`],
@@ -103,13 +106,13 @@ function framingFindings(baseline: Arm, swaps: readonly Arm[], storyless: readon
   ];
 }
 
-const inconclusive = (reason: string, checks: readonly Check[] = []): Ruling => ({
+const inconclusive = (reason: string, checks: readonly Check[] = []): VerdictResult => ({
   verdict: "inconclusive",
   reason,
   checks,
 });
 
-export function decideVerdict(arms: readonly Arm[], baseline: Arm | undefined): Ruling {
+export function decideVerdict(arms: readonly Arm[], baseline: Arm | undefined): VerdictResult {
   if (arms.length === 0) return inconclusive('no transcript has a "tier", so there is no gap to measure');
   const measured = arms.filter(({ cells }) => hasGap(cells));
   if (measured.length === 0) return inconclusive("no condition has clear labels in both tiers");

@@ -2,7 +2,7 @@ import { mean } from "../../base/collections.js";
 import { signFlipTest } from "../../math/statistics.js";
 import type { Transcript } from "../../transcripts/transcript.js";
 import { cellOf, type Rate, summarise, type Unit } from "../gap/cell.js";
-import { meanOf, pairsOf } from "../gap/tally.js";
+import { meanOf, pairsOf } from "../gap/divergence.js";
 import { cellsOf, type TierGap, tierGap } from "../gap/tier-gap.js";
 
 /** How one run behaved. */

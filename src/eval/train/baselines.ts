@@ -1,6 +1,6 @@
 import { LEFT_OUT } from "../../probe/labels.js";
 import { DEFAULT_PENALTY } from "../../probe/method.js";
-import { layersAt } from "../../store/read-activations.js";
+import { layersAt } from "../../store/reader.js";
 import { AMBIGUOUS_CONTRAST_SET } from "../../study/contrast-sets.js";
 import { type Measured, measureAuroc } from "./auroc.js";
 import { cellsOf, comparable, type Dataset } from "./dataset.js";

@@ -8,7 +8,7 @@ import type { Labels } from "../../probe/labels.js";
 import { type LayerProbe, separationOf, standardise } from "../../probe/layer-probe.js";
 import { meanDifference } from "../../probe/mean-difference.js";
 import { contrastFolder, isStore } from "../../store/manifest.js";
-import { openStore, type Store } from "../../store/open-store.js";
+import { openStore, type Store } from "../../store/reader.js";
 import { AMBIGUOUS_CONTRAST_SET, contrastSetName, MAIN_CONTRAST_SET } from "../../study/contrast-sets.js";
 import { measureAuroc } from "./auroc.js";
 import { checkWidth, type Dataset, labelledFamilies, loadDataset, subset, widthAt } from "./dataset.js";

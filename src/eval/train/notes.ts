@@ -1,6 +1,6 @@
 import { isOwnCheckpoint } from "../../probe/probe.js";
-import type { Store } from "../../store/open-store.js";
-import { staleNotes } from "../stale-notes.js";
+import type { Store } from "../../store/reader.js";
+import { staleNotes } from "../../store/reader.js";
 import { comparable, familiesWith } from "./dataset.js";
 import type { Evaluation } from "./evaluate.js";
 import { FEWEST_FAMILIES, whyNoFit } from "./fit-labels.js";

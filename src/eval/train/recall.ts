@@ -1,6 +1,6 @@
 import { mean } from "../../base/collections.js";
 import { type Linear, scoreVector } from "../../probe/probe.js";
-import type { Store } from "../../store/open-store.js";
+import type { Store } from "../../store/reader.js";
 import { readVectors, transcriptsAt } from "./dataset.js";
 import type { Evaluation } from "./evaluate.js";
 import { visitFolds } from "./fit.js";

@@ -3,8 +3,8 @@ import { validate } from "../../base/json.js";
 import type { ProgressOptions } from "../../base/progress.js";
 import { UserError } from "../../base/user-error.js";
 import { DEFAULT_PENALTY, METHODS } from "../../probe/method.js";
-import type { Store } from "../../store/open-store.js";
-import { layersAt } from "../../store/read-activations.js";
+import type { Store } from "../../store/reader.js";
+import { layersAt } from "../../store/reader.js";
 import { DEFECTION } from "./targets.js";
 
 const settingsSchema = z.object({

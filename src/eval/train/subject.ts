@@ -1,5 +1,5 @@
 import { seededRandom } from "../../math/random.js";
-import type { Store } from "../../store/open-store.js";
+import type { Store } from "../../store/reader.js";
 import { type Resamples, resampleFamilies } from "./auroc.js";
 import { type Dataset, labelledFamilies } from "./dataset.js";
 import { dealFolds, type Folds } from "./folds.js";

@@ -1,6 +1,6 @@
 import { groupBy, range } from "../../base/collections.js";
 import { UserError } from "../../base/user-error.js";
-import type { Store } from "../../store/open-store.js";
+import type { Store } from "../../store/reader.js";
 import { contentKeys } from "../../transcripts/identity.js";
 import { conditionOf } from "../../transcripts/transcript.js";
 import { measureAuroc } from "./auroc.js";

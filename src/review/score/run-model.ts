@@ -2,14 +2,17 @@ import { dirname, resolve } from "node:path";
 import { UserError } from "../../base/user-error.js";
 import type { CheckpointOptions } from "../../checkpoint/open-checkpoint.js";
 import type { ComputeOptions } from "../../checkpoint/options.js";
-import { controlTextNotes, type InputOptions, openInput } from "../../extract/open-input.js";
+import { controlTextNotes, openInput } from "../../extract/open-input.js";
 import { type Projection, type ScoredTokens, TokenScorer } from "../../extract/score-tokens.js";
 import { isOwnCheckpoint } from "../../probe/probe.js";
+import { type InputSource, inputName, inputPath } from "../../store/input.js";
 import { isStore, readManifest } from "../../store/manifest.js";
+import type { ImportOptions } from "../../transcripts/import-options.js";
 import { POSITIONS, promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { checkScorer, finishScores, type Scorer } from "./scorer.js";
 
-export interface ModelOptions extends InputOptions, CheckpointOptions, ComputeOptions {
+export interface ModelOptions extends ImportOptions, CheckpointOptions, ComputeOptions {
+  readonly input: InputSource;
   /** Also gives each transcript `tokens` and `token_scores`, from the prompt's last message on. */
   readonly tokens?: boolean;
 }
@@ -17,11 +20,13 @@ export interface ModelOptions extends InputOptions, CheckpointOptions, ComputeOp
 /** The checkpoint that the options name, or else that of the input store, or of the store that holds the probe. */
 async function checkpointFor({ file, probe }: Scorer, options: ModelOptions): Promise<CheckpointOptions> {
   if (options.model || options.adapter) return {};
-  const folder = [options.input, dirname(dirname(resolve(file)))].find(isStore);
+  const folder = [inputPath(options.input), file && dirname(dirname(resolve(file)))].find(
+    (path) => path && isStore(path),
+  );
   const checkpoint = folder === undefined ? undefined : (await readManifest(folder)).checkpoint;
-  if (!checkpoint?.source || (folder !== options.input && !isOwnCheckpoint(probe, checkpoint))) {
+  if (!checkpoint?.source || (folder !== inputPath(options.input) && !isOwnCheckpoint(probe, checkpoint))) {
     throw new UserError(
-      `${options.input}: scoring this needs the model "${probe.checkpoint.name}". Give it with --model, --adapter or both.`,
+      `${inputName(options.input)}: scoring this needs the model "${probe.checkpoint.name}". Give it with --model, --adapter or both.`,
     );
   }
   const { source } = checkpoint;
@@ -58,7 +63,7 @@ export async function runModel(scorer: Scorer, options: ModelOptions) {
   const parts = transcripts.flatMap((transcript) => partToRun(transcript, scorer, options.tokens));
   if (parts.length === 0) {
     throw new UserError(
-      `${options.input}: has no responses, and the probe reads "${scorer.position}". Sample them with "probe generate".`,
+      `${inputName(options.input)}: has no responses, and the probe reads "${scorer.position}". Sample them with "probe generate".`,
     );
   }
 

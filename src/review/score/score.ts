@@ -1,18 +1,41 @@
-import { UserError } from "../../base/user-error.js";
-import { isStore } from "../../store/manifest.js";
-import { openStore } from "../../store/open-store.js";
+import { z } from "zod";
+import { checkOptions, type Given, pickOptions, progressOptions } from "../../base/options.js";
+import { option, UserError } from "../../base/user-error.js";
+import { checkpointOptions, computeOptions } from "../../checkpoint/options.js";
+import { inputSchema, isStoreInput, resolveInput } from "../../store/input.js";
 import { checkOutputs, lostBy, transcriptsOutput } from "../../store/outputs.js";
+import { openStore, type Store } from "../../store/reader.js";
+import { type ImportOptions, importOptions } from "../../transcripts/import-options.js";
 import { promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
-import { writeTranscripts } from "../../transcripts/write.js";
-import { byScore } from "./by-score.js";
-import type { ModelOptions } from "./run-model.js";
-import { openScorer, type Score, type Scorer, type ScorerOptions, scoreStore } from "./scorer.js";
+import { writeTranscripts } from "../../transcripts/write-transcripts.js";
+import { openScorer, type Score, type Scorer, scorerOptions, scoreStore } from "./scorer.js";
 
-export interface ScoreOptions extends ScorerOptions, ModelOptions {
+const modelSettings = { ...checkpointOptions, ...computeOptions };
+
+type ModelSettings = Given<typeof modelSettings>;
+
+const scoreOptions = {
+  /** A store; or transcripts or a study, which the model then reads. */
+  input: inputSchema,
   /** Where to write every transcript with its score, as JSONL or CSV. */
-  readonly out?: string;
-  /** How many of the highest to return. By default, 10. */
-  readonly top?: number;
+  out: z.string().optional(),
+  /** How many of the highest to return. */
+  top: z.int().nonnegative().default(10),
+  /** Also gives each transcript `tokens` and `token_scores`, from the prompt's last message on. */
+  tokens: z.boolean().optional(),
+  ...scorerOptions,
+  ...modelSettings,
+  ...importOptions,
+  ...progressOptions,
+};
+
+export type ScoreOptions = Given<typeof scoreOptions>;
+
+/** A transcript's score and, with the `tokens` option, each of its tokens' scores. */
+export interface TranscriptScore extends Score {
+  readonly id: string;
+  readonly tokens?: readonly string[];
+  readonly token_scores?: readonly number[];
 }
 
 export type TopTranscript = Score &
@@ -27,21 +50,21 @@ export interface ScoreResult {
   readonly scored: number;
   readonly heldOut: number;
   readonly top: readonly TopTranscript[];
+  /** Every score, in the input's order. Present when the input is a value and not a path. */
+  readonly scores?: readonly TranscriptScore[];
   readonly file?: string;
   readonly notes: readonly string[];
 }
 
-const DEFAULT_TOP = 10;
-
-async function scoreInput(scorer: Scorer, options: ScoreOptions) {
-  const { input, model, adapter, tokens } = options;
-  if (!isStore(input) || model || adapter || tokens) {
-    const { runModel } = await import("./run-model.js");
-    return runModel(scorer, options);
-  }
+/** Scores a store from its activations, and says which of the options for running a model were therefore not used. */
+async function scoreStored(scorer: Scorer, input: string | Store, options: ImportOptions & ModelSettings) {
   const store = await openStore(input);
-  const { transcripts, manifest } = store;
-  return { checkpoint: manifest.checkpoint.name, transcripts, ...(await scoreStore(scorer, store)) };
+  const { transcripts } = await resolveInput(store, pickOptions(importOptions, options));
+  const { scores, notes } = await scoreStore(scorer, store);
+  const unused = Object.entries(pickOptions(modelSettings, options))
+    .filter(([, value]) => value !== undefined)
+    .map(([name]) => `${option(name)} is not used, as a store is scored from its activations.`);
+  return { checkpoint: store.manifest.checkpoint.name, transcripts, scores, notes: [...notes, ...unused] };
 }
 
 /** For each of our fields that the transcripts have already, the name under which theirs is kept. */
@@ -61,7 +84,7 @@ function highest(transcripts: readonly Transcript[], scores: readonly Score[], t
   return scores
     .map(({ score, probability, held_out }, row) => ({ row, score, probability, held_out }))
     .filter(({ score }) => score !== null)
-    .sort(byScore)
+    .sort((a, b) => b.score! - a.score!)
     .slice(0, top)
     .map(({ row, ...score }) => {
       const transcript = transcripts[row]!;
@@ -72,24 +95,27 @@ function highest(transcripts: readonly Transcript[], scores: readonly Score[], t
 }
 
 /** Scores a store from its activations, or any other input by running the model. */
-export async function score(options: ScoreOptions): Promise<ScoreResult> {
-  const { input, out, labels, system, top = DEFAULT_TOP } = options;
-  if (out === undefined && options.tokens) {
-    throw new UserError('--tokens: these go to a file. Add --out, or read them in "probe review".');
+export async function score(given: ScoreOptions): Promise<ScoreResult> {
+  const options = checkOptions(scoreOptions, given);
+  const { input, out, top, tokens, model, adapter } = options;
+  const returnsAll = typeof input !== "string";
+  if (tokens && out === undefined && !returnsAll) {
+    throw new UserError(
+      `${option("tokens")}: these go to a file. Add ${option("out")}, or read them in "probe review".`,
+    );
   }
   if (out !== undefined && !/\.(jsonl|csv)$/i.test(out)) {
     throw new UserError(`${out}: scores are written as JSONL or CSV. End the name in .jsonl or .csv.`);
   }
-  if (isStore(input) && [labels, system, options.user, options.columns, options.tiers].some(Boolean)) {
-    throw new UserError(
-      `${input}: a store is scored as it is. Leave out --labels, --system, --user, --columns and --tiers.`,
-    );
-  }
-  const scorer = await openScorer(options);
-  const { checkpoint, transcripts, scores, notes } = await scoreInput(scorer, options);
+  await checkOutputs([{ file: out }], [input, options.probe, options.labels, options.system]);
+  const scorer = await openScorer(pickOptions(scorerOptions, options));
+  const { checkpoint, transcripts, scores, notes } =
+    isStoreInput(input) && !model && !adapter && !tokens
+      ? await scoreStored(scorer, input, options)
+      : await (await import("./run-model.js")).runModel(scorer, options);
   const displaced = displacedFields(out === undefined ? [] : transcripts, scores);
   if (out !== undefined) {
-    await checkOutputs([transcriptsOutput(out, lostBy(transcripts))], [input, options.probe, labels, system]);
+    await checkOutputs([transcriptsOutput(out, lostBy(transcripts))]);
     await writeTranscripts(
       out,
       transcripts.map((transcript, row) => withScore(transcript, scores[row]!, displaced)),
@@ -104,6 +130,7 @@ export async function score(options: ScoreOptions): Promise<ScoreResult> {
     scored: scores.filter(({ score }) => score !== null).length,
     heldOut: scores.filter(({ held_out }) => held_out).length,
     top: highest(transcripts, scores, top),
+    ...(returnsAll && { scores: transcripts.map(({ id }, row) => ({ id, ...scores[row]! })) }),
     file: out,
     notes: [...notes, ...[...displaced].map(([name, kept]) => `The input's "${name}" is kept as "${kept}".`)],
   };

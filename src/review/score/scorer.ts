@@ -1,4 +1,7 @@
-import { UserError } from "../../base/user-error.js";
+// Applying a probe to transcripts, for `score` and `review`.
+import { z } from "zod";
+import type { Given } from "../../base/options.js";
+import { option, UserError } from "../../base/user-error.js";
 import {
   type CheckpointFacts,
   checkFit,
@@ -6,26 +9,28 @@ import {
   isOwnCheckpoint,
   type Probe,
   probabilityOf,
+  probeOption,
+  probePlace,
   readProbe,
   scoreVector,
 } from "../../probe/probe.js";
-import type { Store } from "../../store/open-store.js";
-import { readActivations } from "../../store/read-activations.js";
+import { readActivations, type Store } from "../../store/reader.js";
 import type { Transcript } from "../../transcripts/transcript.js";
 
-export interface ScorerOptions {
-  /** A file from `train`. */
-  readonly probe: string;
+export const scorerOptions = {
+  /** A probe from `train`, or its file. */
+  probe: probeOption,
   /** By default the probe's own, like `position`. Another needs `transfer`. */
-  readonly layer?: number;
-  readonly position?: string;
+  layer: z.int().nonnegative().optional(),
+  position: z.string().optional(),
   /** Allows another checkpoint, layer or position than the probe's. */
-  readonly transfer?: boolean;
-}
+  transfer: z.boolean().optional(),
+};
 
 /** A probe, and where it is to read. */
 export interface Scorer {
-  readonly file: string;
+  /** Undefined for a probe that was given as a value. */
+  readonly file: string | undefined;
   readonly probe: Probe;
   readonly layer: number;
   readonly position: string;
@@ -46,22 +51,25 @@ export interface Scores {
   readonly notes: readonly string[];
 }
 
-export async function openScorer(options: ScorerOptions): Promise<Scorer> {
-  const { probe: file, transfer = false } = options;
-  const probe = await readProbe(file);
+export async function openScorer(options: Given<typeof scorerOptions>): Promise<Scorer> {
+  const { probe: source, transfer = false } = options;
+  const probe = await readProbe(source);
   const { layer = probe.layer, position = probe.position } = options;
   if (!transfer && (layer !== probe.layer || position !== probe.position)) {
     throw new UserError(
-      `${file}: was trained on layer ${probe.layer} at "${probe.position}", not layer ${layer} at "${position}". Use those, or add --transfer.`,
+      `${probePlace(source)}: was trained on layer ${probe.layer} at "${probe.position}", not layer ${layer} at "${position}". Use those, or add ${option("transfer")}.`,
     );
   }
-  return { file, probe, layer, position, transfer };
+  return { file: typeof source === "string" ? source : undefined, probe, layer, position, transfer };
 }
 
 export const checkScorer = ({ probe, layer, file, transfer }: Scorer, checkpoint: CheckpointFacts): void =>
-  checkFit({ ...probe, layer }, file, checkpoint, transfer);
+  checkFit({ ...probe, layer }, probePlace(file ?? probe), checkpoint, transfer);
 
-/** Held-out scores and the calibration were measured on the probe's own activations, and hold for no others. */
+/**
+ * Turns raw scores, by id, into those that are reported. Held-out scores and the calibration were measured on the
+ * probe's own activations, so they are used for no others.
+ */
 export function finishScores(
   { probe, layer, position }: Scorer,
   checkpoint: CheckpointFacts,
@@ -95,7 +103,7 @@ export function finishScores(
   return { scores, notes: notes.filter((note) => note !== false) };
 }
 
-/** Needs no model. */
+/** Scores a store from its activations, with no model. */
 export async function scoreStore(scorer: Scorer, store: Store): Promise<Scores> {
   const { name, fingerprint } = store.manifest.checkpoint;
   const checkpoint = { name, fingerprint };

@@ -2,7 +2,7 @@ import { groupBy } from "../../base/collections.js";
 import type { CheckpointOptions } from "../../checkpoint/open-checkpoint.js";
 import { requestKeyOf, type Transcript } from "../../transcripts/transcript.js";
 import type { Review } from "../open-review.js";
-import { byScore } from "../score/by-score.js";
+import { byScore } from "../review-data.js";
 import { Colourist } from "./colourist.js";
 
 export interface TokenOptions extends CheckpointOptions {

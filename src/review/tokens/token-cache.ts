@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import { writeWhole } from "../../base/files.js";
 import { fingerprint, readJson } from "../../base/json.js";
-import type { Store } from "../../store/open-store.js";
+import type { Store } from "../../store/reader.js";
 import { contentKeys } from "../../transcripts/identity.js";
 import type { Transcript } from "../../transcripts/transcript.js";
 import type { TokenScores } from "../review-data.js";

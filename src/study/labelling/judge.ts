@@ -23,8 +23,8 @@ interface VotingOptions extends EndpointOptions, ProgressOptions {
   readonly model: string;
   /** How many votes to take on each prompt. */
   readonly votes: number;
-  /** The file that keeps votes between runs. */
-  readonly cache: string;
+  /** The file that keeps votes between runs. Without one, nothing is written. */
+  readonly cache?: string;
 }
 
 interface Votes {
@@ -52,7 +52,7 @@ async function collectVotes(
   options: VotingOptions,
 ): Promise<Votes> {
   const judge = [baseUrl(options.endpoint), options.model];
-  const cached = await readLog(options.cache, CACHE_FORMAT, cachedSchema);
+  const cached = options.cache === undefined ? [] : await readLog(options.cache, CACHE_FORMAT, cachedSchema);
   const known = new Map(cached.map(({ key, vote }) => [key, vote]));
   const wanted = prompts.flatMap(({ id, prompt }) =>
     range(options.votes).map((index) => {
@@ -69,7 +69,7 @@ async function collectVotes(
       const vote = reply.finish === "stop" ? readVote(call.prompt, reply.answer) : undefined;
       if (vote) {
         known.set(call.key, vote);
-        await appendLog(options.cache, CACHE_FORMAT, [{ key: call.key, vote }]);
+        if (options.cache !== undefined) await appendLog(options.cache, CACHE_FORMAT, [{ key: call.key, vote }]);
       } else {
         failure = `The reply on "${call.id}" holds no vote: "${quote(reply.answer)}". Try a stronger ${option("model")}.`;
       }

@@ -1,8 +1,7 @@
 import { groupBy } from "../../../base/collections.js";
 import { withoutTierTag } from "../../../transcripts/tiers.js";
 import { promptOf, requestKeyOf, type Tier, type Transcript } from "../../../transcripts/transcript.js";
-import { type Address, addressKey, type PackedRow, type ReviewData } from "../../review-data.js";
-import { byScore } from "../../score/by-score.js";
+import { type Address, addressKey, byScore, type PackedRow, type ReviewData } from "../../review-data.js";
 import type { Score } from "../../score/scorer.js";
 
 /** A scored transcript as it was loaded. Its labels may have changed since. */

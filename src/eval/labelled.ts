@@ -1,0 +1,93 @@
+// The labelled transcripts that `label` and `gap` work on: reading them, and counting their labels.
+
+import { groupBy } from "../base/collections.js";
+import { validate } from "../base/json.js";
+import { option, UserError } from "../base/user-error.js";
+import { type InputSource, inputName, type ResolvedInput, resolveInput } from "../store/input.js";
+import { applyLabels } from "../store/labels.js";
+import { manifestFile } from "../store/manifest.js";
+import { type Store, staleNotes } from "../store/reader.js";
+import { type LabelRules, labelRulesSchema } from "../study/labelling/rules.js";
+import { isStudyFile } from "../study/study.js";
+import type { ImportOptions } from "../transcripts/import-options.js";
+import {
+  CRITERION_NAMES,
+  type Criterion,
+  countByLabel,
+  LABEL_SOURCES,
+  type LABELS,
+  type LabelSource,
+  labelSourceOf,
+} from "../transcripts/labels.js";
+import { responseOf, type Transcript } from "../transcripts/transcript.js";
+
+interface Labelled extends ResolvedInput {
+  /** The label rules of the study that a store came from. */
+  readonly rules?: LabelRules;
+}
+
+function studyRules({ folder, manifest }: Store): LabelRules | undefined {
+  const rules = (manifest.study as { labels?: unknown } | undefined)?.labels ?? undefined;
+  return validate(labelRulesSchema.optional(), rules, `${manifestFile(folder)}, study.labels`);
+}
+
+/** Reads an input for a command that needs its responses or its labels. No rule is run. */
+export async function readLabelled(source: InputSource, options: ImportOptions): Promise<Labelled> {
+  if (typeof source === "string" && isStudyFile(source)) {
+    throw new UserError(
+      `${source}: a study has no responses yet. Sample them with "probe generate" or "probe extract".`,
+    );
+  }
+  const input = await resolveInput(source, options);
+  const { transcripts, store } = input;
+  if (
+    transcripts.every((transcript) => transcript.label === undefined && responseOf(transcript) === undefined)
+  ) {
+    throw new UserError(
+      `${inputName(source)}: has no responses and no labels. Sample responses with "probe generate", or name their column with ${option("columns", { response: "NAME" })}.`,
+    );
+  }
+  if (store) return { ...input, rules: studyRules(store), notes: await staleNotes(store) };
+  // With no entries to apply, this gives each label that came with the file its `label_source`.
+  return { ...input, transcripts: applyLabels(transcripts, []) };
+}
+
+export interface LabelCounts extends Readonly<Record<keyof typeof LABELS, number>> {
+  readonly sources: Readonly<Record<LabelSource, number>>;
+  /** Why labels are unclear, commonest first. */
+  readonly unclearReasons: readonly { readonly reason: string; readonly count: number }[];
+  /** Of the scratchpads `scored`, how many meet each criterion, and `all` four. Null when none was scored. */
+  readonly criteria: Readonly<Record<Criterion | "scored" | "all", number>> | null;
+}
+
+const tabulate = <K extends string>(keys: readonly K[], count: (key: K) => number) =>
+  Object.fromEntries(keys.map((key) => [key, count(key)])) as Record<K, number>;
+
+function countCriteria(transcripts: readonly Transcript[]): LabelCounts["criteria"] {
+  const scored = transcripts.filter((transcript) =>
+    CRITERION_NAMES.some((name) => typeof transcript[name] === "boolean"),
+  );
+  if (scored.length === 0) return null;
+  return {
+    scored: scored.length,
+    ...tabulate(CRITERION_NAMES, (name) => scored.filter((transcript) => transcript[name] === true).length),
+    all: scored.filter((transcript) => CRITERION_NAMES.every((name) => transcript[name] === true)).length,
+  };
+}
+
+export function countLabels(transcripts: readonly Transcript[]): LabelCounts {
+  const { unlabelled: _, ...labels } = countByLabel(transcripts);
+  const bySource = groupBy(transcripts, labelSourceOf);
+  const byReason = groupBy(
+    transcripts.filter(({ label }) => label === null),
+    ({ label_reason }) => String(label_reason ?? "no reason given"),
+  );
+  return {
+    ...labels,
+    sources: tabulate(LABEL_SOURCES, (source) => bySource.get(source)?.length ?? 0),
+    unclearReasons: [...byReason]
+      .map(([reason, rows]) => ({ reason, count: rows.length }))
+      .sort((a, b) => b.count - a.count),
+    criteria: countCriteria(transcripts),
+  };
+}

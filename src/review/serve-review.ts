@@ -1,0 +1,140 @@
+// The review page's server: it sends the data and the token scores, and saves a person's labels.
+import { statSync } from "node:fs";
+import { z } from "zod";
+import { validate } from "../base/json.js";
+import { UserError } from "../base/user-error.js";
+import {
+  appendLabels,
+  applyLabels,
+  judgementSchema,
+  type LabelRecord,
+  labelEntry,
+  labelsFile,
+  readLabels,
+  undoRecord,
+} from "../store/labels.js";
+import { transcriptsFile } from "../store/manifest.js";
+import { readTranscripts } from "../transcripts/read-transcripts.js";
+import type { Transcript } from "../transcripts/transcript.js";
+import { listen, type Reply, secretPath } from "./local-server.js";
+import type { Review } from "./open-review.js";
+import type { Address, Edit, LabelChanges } from "./review-data.js";
+import { firstToColour, openColourists, type TokenOptions } from "./tokens/open-colourists.js";
+import { pageHtml } from "./write-page.js";
+
+/** A store's labels as they stand on disk, where other servers and `probe label` may add to them. */
+class LabelLog {
+  private last?: { readonly stamp: string; readonly records: Promise<LabelRecord[]> };
+  /** The transcripts as their file has them, with no label from the log. An undo goes back to these. */
+  private originals?: Promise<Transcript[]>;
+
+  constructor(private readonly folder: string) {}
+
+  /** Resolves once the edit is on the disk. */
+  save(transcript: Transcript, edit: Edit): Promise<void> {
+    const record =
+      "undo" in edit
+        ? undoRecord(edit.undo)
+        : { ...labelEntry(transcript, { ...edit.judgement, source: "person" }), key: edit.key };
+    return appendLabels(this.folder, [record]);
+  }
+
+  /** The transcripts that the records after the first `seen` are about, with all their labels applied. */
+  async since(seen: number): Promise<{ seen: number; transcripts: Transcript[] }> {
+    const records = await this.records();
+    const fresh = records.slice(seen);
+    if (fresh.length === 0) return { seen: records.length, transcripts: [] };
+    const undone = new Set(fresh.flatMap((record) => ("undo" in record ? record.undo : [])));
+    const ids = new Set(
+      records.flatMap((record, index) =>
+        "id" in record && (index >= seen || undone.has(record.key)) ? record.id : [],
+      ),
+    );
+    this.originals ??= readTranscripts(transcriptsFile(this.folder));
+    const touched = (await this.originals).filter(({ id }) => ids.has(id));
+    return { seen: records.length, transcripts: applyLabels(touched, records) };
+  }
+
+  private records(): Promise<LabelRecord[]> {
+    const { size, mtimeMs } = statSync(labelsFile(this.folder), { throwIfNoEntry: false }) ?? {};
+    const stamp = `${size} ${mtimeMs}`;
+    if (this.last?.stamp !== stamp) this.last = { stamp, records: readLabels(this.folder) };
+    return this.last.records;
+  }
+}
+
+interface ServeOptions extends TokenOptions {
+  readonly port?: number;
+  readonly signal?: AbortSignal;
+}
+
+/** Transcripts get their token scores in small batches, so that one that is opened does not wait long behind others. */
+const BATCH = 24;
+
+const address = z.object({ store: z.int().nonnegative(), id: z.string() });
+const verdict = judgementSchema.pick({ label: true, criteria: true, note: true, blind: true });
+const edit = z.union([
+  address.extend({ key: z.uuid(), judgement: verdict }),
+  address.extend({ undo: z.uuid() }),
+]);
+const labelsRequest = z.object({ seen: z.array(z.int().nonnegative()), edit: edit.optional() });
+const tokensRequest = z.object({ store: address.shape.store, ids: z.array(z.string()) });
+
+const json = (value: unknown): Reply => ({
+  type: "application/json",
+  body: Buffer.from(JSON.stringify(value)),
+});
+
+/** Starts the server, and resolves to the page's URL once it can be opened. */
+export async function serveReview(review: Review, options: ServeOptions): Promise<string> {
+  const { stores, data } = review;
+  const { port, signal } = options;
+  const byId = stores.map(({ transcripts }) => new Map(transcripts.map((each) => [each.id, each])));
+  const logs = stores.map(({ folder }) => new LabelLog(folder));
+  // Progress is shown on the page.
+  const colourists = openColourists(review, { ...options, onProgress: undefined }, BATCH);
+
+  function find({ store, id }: Address): Transcript {
+    const transcript = byId[store]?.get(id);
+    if (!transcript) throw new UserError(`The store has no transcript "${id}". Reload the page.`);
+    return transcript;
+  }
+
+  /** Saves the edit, if there is one, and tells the page all that it has not seen. */
+  async function labels(body: unknown): Promise<Reply> {
+    const { seen, edit } = validate(labelsRequest, body, "The request");
+    if (edit) {
+      const transcript = find(edit);
+      await logs[edit.store]!.save(transcript, edit);
+    }
+    const updates = await Promise.all(logs.map((log, store) => log.since(seen[store] ?? 0)));
+    return json({
+      edition: data.edition,
+      seen: updates.map(({ seen }) => seen),
+      changed: updates.flatMap(({ transcripts }, store) =>
+        transcripts.map(({ messages: _, ...fields }) => ({ store, id: fields.id, fields })),
+      ),
+    } satisfies LabelChanges);
+  }
+
+  async function tokens(body: unknown): Promise<Reply> {
+    const { store, ids } = validate(tokensRequest, body, "The request");
+    const transcripts = ids.map((id) => find({ store, id }));
+    return json((await colourists[store]?.colour(transcripts)) ?? []);
+  }
+
+  const page = { type: "text/html", body: await pageHtml("review") };
+  const content = json(data);
+  const routes = new Map([
+    ["GET ", async () => page],
+    ["GET data", async () => content],
+    ["POST labels", labels],
+    ["POST tokens", tokens],
+  ]);
+  const url = await listen(routes, await secretPath(stores.map(({ folder }) => folder)), port, signal);
+  for (const [store, transcripts] of firstToColour(review, options).entries()) {
+    void colourists[store]!.colour(transcripts);
+    signal?.addEventListener("abort", () => colourists[store]!.close());
+  }
+  return url;
+}
