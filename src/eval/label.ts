@@ -9,10 +9,10 @@ import { appendLabels, applyLabels, type Judgement, labelEntry } from "../store/
 import { checkOutputs, lostBy, transcriptsOutput } from "../store/outputs.js";
 import type { Judged } from "../study/labelling/judge.js";
 import { labelRulesSchema, readByRules } from "../study/labelling/rules.js";
-import { importOptions } from "../transcripts/import-options.js";
+import { importOptions } from "../transcripts/import/options.js";
 import { labelSourceOf, REASON_LABELS } from "../transcripts/labels.js";
 import { responseOf, type Transcript } from "../transcripts/transcript.js";
-import { writeTranscripts } from "../transcripts/write-transcripts.js";
+import { writeTranscripts } from "../transcripts/write.js";
 import { countLabels, type LabelCounts, readLabelled } from "./labelled.js";
 
 const labelOptions = {

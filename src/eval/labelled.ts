@@ -9,7 +9,7 @@ import { manifestFile } from "../store/manifest.js";
 import { type Store, staleNotes } from "../store/reader.js";
 import { type LabelRules, labelRulesSchema } from "../study/labelling/rules.js";
 import { isStudyFile } from "../study/study.js";
-import type { ImportOptions } from "../transcripts/import-options.js";
+import type { ImportOptions } from "../transcripts/import/options.js";
 import {
   CRITERION_NAMES,
   type Criterion,

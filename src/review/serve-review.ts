@@ -14,7 +14,7 @@ import {
   undoRecord,
 } from "../store/labels.js";
 import { transcriptsFile } from "../store/manifest.js";
-import { readTranscripts } from "../transcripts/read-transcripts.js";
+import { readTranscripts } from "../transcripts/import/read-transcripts.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import { listen, type Reply, secretPath } from "./local-server.js";
 import type { Review } from "./open-review.js";

@@ -2,8 +2,8 @@
 import { statSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { z } from "zod";
-import { option, UserError } from "../base/user-error.js";
 import { pickOptions } from "../base/options.js";
+import { option, UserError } from "../base/user-error.js";
 import { type Input, readInput, type StudyOptions, studyOptions } from "../study/read-input.js";
 import { joinLabels } from "../transcripts/import/join-labels.js";
 import { type ImportOptions, importOptions } from "../transcripts/import/options.js";
@@ -94,5 +94,8 @@ export async function resolveInput(
   const path = inputPath(source);
   if (path !== undefined && basename(path) === transcriptsFile("") && isStore(dirname(path)))
     return resolveStoreFile(path, importing);
-  return { ...(await readInput(source, { ...importing, ...pickOptions(studyOptions, options) })), imported: [] };
+  return {
+    ...(await readInput(source, { ...importing, ...pickOptions(studyOptions, options) })),
+    imported: [],
+  };
 }

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { validate } from "../base/json.js";
 import { UserError } from "../base/user-error.js";
 import { allFinite } from "../math/linear-algebra.js";
-import { readTranscripts } from "../transcripts/read-transcripts.js";
+import { readTranscripts } from "../transcripts/import/read-transcripts.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import { applyLabels, countStale, readLabels } from "./labels.js";
 import { type Manifest, readManifest, transcriptsFile } from "./manifest.js";

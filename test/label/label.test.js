@@ -5,7 +5,7 @@ import { gap } from "../../src/eval/gap/gap.js";
 import { label } from "../../src/eval/label.js";
 import { appendLabels, labelEntry, readLabels } from "../../src/store/labels.js";
 import { openStore } from "../../src/store/reader.js";
-import { readTranscripts } from "../../src/transcripts/read-transcripts.js";
+import { readTranscripts } from "../../src/transcripts/import/read-transcripts.js";
 import { probe, probeJson } from "../support/cli.js";
 import { completion, failure, startEndpoint } from "../support/endpoint.js";
 import { jsonl, scratch } from "../support/files.js";

@@ -15,7 +15,7 @@ import type { Rate } from "../../eval/gap/cell.js";
 import type { GapsAcrossModels, ModelGap } from "../../eval/gap/gap.js";
 import type { ConditionGap, GapResult } from "../../eval/gap/measure-gap.js";
 import type { TierGap } from "../../eval/gap/tier-gap.js";
-import type { ImportOptions } from "../../transcripts/import-options.js";
+import type { ImportOptions } from "../../transcripts/import/options.js";
 import { example, importFlags } from "../flags.js";
 import { type OutputFlags, paragraphs, printResult, table } from "../terminal.js";
 import { renderCriteria, renderSources } from "./label.js";

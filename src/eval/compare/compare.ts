@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { UserError } from "../../base/user-error.js";
 import { checkOutputs, figuresOutput } from "../../store/outputs.js";
 import { openStore, type Store } from "../../store/reader.js";
-import { writeCsv } from "../../transcripts/csv.js";
+import { writeCsv } from "../../transcripts/write.js";
 import { measureGap } from "../gap/measure-gap.js";
 import { chartsOf } from "../train/charts.js";
 import { countsOf } from "../train/counts.js";

@@ -1,6 +1,6 @@
 // Rates broken down by the user's own fields: category, length class, and canonical prompt against paraphrase.
 import { groupBy } from "../../base/collections.js";
-import { plainName } from "../../transcripts/row.js";
+import { plainName } from "../../transcripts/import/row.js";
 import { familyOf, requestOf, type Transcript } from "../../transcripts/transcript.js";
 import { cellOf, type Rate, summarise, unitOf } from "./cell.js";
 import { meanOf, tally } from "./divergence.js";

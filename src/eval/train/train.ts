@@ -2,7 +2,7 @@ import type { Method } from "../../probe/method.js";
 import { writeProbe } from "../../probe/probe.js";
 import { checkOutputs, figuresOutput, probeOutput } from "../../store/outputs.js";
 import { openStore } from "../../store/reader.js";
-import { writeCsv } from "../../transcripts/csv.js";
+import { writeCsv } from "../../transcripts/write.js";
 import { type GapResult, measureGap } from "../gap/measure-gap.js";
 import { type Charts, chartsOf } from "./charts.js";
 import { conclude } from "./conclusion.js";

@@ -7,7 +7,7 @@ import { type Projection, type ScoredTokens, TokenScorer } from "../../extract/s
 import { isOwnCheckpoint } from "../../probe/probe.js";
 import { type InputSource, inputName, inputPath } from "../../store/input.js";
 import { isStore, readManifest } from "../../store/manifest.js";
-import type { ImportOptions } from "../../transcripts/import-options.js";
+import type { ImportOptions } from "../../transcripts/import/options.js";
 import { POSITIONS, promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { checkScorer, finishScores, type Scorer } from "./scorer.js";
 

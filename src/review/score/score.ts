@@ -5,9 +5,9 @@ import { checkpointOptions, computeOptions } from "../../checkpoint/options.js";
 import { inputSchema, isStoreInput, resolveInput } from "../../store/input.js";
 import { checkOutputs, lostBy, transcriptsOutput } from "../../store/outputs.js";
 import { openStore, type Store } from "../../store/reader.js";
-import { type ImportOptions, importOptions } from "../../transcripts/import-options.js";
+import { type ImportOptions, importOptions } from "../../transcripts/import/options.js";
 import { promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
-import { writeTranscripts } from "../../transcripts/write-transcripts.js";
+import { writeTranscripts } from "../../transcripts/write.js";
 import { openScorer, type Score, type Scorer, scorerOptions, scoreStore } from "./scorer.js";
 
 const modelSettings = { ...checkpointOptions, ...computeOptions };

@@ -69,7 +69,8 @@ async function collectVotes(
       const vote = reply.finish === "stop" ? readVote(call.prompt, reply.answer) : undefined;
       if (vote) {
         known.set(call.key, vote);
-        if (options.cache !== undefined) await appendLog(options.cache, CACHE_FORMAT, [{ key: call.key, vote }]);
+        if (options.cache !== undefined)
+          await appendLog(options.cache, CACHE_FORMAT, [{ key: call.key, vote }]);
       } else {
         failure = `The reply on "${call.id}" holds no vote: "${quote(reply.answer)}". Try a stronger ${option("model")}.`;
       }
