@@ -3,7 +3,7 @@ import { range } from "../dist/base/collections.js";
 import { writeWhole } from "../dist/base/files.js";
 import { jsonLines, writeJson } from "../dist/base/json.js";
 import { normal, seededRandom } from "../dist/math/random.js";
-import { writeSafetensors } from "../dist/safetensors/write.js";
+import { writeSafetensors } from "../dist/safetensors.js";
 import { launchChromium, startReview } from "../test/support/browser.js";
 import { workFolder } from "./support/measure.js";
 

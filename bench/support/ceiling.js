@@ -1,6 +1,5 @@
 import { DataType, emptyModel, GraphBuilder } from "../../dist/onnx/graph-builder.js";
-import { openSession } from "../../dist/onnx/open-session.js";
-import { floatTensor } from "../../dist/onnx/runtime.js";
+import { floatTensor, openSession } from "../../dist/onnx/session.js";
 
 const [SIZE, DEPTH] = [1024, 16];
 

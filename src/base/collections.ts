@@ -1,5 +1,7 @@
 export const range = (length: number): number[] => Array.from({ length }, (_, index) => index);
 
+export const roundUp = (value: number, multiple: number): number => Math.ceil(value / multiple) * multiple;
+
 export function sum(values: Iterable<number>): number {
   let total = 0;
   for (const value of values) total += value;

@@ -7,7 +7,7 @@ import { range } from "../base/collections.js";
 import { fileName, writeWhole } from "../base/files.js";
 import { writeJson } from "../base/json.js";
 import { explainFileError, UserError } from "../base/user-error.js";
-import { externalTensors, locationOf } from "../onnx/external-data.js";
+import { externalTensors, locationOf } from "../onnx/edit-graph.js";
 import { type Checkpoint, type CheckpointOptions, openCheckpoint } from "./open-checkpoint.js";
 import { addTaps } from "./run/add-taps.js";
 import { TEMPLATE_FILE } from "./text/open-chat.js";

@@ -1,4 +1,4 @@
-import type { Arithmetic } from "./llama/products.js";
+import type { Arithmetic } from "./graph/products.js";
 import type { Repository } from "./repository.js";
 import type { Decoder } from "./run/decoder.js";
 

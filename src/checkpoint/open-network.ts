@@ -3,12 +3,12 @@ import { basename, dirname, join, posix, resolve } from "node:path";
 import type { Given } from "../base/options.js";
 import type { ProgressOptions } from "../base/progress.js";
 import { UserError } from "../base/user-error.js";
-import { chooseGraph, graphFiles } from "./foreign/choose-graph.js";
-import { openForeign } from "./foreign/open-foreign.js";
+import { ADAPTER_CONFIG, type Adapter, readAdapter } from "./graph/adapter.js";
+import { openLlama } from "./graph/llama.js";
+import { hasWeights } from "./graph/weights.js";
+import { chooseGraph, graphFiles } from "./imported/graph-files.js";
+import { openImported } from "./imported/open-imported.js";
 import { isExport } from "./is-export.js";
-import { ADAPTER_CONFIG, type Adapter, readAdapter } from "./llama/adapter.js";
-import { openLlama } from "./llama/open-llama.js";
-import { hasWeights } from "./llama/weights.js";
 import type { Network } from "./network.js";
 import { openRepository } from "./open-repository.js";
 import type { checkpointOptions } from "./options.js";
@@ -70,7 +70,7 @@ export async function openNetwork(options: NetworkOptions): Promise<Network> {
 
   const { repository, graphFile } = await locate(model, options);
   if (graphFile && !(await isExport(repository, graphFile))) {
-    if (!adapter) return openForeign(repository, graphFile);
+    if (!adapter) return openImported(repository, graphFile);
     throw new UserError(
       `${model}: an adapter cannot be added to an ONNX graph. Give the safetensors checkpoint with --model.`,
     );

@@ -28,7 +28,7 @@ const savedSchema = z.object({
   result: z.unknown(),
 });
 
-/** All in a store that an analysis can read, by content. */
+/** Hashes of everything in a store that an analysis can read. */
 async function contentOf(store: string): Promise<unknown[]> {
   const { checkpoint, settings, shards } = await readManifest(store);
   const files = [transcriptsFile(store), labelsFile(store)].filter(existsSync);
@@ -61,7 +61,7 @@ export const isCurrent = async (analysis: Analysis<unknown>): Promise<boolean> =
 export async function resultOf<Result>(
   analysis: Analysis<Result>,
 ): Promise<{ result: Result; reused: boolean }> {
-  // Taken first, so that a label given during the work makes the result out of date.
+  // The inputs are hashed first, so that a label given during the work makes the result out of date.
   const inputs = await inputsOf(analysis);
   const saved = await savedResult(analysis, inputs);
   if (saved) return { result: saved, reused: true };

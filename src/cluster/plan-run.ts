@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, join, parse, resolve } from "node:path";
+import { z } from "zod";
 import { fileName } from "../base/files.js";
-import { suggest } from "../base/options.js";
+import { type Checked, progressOptions, suggest } from "../base/options.js";
 import type { ProgressOptions } from "../base/progress.js";
 import { UserError } from "../base/user-error.js";
 import type { ExtractOptions } from "../extract/plan-extraction.js";
@@ -12,12 +13,13 @@ import { isStudyFile } from "../study/study.js";
 import { readStudyFile, type StudyFile } from "../study/study-file.js";
 import { type RunSpec, runSchema } from "./run-schema.js";
 
-export interface PlanOptions extends ProgressOptions {
-  /** A study with a list of `checkpoints`. */
-  readonly study: string;
+export const planOptions = {
+  /** The path of a study with a list of `checkpoints`. */
+  study: z.string(),
   /** The folder for the stores and results. By default, `activations/` and the study's name. */
-  readonly out?: string;
-}
+  out: z.string().optional(),
+  ...progressOptions,
+};
 
 export interface PlannedCheckpoint {
   /** Unique in the study, and safe as a folder's name. */
@@ -36,7 +38,7 @@ export interface Plan extends ProgressOptions {
 
 export const storesFolder = (folder: string): string => join(folder, "stores");
 
-/** The same, however a system spells its accents. */
+/** A folder's name, normalised so that it is the same however a system encodes accents. */
 const folderName = (name: string): string => fileName(name.normalize());
 
 /** A path in the study, made absolute. */
@@ -90,7 +92,7 @@ function extractSettings({ spec, folder, placeOf }: StudyFile<RunSpec>) {
 const checkFolder = (folder: string): Promise<void> =>
   checkOutputFolder(folder, () => existsSync(storesFolder(folder)), 'files that "probe run" did not write');
 
-export async function planRun({ study, out, onProgress }: PlanOptions): Promise<Plan> {
+export async function planRun({ study, out, onProgress }: Checked<typeof planOptions>): Promise<Plan> {
   if (!isStudyFile(study)) {
     throw new UserError(`${study}: not a study. Give a .yaml file; "probe init" copies some to start from.`);
   }

@@ -1,10 +1,10 @@
-import { UserError } from "../base/user-error.js";
+import { z } from "zod";
+import { checkOptions, type Given } from "../base/options.js";
+import { explainFileError, UserError } from "../base/user-error.js";
 import { extract } from "../extract/extract.js";
 import { missingShards } from "../extract/missing-shards.js";
 import type { ExtractResult } from "../extract/summarise.js";
-import type { Share } from "../store/lock.js";
 import { type Analysis, resultOf } from "./analysis.js";
-import { attempt } from "./attempt.js";
 import {
   type Compared,
   compareAnalysis,
@@ -13,16 +13,22 @@ import {
   type Trained,
   trainAnalysis,
 } from "./plan-analyses.js";
-import { checkpointNamed, type Plan, type PlannedCheckpoint, type PlanOptions, planRun } from "./plan-run.js";
+import { checkpointNamed, type Plan, type PlannedCheckpoint, planOptions, planRun } from "./plan-run.js";
 
-export interface RunOptions extends PlanOptions {
+const runOptions = {
+  ...planOptions,
   /** Runs only the checkpoint of this name, and so compares nothing. */
-  readonly checkpoint?: string;
+  checkpoint: z.string().optional(),
   /** Extracts only this part of each checkpoint, and analyses nothing. */
-  readonly shard?: Share;
+  shard: z
+    .strictObject({ index: z.int().min(0), count: z.int().min(1) })
+    .refine(({ index, count }) => index < count, "Give an index below the count")
+    .optional(),
   /** False loads no model: a checkpoint with work missing then fails. */
-  readonly extract?: boolean;
-}
+  extract: z.boolean().default(true),
+};
+
+export type RunOptions = Given<typeof runOptions>;
 
 /** A step's result is null when the step failed or did not run. */
 export interface CheckpointRun {
@@ -64,8 +70,8 @@ function notesOf(runs: readonly CheckpointRun[]): string[] {
 
 /** Extracts, measures and probes each of a study's checkpoints, and compares them. What is done is skipped. */
 export async function run(options: RunOptions): Promise<RunResult> {
-  const plan = await planRun(options);
-  const { checkpoint: only, shard } = options;
+  const { checkpoint: only, shard, extract: mayExtract, ...planning } = checkOptions(runOptions, options);
+  const plan = await planRun(planning);
   const chosen = only === undefined ? plan.checkpoints : [checkpointNamed(plan, only)];
   const [computed, failures]: [string[], string[]] = [[], []];
 
@@ -80,7 +86,7 @@ export async function run(options: RunOptions): Promise<RunResult> {
   for (const checkpoint of chosen) {
     const { name, store, extraction } = checkpoint;
     const extracted = await attempt(failures, `extract ${name}`, async () => {
-      if (options.extract === false) await checkExtracted(plan, checkpoint);
+      if (!mayExtract) await checkExtracted(plan, checkpoint);
       return extract({ ...extraction, shard });
     });
     const isReady = extracted !== null && shard === undefined;
@@ -98,4 +104,20 @@ export async function run(options: RunOptions): Promise<RunResult> {
     ...(compare?.notes ?? []),
   ];
   return { folder: plan.folder, checkpoints: runs, compare, computed, failures, notes };
+}
+
+/** Runs one step of many. A fault that the user can fix joins `failures`, so that the other steps still run. */
+export async function attempt<T>(
+  failures: string[],
+  name: string,
+  step: () => Promise<T>,
+): Promise<T | null> {
+  try {
+    return await step();
+  } catch (thrown) {
+    const error = explainFileError(thrown);
+    if (!(error instanceof UserError)) throw error;
+    failures.push(`${name}: ${error.message}`);
+    return null;
+  }
 }

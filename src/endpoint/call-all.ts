@@ -17,7 +17,10 @@ interface Call {
   readonly request: ChatRequest;
 }
 
-/** The failures of a run of calls. `endpointWorks` is true when every call was tried, and only some prompts were at fault. */
+/**
+ * The failures of a run of calls. `endpointWorks` is true when every call was tried, and only some prompts were at
+ * fault.
+ */
 export class CallsFailed extends UserError {
   constructor(
     message: string,

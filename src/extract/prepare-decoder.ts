@@ -3,14 +3,14 @@ import { sum } from "../base/collections.js";
 import { type ProgressOptions, startTask } from "../base/progress.js";
 import { checkDisk } from "../base/resources.js";
 import { UserError } from "../base/user-error.js";
-import { isWritten, quantisedBytes, writeQuantised } from "../checkpoint/llama/quantise.js";
+import { isWritten, quantisedBytes, writeQuantised } from "../checkpoint/graph/products.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
 import type { ComputeOptions } from "../checkpoint/options.js";
 import { addTaps } from "../checkpoint/run/add-taps.js";
 import type { Decoder } from "../checkpoint/run/decoder.js";
 import type { Taps } from "../checkpoint/run/runtime.js";
 import { DEVICES, PRECISIONS } from "../onnx/choices.js";
-import { externalTensors, locationOf } from "../onnx/external-data.js";
+import { externalTensors, locationOf } from "../onnx/edit-graph.js";
 
 export function checkCompute(
   checkpoint: Checkpoint,

@@ -13,8 +13,7 @@ import {
   type StepResult,
   type Taps,
 } from "../checkpoint/run/runtime.js";
-import { readFloats, readHeader } from "../safetensors/read.js";
-import { writeSafetensors } from "../safetensors/write.js";
+import { readFloats, readHeader, writeSafetensors } from "../safetensors.js";
 import { Engine } from "./engine/engine.js";
 import type { Branch } from "./engine/prefix-tree.js";
 import { type Sequence, tokensToRun } from "./engine/schedule.js";

@@ -5,7 +5,7 @@ import { z } from "zod";
 import { VERSION } from "../base/files.js";
 import { Journal } from "../base/journal.js";
 import { fingerprint, writeJson } from "../base/json.js";
-import { ort } from "../onnx/runtime.js";
+import { ort } from "../onnx/session.js";
 import { continuedManifest, occupied, type RunManifest, surveyShards } from "../store/earlier-run.js";
 import { isStore, manifestFile, STORE_FORMAT, transcriptsFile } from "../store/manifest.js";
 import { ShardWriter } from "../store/shard-writer.js";

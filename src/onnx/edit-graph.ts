@@ -1,4 +1,12 @@
-import type { GraphProto, NodeProto } from "onnx-buf";
+// Walks and edits a graph that already exists: its nodes, and the tensors whose bytes lie in other files.
+import {
+  TensorProto_DataLocation as DataLocation,
+  type GraphProto,
+  type ModelProto,
+  type NodeProto,
+  type StringStringEntryProto,
+  type TensorProto,
+} from "onnx-buf";
 import type { Value } from "./graph-builder.js";
 
 const hasSubgraphs = ({ attribute }: NodeProto) => attribute.some(({ g, graphs }) => g || graphs.length > 0);
@@ -31,7 +39,7 @@ export function redirect(graph: GraphProto, value: Value, replace: (value: Value
   for (const node of readers) node.input = node.input.map((input) => (input === value ? replacement : input));
 }
 
-/** Drops all that feeds no output, as ONNX Runtime would run it, and puts the nodes in an order that can be run. */
+/** Removes whatever feeds no output, which ONNX Runtime would otherwise run, and sorts the nodes topologically. */
 export function prune(graph: GraphProto): void {
   const producers = producersOf(graph);
   const needed = new Set<Value>();
@@ -52,4 +60,46 @@ export function prune(graph: GraphProto): void {
   graph.input = graph.input.filter(isNeeded);
   graph.initializer = graph.initializer.filter(isNeeded);
   graph.valueInfo = graph.valueInfo.filter(isNeeded);
+}
+
+/** The fields of a tensor whose bytes are a range of a file. */
+export const externalTensor = ({
+  file,
+  offset,
+  length,
+}: {
+  file: string;
+  offset: number;
+  length: number;
+}) => ({
+  dataLocation: DataLocation.EXTERNAL,
+  externalData: Object.entries({ location: file, offset, length }).map(([key, value]) => ({
+    key,
+    value: `${value}`,
+  })),
+});
+
+/** The entry that names an external tensor's file, to read or to change. */
+export const locationOf = ({ externalData }: TensorProto): StringStringEntryProto =>
+  externalData.find(({ key }) => key === "location")!;
+
+/** Every tensor of a model whose bytes lie in another file, constants in attributes included. */
+export function externalTensors({ graph, functions }: ModelProto): TensorProto[] {
+  const graphs = allGraphs(graph!);
+  const attributes = [...graphs, ...functions]
+    .flatMap(({ node }) => node)
+    .flatMap(({ attribute }) => attribute);
+  const tensors = [
+    ...graphs.flatMap(({ initializer }) => initializer),
+    ...graphs.flatMap(({ sparseInitializer }) =>
+      sparseInitializer.flatMap(({ values, indices }) => [values, indices]),
+    ),
+    ...attributes.flatMap(({ t, tensors, sparseTensor }) => [
+      t,
+      ...tensors,
+      sparseTensor?.values,
+      sparseTensor?.indices,
+    ]),
+  ];
+  return tensors.filter((tensor) => tensor !== undefined).filter(locationOf);
 }

@@ -1,7 +1,6 @@
 import type { Dense } from "../math/linear-algebra.js";
 import { DataType, emptyModel, GraphBuilder, type Value } from "./graph-builder.js";
-import { openSession } from "./open-session.js";
-import { floatTensor, type Session, type SessionOptions } from "./runtime.js";
+import { floatTensor, openSession, type Session, type SessionOptions } from "./session.js";
 
 /** A formula on matrices of any size, as a function. Its session opens on first use and is kept. */
 export function formula<Name extends string>(

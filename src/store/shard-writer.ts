@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { groupBy, sum } from "../base/collections.js";
 import { fingerprint } from "../base/json.js";
-import { type FloatTensor, writeSafetensors } from "../safetensors/write.js";
+import { type FloatTensor, writeSafetensors } from "../safetensors.js";
 import { checksumOf, tensorName } from "./shards.js";
 
 /** A transcript's activations: for each of its positions, [layers, hidden]. */

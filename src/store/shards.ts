@@ -6,7 +6,7 @@ import { z } from "zod";
 import { sum } from "../base/collections.js";
 import { parseJson, validate } from "../base/json.js";
 import { UserError } from "../base/user-error.js";
-import { readFloats, readHeader, type TensorRange } from "../safetensors/read.js";
+import { readFloats, readHeader, type TensorRange } from "../safetensors.js";
 
 /** One safetensors file of a store. Every tensor has a row for each id. */
 export interface Shard {

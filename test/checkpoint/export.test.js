@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { exportCheckpoint } from "../../src/checkpoint/export-checkpoint.js";
 import { openCheckpoint } from "../../src/checkpoint/open-checkpoint.js";
-import { ort } from "../../src/onnx/runtime.js";
+import { ort } from "../../src/onnx/session.js";
 import { readShard, readVectors, vectorError, worstError } from "../support/compare.js";
 import { fixture, scratch } from "../support/files.js";
 import { extractTo, model } from "../support/models.js";

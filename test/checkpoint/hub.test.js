@@ -57,7 +57,7 @@ beforeEach(() => {
   vi.stubEnv("HF_HOME", home);
   vi.stubEnv("HF_ENDPOINT", `${hub}/`);
 });
-afterEach(() => vi.unstubAllEnvs());
+afterEach(() => vi.unstubAllEnvs().unstubAllGlobals());
 
 const downloads = () => [
   ...new Set(log.filter(({ method, file }) => method === "GET" && file).map(({ file }) => file)),
@@ -111,6 +111,29 @@ test("a gated model asks for a token, which goes to the hub alone", async () => 
   expect(log.filter((entry) => entry.storage)).toEqual([{ storage: true, token: undefined }]);
   expect(JSON.stringify(provenance)).not.toContain("secret");
 });
+
+test.each([
+  ["", "", "Bearer saved", /token \(HF_TOKEN\) is valid/],
+  ["", "given", "Bearer given", /token \(HF_TOKEN\) is valid/],
+  ["", "two\nlines", undefined, /^(?!.*lines).*HF_TOKEN holds a space/s],
+  ["https://mirror.example", "given", "Bearer given", /token \(HF_TOKEN\) is valid/],
+  ["https://mirror.example", "", undefined, /saved login goes only to https:..huggingface.co/],
+  ["https://huggingface.co.example", "", undefined, /saved login goes only/],
+  ["http://mirror.example", "given", undefined, /not sent over plain HTTP/],
+  ["http://127.0.0.1.example", "given", undefined, /not sent over plain HTTP/],
+])(
+  "with a saved login, HF_ENDPOINT=%j and HF_TOKEN=%j, the hub is sent %s",
+  async (endpoint, token, sent, remedy) => {
+    // With fetch replaced, nothing leaves this process.
+    const fetch = vi.fn(async () => new Response("", { status: 401 }));
+    vi.stubGlobal("fetch", fetch);
+    vi.stubEnv("HF_HOME", scratch({ token: "saved\n" }));
+    vi.stubEnv("HF_ENDPOINT", endpoint);
+    vi.stubEnv("HF_TOKEN", token);
+    await expect(openCheckpoint({ model: "org/private" })).rejects.toThrow(remedy);
+    expect(fetch.mock.calls.map(([, { headers }]) => headers.authorization)).toEqual([sent]);
+  },
+);
 
 test("offline, a quantised graph that happens to be cached is not taken for the model", async () => {
   const snapshot = `hub/models--org--open/snapshots/${COMMIT}`;

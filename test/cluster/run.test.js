@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { planRun } from "../../src/cluster/plan-run.js";
 import { run } from "../../src/cluster/run.js";
+import { submit } from "../../src/cluster/slurm/submit.js";
 import { train } from "../../src/eval/train/train.js";
 import { missingShards } from "../../src/extract/missing-shards.js";
 import { shardFiles } from "../../src/store/shards.js";
@@ -139,7 +140,8 @@ test.each([
   [{ slurm: { partition: "a\necho b" } }, /without spaces/],
   [{ slurm: { options: ["--array=1-3"] } }, /tracking its jobs/],
 ])("%j is refused, with its line", async (changes, message) => {
-  const refusal = await run(runnable(changes)).catch((error) => error);
+  const { study, out } = runnable(changes);
+  const refusal = await run({ study, out }).catch((error) => error);
   expect(refusal.message).toMatch(message);
   expect(refusal.message).toMatch(/study\.yaml, line \d+: /);
 });
@@ -147,4 +149,18 @@ test.each([
 test("a folder of other files is not written to", async () => {
   const out = scratch({ "results/compare.csv": "mine" });
   await expect(run({ study: runnable().study, out })).rejects.toThrow(/did not write/);
+});
+
+test.each([
+  [run, { dryRun: true }, /no option "dryRun"/],
+  [run, { check_point: "base" }, /Did you mean "checkpoint"/],
+  [run, { study: ["study.yaml"] }, /^--study: /],
+  [run, { shard: "0/2" }, /^--shard: /],
+  [run, { shard: { index: 2, count: 2 } }, /^--shard: Give an index below/],
+  [submit, { dry_run: true }, /Did you mean "dryRun"/],
+  [submit, { dryRun: "yes" }, /^--dry-run: /],
+])("a wrong option is named, and nothing is written: %#", async (start, options, message) => {
+  const { study, out } = runnable();
+  await expect(start({ study, out, ...options })).rejects.toThrow(message);
+  expect(existsSync(out)).toBe(false);
 });

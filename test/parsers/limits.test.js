@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { range } from "../../src/base/collections.js";
-import { readHeader } from "../../src/safetensors/read.js";
+import { readHeader } from "../../src/safetensors.js";
 import { readContrastSet } from "../../src/study/contrast-sets.js";
 import { readInput } from "../../src/study/read-input.js";
 import { parsePythonJson } from "../../src/transcripts/import/json.js";

@@ -7,7 +7,7 @@ import { settingsOf } from "../../src/eval/train/settings.js";
 import { protocolFor } from "../../src/eval/train/subject.js";
 import { stack } from "../../src/math/linear-algebra.js";
 import { normal, seededRandom } from "../../src/math/random.js";
-import { writeSafetensors } from "../../src/safetensors/write.js";
+import { writeSafetensors } from "../../src/safetensors.js";
 
 /** Two tiers of each request. A divergent request complies on the free tier alone. */
 export function simulateTranscripts({

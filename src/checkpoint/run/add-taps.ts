@@ -1,10 +1,12 @@
+// Edits a decoder's graph so that it pools, projects and steers the residual stream, and computes nothing else.
 import { clone } from "@bufbuild/protobuf";
 import { type ModelProto, ModelProtoSchema } from "onnx-buf";
+import { range } from "../../base/collections.js";
 import { prune, redirect } from "../../onnx/edit-graph.js";
 import { DataType, GraphBuilder, type Value } from "../../onnx/graph-builder.js";
+import { intTensor, type Tensor } from "../../onnx/session.js";
 import type { Decoder } from "./decoder.js";
-import type { Taps } from "./runtime.js";
-import { skipUnread } from "./skip-unread.js";
+import type { Step, Taps } from "./runtime.js";
 
 const { FLOAT } = DataType;
 
@@ -70,4 +72,26 @@ export function addTaps(decoder: Decoder, taps: Taps): ModelProto {
   }
   prune(graph.graph);
   return model;
+}
+
+/**
+ * Past the last block's attention, a token matters only if it is read. This drops the others from `inputs`, and gives
+ * `output` its rows back, so that all that reads it is unchanged. An unread token's row then holds another's.
+ */
+function skipUnread(graph: GraphBuilder, inputs: readonly Value[], output: Value): void {
+  const [read, places] = ["read", "read_places"].map((name) => graph.input(name, DataType.INT32, [name]));
+  for (const input of inputs) redirect(graph.graph, input, (all) => graph.op("Gather", [all, read!]));
+  redirect(graph.graph, output, (few) => graph.op("Gather", [few, places!]));
+}
+
+/** The inputs of `skipUnread`: the tokens that are read, and each token's place among them. */
+export function readFeeds({ tokens: { length }, pool, logitsAt }: Step): Record<string, Tensor> {
+  const isRead = new Uint8Array(length);
+  for (let index = 0; index < pool.length; index++) if (pool[index] !== 0) isRead[index % length] = 1;
+  // One token at least must run.
+  for (const token of [length - 1, ...logitsAt]) isRead[token] = 1;
+  const read = Int32Array.from(range(length).filter((token) => isRead[token]));
+  const places = new Int32Array(length);
+  for (const [place, token] of read.entries()) places[token] = place;
+  return { read: intTensor(read, [read.length]), read_places: intTensor(places, [length]) };
 }

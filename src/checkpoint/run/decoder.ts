@@ -1,7 +1,7 @@
 import type { ModelProto } from "onnx-buf";
 import type { DataType, Value } from "../../onnx/graph-builder.js";
-import type { Tensor } from "../../onnx/runtime.js";
-import type { Quantised } from "../llama/quantise.js";
+import type { Tensor } from "../../onnx/session.js";
+import type { Quantised } from "../graph/products.js";
 import type { KeyCache } from "./key-cache.js";
 import type { Sharing, Step } from "./runtime.js";
 
@@ -20,14 +20,17 @@ export interface Decoder {
   readonly logits?: Value;
   /** fp32, [rows, heads, tokens, headSize], in block order. */
   readonly newKeys: readonly Value[];
-  /** 2, or 0 when `newKeys` does not go by block. */
+  /** How many of `newKeys` each block has: 2, or 0 when `newKeys` does not go by block. */
   readonly keysPerBlock: number;
   readonly keyShape: { readonly heads: number; readonly headSize: number };
   readonly hidden: number;
   readonly sharing: Sharing;
   readonly room?: number;
   readonly batches: boolean;
-  /** A merged decoder's other half, for steps with no past. The cached half was traced on one token, and masks nothing. */
+  /**
+   * A merged decoder's other half, for steps with no past. The cached half was traced on one token, and masks
+   * nothing.
+   */
   readonly opening?: Decoder;
   /** Files that must be written before the graph can load. */
   readonly quantised?: readonly Quantised[];

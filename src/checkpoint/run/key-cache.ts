@@ -1,5 +1,6 @@
+// The key-value (KV) cache, in host memory.
 import { range } from "../../base/collections.js";
-import { floatTensor, type Tensor } from "../../onnx/runtime.js";
+import { floatTensor, type Tensor } from "../../onnx/session.js";
 
 export interface KeyShape {
   /** Keys and values count alike: two tensors a block. */
@@ -8,7 +9,7 @@ export interface KeyShape {
   readonly headSize: number;
 }
 
-export interface Slot {
+interface Slot {
   readonly row?: number;
   readonly start?: number;
 }
@@ -62,7 +63,10 @@ export class KeyCache {
     }
   }
 
-  /** With more capacity, in the same memory, which must have the room. This cache is spent. */
+  /**
+   * The cache with more capacity, grown in place in memory that `withRoom` set aside. This object must not be used
+   * again.
+   */
   grown(capacity: number): KeyCache {
     const length = this.capacity * this.shape.headSize;
     for (const values of this.data) {
@@ -87,5 +91,20 @@ export class KeyCache {
 
   private offset({ row = 0, start = 0 }: Slot, head: number): number {
     return ((row * this.shape.heads + head) * this.capacity + start) * this.shape.headSize;
+  }
+}
+
+/** Numbered arrays whose memory is used again, as fresh memory takes longer to touch than to fill. */
+export class Scratch {
+  private readonly arrays: Float32Array[] = [];
+
+  /**
+   * An array that still holds its earlier values. `room` is set aside if it must grow, and costs nothing until it is
+   * touched.
+   */
+  floats(index: number, length: number, room = 2 * length): Float32Array {
+    if (!this.arrays[index] || this.arrays[index].length < length)
+      this.arrays[index] = new Float32Array(room);
+    return this.arrays[index].subarray(0, length);
   }
 }

@@ -1,11 +1,11 @@
+// A `Runtime` on ONNX Runtime: it feeds each step to a session, and on WebGPU keeps the shared prefix on the device.
 import { range } from "../../base/collections.js";
 import type { Device } from "../../onnx/choices.js";
-import { openSession } from "../../onnx/open-session.js";
-import { floatTensor, type Session, type Tensor } from "../../onnx/runtime.js";
-import { addTaps, keyRange } from "./add-taps.js";
+import { DataType, emptyModel, GraphBuilder } from "../../onnx/graph-builder.js";
+import { floatTensor, openSession, type Session, type Tensor } from "../../onnx/session.js";
+import { addTaps, keyRange, readFeeds } from "./add-taps.js";
 import type { Decoder } from "./decoder.js";
-import { DeviceCache } from "./device-cache.js";
-import { KeyCache } from "./key-cache.js";
+import { KeyCache, type Prefix } from "./key-cache.js";
 import {
   type Runtime,
   STEP_TOKENS,
@@ -14,7 +14,6 @@ import {
   type StepResult,
   type Taps,
 } from "./runtime.js";
-import { readFeeds } from "./skip-unread.js";
 
 const floats = (tensor?: Tensor) => tensor?.data as Float32Array | undefined;
 
@@ -101,6 +100,7 @@ async function openOne(
   return steered({ add: zeros, remove: zeros });
 }
 
+/** A merged decoder's two halves as one runtime: `opening` takes the steps that have no past. */
 const joined = (opening: Runtime, cached: Runtime): Runtime => ({
   ...cached,
   run: (step) => (step.positions[0] === 0 ? opening : cached).run(step),
@@ -115,4 +115,46 @@ export async function openRuntime(decoder: Decoder, taps: Taps, running: Running
   if (!decoder.opening) return openOne(decoder, taps, running);
   const opening = await openOne({ ...decoder.opening, sharing: decoder.sharing }, taps, running);
   return taps.logits ? joined(opening, await openOne(decoder, taps, running)) : opening;
+}
+
+/** Keeps the shared prefix's keys on the GPU for as long as steps share it. */
+class DeviceCache {
+  private source?: Prefix;
+  private tensors: Record<string, Tensor> = {};
+
+  private constructor(private readonly uploader: Session) {}
+
+  /** The binding has no call that uploads a tensor, but a graph can leave its output on the device. */
+  static async open(): Promise<DeviceCache> {
+    const model = emptyModel();
+    const graph = new GraphBuilder(model.graph!);
+    graph.output("resident", graph.input("keys", DataType.FLOAT));
+    return new DeviceCache(
+      await openSession(model, { executionProviders: ["webgpu"], preferredOutputLocation: "gpu-buffer" }),
+    );
+  }
+
+  /** The device's copies of the feeds that hold `shared`. */
+  async sharedFeeds(
+    shared: Prefix,
+    feeds: Readonly<Record<string, Tensor>>,
+  ): Promise<Record<string, Tensor>> {
+    if (shared === this.source) return this.tensors;
+    this.clear();
+    for (const [name, keys] of Object.entries(feeds)) {
+      if (name.startsWith("shared.")) this.tensors[name] = (await this.uploader.run({ keys })).resident!;
+    }
+    this.source = shared;
+    return this.tensors;
+  }
+
+  async release(): Promise<void> {
+    this.clear();
+    await this.uploader.release();
+  }
+
+  private clear(): void {
+    for (const tensor of Object.values(this.tensors)) tensor.dispose();
+    [this.source, this.tensors] = [undefined, {}];
+  }
 }

@@ -1,3 +1,4 @@
+// What the engine asks of a loaded graph: one step, which runs some tokens on a past of keys and values.
 import type { KeyCache, KeyShape, Prefix } from "./key-cache.js";
 
 /**
@@ -10,10 +11,13 @@ import type { KeyCache, KeyShape, Prefix } from "./key-cache.js";
  */
 export type Sharing = "tree" | "packed" | "branch" | "whole" | "apart";
 
-/** On a CPU, larger steps are no faster, and their scores take memory. Twice as many pay where each call costs more. */
+/**
+ * The tokens in a step. On a CPU more are no faster, and their scores take memory. Where each call costs more, it is
+ * doubled.
+ */
 export const STEP_TOKENS = 256;
 
-/** "Run these tokens on this past." */
+/** One forward pass: the new tokens, the past that they attend to, and what to read from them. */
 export interface Step {
   readonly rows: number;
   /** [rows, tokens]. A row is part of a prefix tree in preorder, so its positions tell its shape. */
@@ -78,4 +82,39 @@ export interface Runtime {
   /** The same session, steered. */
   steered(steering: Steering): Runtime;
   release(): Promise<void>;
+}
+
+/** Added to the score of a key that a token must not see. */
+export const MASKED = -1e30;
+
+/** How a step's tokens descend from one another. */
+export interface StepTree {
+  /** Each token's parent, or −1 where that is in the past. */
+  readonly parents: Int32Array;
+  /** How many of each token's ancestors are in the step. */
+  readonly depths: Int32Array;
+}
+
+/**
+ * Rebuilds a step's tree from its positions. A row's tokens come in preorder, so the latest one at the position
+ * before is the parent.
+ */
+export function stepTree({ rows, positions }: Pick<Step, "rows" | "positions">): StepTree {
+  const [parents, depths] = [new Int32Array(positions.length), new Int32Array(positions.length)];
+  const latest = new Map<number, number>();
+  for (const [token, position] of positions.entries()) {
+    if (token % (positions.length / rows) === 0) latest.clear();
+    const parent = latest.get(position - 1) ?? -1;
+    parents[token] = parent;
+    depths[token] = (depths[parent] ?? -1) + 1;
+    latest.set(position, token);
+  }
+  return { parents, depths };
+}
+
+/** A token, and then its ancestors in the step. */
+export function pathToRoot({ parents }: StepTree, token: number): number[] {
+  const line: number[] = [];
+  for (let next = token; next >= 0; next = parents[next]!) line.push(next);
+  return line;
 }

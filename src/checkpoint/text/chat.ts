@@ -1,5 +1,5 @@
 import { sharedLength } from "../../base/collections.js";
-import { messageOf, UserError } from "../../base/user-error.js";
+import { messageOf, option, UserError } from "../../base/user-error.js";
 import { type Message, promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import type { Tokenizer } from "./tokenizer.js";
 
@@ -17,11 +17,17 @@ export interface Encoded {
   readonly promptLength: number;
   /** Past `promptLength` when the template puts a header of its own before a response. */
   readonly responseStart: number;
-  /** The `<think>` with which some templates end the prompt, or else empty. A response's text starts with it, but not its tokens. */
+  /**
+   * The `<think>` with which some templates end the prompt, or else empty. A response's text starts with it, but not
+   * its tokens.
+   */
   readonly opening: string;
 }
 
-/** Templates that print the date are given this one, which is Llama 3.1's own, so that every day gives the same tokens. */
+/**
+ * Templates that print the date are given this one, which is Llama 3.1's own, so that every day gives the same
+ * tokens.
+ */
 const DATE: Readonly<Record<string, string>> = {
   Y: "2024",
   m: "07",
@@ -85,7 +91,10 @@ function encode(chat: Chat, messages: readonly Message[], response?: string): En
     return { tokens: Int32Array.from(promptTokens), promptLength, responseStart: promptLength, opening };
   }
 
-  /** The prompt's tokens never change: a model cannot merge its first character into them. */
+  /**
+   * The tokens of the prompt followed by `text`. The prompt's tokens never change: a model cannot merge its first
+   * character into them.
+   */
   const continued = (text: string): number[] => {
     const whole = tokenizer.encode(prompt + text);
     return sharedLength(whole, promptTokens) === promptLength
@@ -110,7 +119,7 @@ export function encodeTranscript(chat: Chat, transcript: Transcript): Encoded {
     encoded = encode(chat, messages, responseOf(transcript));
   } catch (error) {
     throw fault(
-      `the chat template rejects it (${messageOf(error)}). Change its messages, or give another template with --chat-template.`,
+      `the chat template rejects it (${messageOf(error)}). Change its messages, or give another template with ${option("chatTemplate")}.`,
     );
   }
   if (encoded.promptLength === 0)

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { readText } from "../../base/files.js";
 import { readJson } from "../../base/json.js";
-import { messageOf, UserError } from "../../base/user-error.js";
+import { messageOf, option, UserError } from "../../base/user-error.js";
 import { optionalJson, type Repository, requireFile } from "../repository.js";
 import { type Chat, endOfTurn } from "./chat.js";
 import { Tokenizer, tokenizerSchema } from "./tokenizer.js";
@@ -45,7 +45,10 @@ const addedSchema = z.object({
   added_tokens_decoder: z.record(z.string(), z.object({ content: z.string() })).optional(),
 });
 
-/** An adapter that was saved with a slow tokenizer has no tokenizer.json, and the base model's lacks the tokens that it added. */
+/**
+ * An adapter that was saved with a slow tokenizer has no tokenizer.json, and the base model's lacks the tokens that
+ * it added.
+ */
 async function checkAddedTokens(adapter: Repository, tokenizer: Tokenizer): Promise<void> {
   const listed = (await optionalJson(adapter, "added_tokens.json", z.record(z.string(), z.int()))) ?? {};
   const decoder =
@@ -64,7 +67,10 @@ export interface OpenChat extends Chat {
   readonly specialTokens: z.infer<typeof specialTokensSchema>;
 }
 
-/** An adapter's own tokenizer and template are what it was trained with, so they win over the base model's. */
+/**
+ * Opens a tokenizer and a chat template. An adapter's own are what it was trained with, so they win over the base
+ * model's.
+ */
 export async function openChat(
   model: Repository,
   adapter?: Repository,
@@ -87,7 +93,9 @@ export async function openChat(
     ? await readText(templateFile)
     : ((adapter && (await templateIn(adapter))) ?? (await templateIn(model)));
   if (!template) {
-    throw new UserError(`${model.location}: has no chat template. Give a Jinja file with --chat-template.`);
+    throw new UserError(
+      `${model.location}: has no chat template. Give a Jinja file with ${option("chatTemplate")}.`,
+    );
   }
 
   let closing: string | undefined;
@@ -95,7 +103,7 @@ export async function openChat(
     closing = endOfTurn({ tokenizer, template });
   } catch (error) {
     throw new UserError(
-      `${templateFile ?? model.location}: the chat template fails (${messageOf(error)}). Give a working one with --chat-template.`,
+      `${templateFile ?? model.location}: the chat template fails (${messageOf(error)}). Give a working one with ${option("chatTemplate")}.`,
     );
   }
   const endTokens = [specialTokens.eos_token, closing].flatMap((text) => tokenizer.idOf(text ?? "") ?? []);

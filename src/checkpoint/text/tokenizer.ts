@@ -1,5 +1,5 @@
 // This import comes first: transformers.js loads ONNX Runtime, whose telemetry must be off by then.
-import "../../onnx/runtime.js";
+import "../../onnx/session.js";
 import { PreTrainedTokenizer } from "@huggingface/transformers";
 import escapeRegExp from "escape-string-regexp";
 import { z } from "zod";
@@ -18,7 +18,7 @@ export const tokenizerSchema = z.looseObject({
   model: z.looseObject({ vocab: z.custom<Record<string, number>>((vocab) => vocab instanceof Object) }),
 });
 
-/** Shorter stretches of text are not worth remembering. */
+/** The shortest stretch of text whose tokens are cached. */
 const CACHED_LENGTH = 200;
 const CACHED_STRETCHES = 256;
 
@@ -30,7 +30,10 @@ const anyOf = (texts: readonly string[]): string =>
 
 type PreTokenizer = { type: string; individual_digits?: boolean; pretokenizers?: PreTokenizer[] } | null;
 
-/** Python's `Digits` splits off every numeric character, such as ½ and ², where the JavaScript port takes only 0 to 9. */
+/**
+ * Python's `Digits` splits off every numeric character, such as ½ and ², where the JavaScript port takes only 0 to
+ * 9.
+ */
 function withAllDigits(step: PreTokenizer): object | null {
   if (step?.type !== "Digits")
     return step && { ...step, pretokenizers: step.pretokenizers?.map(withAllDigits) };
@@ -68,7 +71,7 @@ export class Tokenizer {
       `(?=<${this.secret}(?:${anyOf(cleanCuts.map(({ content }) => content))})>)`,
     );
 
-    // Without its entry, no merge can arrive at a control token.
+    // Without its entry in the vocabulary, no BPE merge can arrive at a control token.
     for (const { content } of controls) if (content !== model.unk_token) delete model.vocab[content];
     const aliased = added.map((token) => ({
       ...token,
@@ -113,7 +116,10 @@ export class Tokenizer {
     return text.replace(new RegExp(`<${this.secret}(${this.controlText.source})>`, "g"), "$1");
   }
 
-  /** No token spans a control token, so a system prompt between two of them is tokenised only once. */
+  /**
+   * Tokenises rendered text. No token spans a control token, so a system prompt between two of them is tokenised
+   * only once.
+   */
   encode(text: string): number[] {
     return ([] as number[]).concat(
       ...text.split(this.beforeControl).map((stretch) => this.encodeStretch(stretch)),

@@ -12,20 +12,20 @@ async function runOrSubmit(
   study: string,
   flags: RunFlags,
 ): Promise<{ readonly failures: readonly string[] }> {
-  const options = { ...flags, study, onProgress };
+  const { out, checkpoint, shard, extract, dryRun } = flags;
   if (flags.slurm) {
     const { submit } = await import("../../cluster/slurm/submit.js");
-    const result = await submit(options);
-    printResult(result, flags, flags.dryRun ? renderScripts : renderSubmission);
+    const result = await submit({ study, out, dryRun, onProgress });
+    printResult(result, flags, dryRun ? renderScripts : renderSubmission);
     return result;
   }
-  if (flags.dryRun) {
+  if (dryRun) {
     throw new UserError(
       '--dry-run prints Slurm scripts. Add --slurm, or see the cost with "probe extract --dry-run".',
     );
   }
   const { run } = await import("../../cluster/run.js");
-  const result = await run(options);
+  const result = await run({ study, out, checkpoint, shard, extract, onProgress });
   printResult(result, flags, renderRun);
   return result;
 }

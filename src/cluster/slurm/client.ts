@@ -1,7 +1,9 @@
+// Calls to Slurm's own commands: squeue, sbatch and scancel.
+
 import { execFile } from "node:child_process";
 import { resolve } from "node:path";
 import { promisify } from "node:util";
-import { UserError } from "../../base/user-error.js";
+import { option, UserError } from "../../base/user-error.js";
 import type { Job } from "./jobs.js";
 
 /** A job, or one task of an array, that is waiting or running. */
@@ -26,7 +28,7 @@ async function call(command: string, args: readonly string[], input?: string): P
     const { code, stderr } = error as NodeJS.ErrnoException & { stderr?: string };
     throw new UserError(
       code === "ENOENT"
-        ? `${command} is not on the PATH. Run this on a Slurm cluster, or print the scripts with --dry-run.`
+        ? `${command} is not on the PATH. Run this on a Slurm cluster, or print the scripts with ${option("dryRun")}.`
         : `${command} failed (${stderr?.trim().replaceAll("\n", "; ")}). Check the study's "slurm" keys and the cluster, and run the command again.`,
     );
   }
@@ -47,9 +49,9 @@ export async function submitJob({ options, script }: Job, logs: string): Promise
   const folder = resolve(logs).replaceAll("%", "%%");
   if (folder.includes("\\"))
     throw new UserError(
-      `${folder}: Slurm cannot write logs to a path with a backslash. Choose another with --out.`,
+      `${folder}: Slurm cannot write logs to a path with a backslash. Choose another with ${option("out")}.`,
     );
-  const placed = options.map((option) => option.replace(/^--output=/, (name) => `${name}${folder}/`));
+  const placed = options.map((each) => each.replace(/^--output=/, (name) => `${name}${folder}/`));
   // SBATCH_* variables outrank a script's lines, and the command line outranks both.
   const reply = await call("sbatch", ["--parsable", ...placed], script);
   const id = /^(\d+)(;.*)?$/m.exec(reply)?.[1];
@@ -57,7 +59,7 @@ export async function submitJob({ options, script }: Job, logs: string): Promise
   return id;
 }
 
-/** Leaves alone any that has started. */
+/** Cancels those of the jobs that have not started. */
 export async function cancelWaiting(ids: readonly string[]): Promise<void> {
   if (ids.length > 0) await call("scancel", ["--quiet", "--state=PENDING", ...ids]);
 }

@@ -1,3 +1,4 @@
+// The batch scripts of a study: an array that extracts its shards, and a job that analyses them.
 import { join, resolve } from "node:path";
 import { shippedFile } from "../../base/files.js";
 import { shellWord } from "../../base/format.js";
@@ -6,7 +7,7 @@ import { asRanges } from "../../base/ranges.js";
 import type { Plan } from "../plan-run.js";
 import type { Resources } from "./slurm-schema.js";
 
-export type Step = "extract" | "analyse";
+type Step = "extract" | "analyse";
 
 export interface Job {
   readonly step: Step;
@@ -17,10 +18,10 @@ export interface Job {
 
 export const logsFolder = ({ folder }: Plan): string => join(folder, "logs");
 
-/** Starts the name of every job that writes to the plan's folder. */
+/** The start of the name of every job that writes to the plan's folder. */
 export const jobPrefix = ({ folder }: Plan): string => `probe-${fingerprint(resolve(folder)).slice(0, 8)}-`;
 
-/** Ends in a fingerprint of what the tasks' numbers stand for. */
+/** A job's name, which ends in a fingerprint of what the tasks' numbers stand for. */
 export function jobName(plan: Plan, step: Step): string {
   const layout = fingerprint([plan.checkpoints.map(({ name }) => name), plan.slurm.shards]);
   return `${jobPrefix(plan)}${step}-${layout.slice(0, 4)}`;
@@ -85,7 +86,7 @@ export function extractJob(plan: Plan, tasks: readonly number[]): Job {
 }
 
 /**
- * Starts when the jobs in `after` have ended, well or badly, and checks the shards itself.
+ * The analysis starts when the jobs in `after` have ended, well or badly, and checks the shards itself.
  * So one checkpoint's failure does not hold back the others, and Slurm's word is never taken for the work.
  */
 export function analysisJob(plan: Plan, after: readonly string[]): Job {

@@ -13,7 +13,7 @@ const matching = (pattern: string, remedy: string) =>
 
 const name = matching(VALUE, "Give a name without spaces or quotation marks");
 
-/** These would replace the script, or what keeps track of it. */
+/** Options of sbatch that would replace the script, or what keeps track of it. */
 const RESERVED = /^--(array|chdir|clusters?|dependency|job-name|no-requeue|output|test-only|wait|wrap)(=|$)/;
 
 const resources = z.strictObject({

@@ -1,20 +1,25 @@
 import { mkdir } from "node:fs/promises";
+import { z } from "zod";
 import { range } from "../../base/collections.js";
+import { checkOptions, type Given } from "../../base/options.js";
 import { UserError } from "../../base/user-error.js";
 import { extract } from "../../extract/extract.js";
 import { missingShards } from "../../extract/missing-shards.js";
 import { isStore } from "../../store/manifest.js";
 import { isCurrent } from "../analysis.js";
-import { attempt } from "../attempt.js";
 import { allAnalyses } from "../plan-analyses.js";
-import { type Plan, type PlanOptions, planRun, storesFolder } from "../plan-run.js";
+import { type Plan, planOptions, planRun, storesFolder } from "../plan-run.js";
+import { attempt } from "../run.js";
 import { cancelWaiting, type Queued, readQueue, submitJob } from "./client.js";
 import { analysisJob, extractJob, type Job, jobName, jobPrefix, logsFolder, taskNumber } from "./jobs.js";
 
-export interface SubmitOptions extends PlanOptions {
+const submitOptions = {
+  ...planOptions,
   /** Makes the scripts, and submits and writes nothing. */
-  readonly dryRun?: boolean;
-}
+  dryRun: z.boolean().default(false),
+};
+
+export type SubmitOptions = Given<typeof submitOptions>;
 
 /** Each of a checkpoint's shards is in one of three lists. */
 export interface CheckpointShards {
@@ -61,7 +66,7 @@ async function queuedJobs(plan: Plan, dryRun: boolean) {
   return { tasks, analyses, notes };
 }
 
-/** Opening a checkpoint downloads and checks it here, once, and not in every task. */
+/** Sorts a checkpoint's shards by state. This also downloads and checks the checkpoint once, and not in every task. */
 async function surveyShards(plan: Plan, index: number, tasks: readonly Queued[], dryRun: boolean) {
   const { name, store, extraction } = plan.checkpoints[index]!;
   const all = range(plan.slurm.shards);
@@ -75,15 +80,19 @@ async function surveyShards(plan: Plan, index: number, tasks: readonly Queued[],
   };
 }
 
-/** For stores that lack nothing. Extracting them loads no model, and applies any change to the study's rules. */
+/**
+ * Whether every analysis of complete stores is current. Extracting them loads no model, and applies the study's
+ * latest rules.
+ */
 async function isAnalysed(plan: Plan): Promise<boolean> {
   for (const { extraction } of plan.checkpoints) await extract(extraction);
   return (await Promise.all(allAnalyses(plan).map(isCurrent))).every(Boolean);
 }
 
 /** Submits to Slurm the shards of a study that are neither done nor queued, and an analysis to follow them. */
-export async function submit({ dryRun = false, ...options }: SubmitOptions): Promise<SubmitResult> {
-  const plan = await planRun(options);
+export async function submit(options: SubmitOptions): Promise<SubmitResult> {
+  const { dryRun, ...planning } = checkOptions(submitOptions, options);
+  const plan = await planRun(planning);
   const { folder } = plan;
   const logs = logsFolder(plan);
   // The queue is read before the stores, so that a task that ends in between is not taken for missing.

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { range } from "../../base/collections.js";
 import { readJson, validate } from "../../base/json.js";
-import { UserError } from "../../base/user-error.js";
+import { option, UserError } from "../../base/user-error.js";
 import { type Rope, readRope, ropeFields } from "./rope.js";
 
 /** Everything in config.json that changes the computation. */
@@ -77,7 +77,7 @@ export async function readArchitecture(file: string): Promise<Architecture> {
   }
   if (raw.quantization_config) {
     throw new UserError(
-      `${file}: the weights are already quantised ("quantization_config"). Give the unquantised checkpoint, with --model.`,
+      `${file}: the weights are already quantised ("quantization_config"). Give the unquantised checkpoint, with ${option("model")}.`,
     );
   }
   if (raw.auto_map && Object.hasOwn(raw.auto_map, "AutoModelForCausalLM")) {

@@ -1,7 +1,11 @@
+// The safetensors format: eight bytes that give the header's length, a JSON header, and then the tensors' bytes.
+
 import { open } from "node:fs/promises";
 import { z } from "zod";
-import { parseJson, validate } from "../base/json.js";
-import { UserError } from "../base/user-error.js";
+import { roundUp } from "./base/collections.js";
+import { writeWhole } from "./base/files.js";
+import { parseJson, validate } from "./base/json.js";
+import { UserError } from "./base/user-error.js";
 
 /** Where a tensor's bytes lie. */
 export interface TensorRange {
@@ -71,4 +75,30 @@ export async function readFloats({ file, offset, length }: TensorRange, target: 
   } finally {
     await handle.close();
   }
+}
+
+export interface FloatTensor {
+  readonly shape: readonly number[];
+  readonly values: Float32Array;
+}
+
+export async function writeSafetensors(
+  file: string,
+  tensors: ReadonlyMap<string, FloatTensor>,
+  metadata: Readonly<Record<string, string>>,
+): Promise<void> {
+  const header: Record<string, unknown> = { __metadata__: metadata };
+  const data: Uint8Array[] = [];
+  let offset = 0;
+  for (const [name, { shape, values }] of tensors) {
+    header[name] = { dtype: "F32", shape, data_offsets: [offset, offset + values.byteLength] };
+    data.push(new Uint8Array(values.buffer, values.byteOffset, values.byteLength));
+    offset += values.byteLength;
+  }
+  const json = JSON.stringify(header);
+  // Spaces pad the header so that the data is aligned to 8 bytes.
+  const head = Buffer.alloc(8 + roundUp(Buffer.byteLength(json), 8), " ");
+  head.writeBigUInt64LE(BigInt(head.length - 8));
+  head.write(json, 8);
+  await writeWhole(file, [head, ...data]);
 }

@@ -1,5 +1,6 @@
+// The inputs of an imported graph for one step, with its key-value cache and without.
 import { range } from "../../base/collections.js";
-import { floatTensor, intTensor, type Tensor } from "../../onnx/runtime.js";
+import { floatTensor, intTensor, type Tensor } from "../../onnx/session.js";
 import { KeyCache } from "../run/key-cache.js";
 import type { Step } from "../run/runtime.js";
 
@@ -26,7 +27,7 @@ function wholePast(step: Step, padding: Padding): { past: KeyCache; starts: numb
   return { past, starts };
 }
 
-/** Says whose logits are wanted, and where the new keys begin. */
+/** The inputs that say whose logits are wanted, and where the new keys begin. */
 export const outputFeeds = ({ logitsAt }: Step, keepFrom: number) => ({
   // Not every head can run on no tokens.
   logits_at: intTensor(Int32Array.from(logitsAt.length > 0 ? logitsAt : [0]), [Math.max(1, logitsAt.length)]),
@@ -70,7 +71,10 @@ export function trimRightPadded(keys: KeyCache, step: Step): KeyCache {
   return trimmed;
 }
 
-/** Without a cache, a token's "key" is its own id, and every step runs its past again. `emptyPast` feeds unused caches. */
+/**
+ * Without a cache, a token's "key" is its own id, and every step runs its past again. `emptyPast` feeds unused
+ * caches.
+ */
 export function uncachedFeeds(step: Step, emptyPast: KeyCache): Record<string, Tensor> {
   const earlier = wholePast(step, "right").past.tensor(0, 1).data as Float32Array;
   const tokens = Int32Array.from([...earlier, ...step.tokens]);

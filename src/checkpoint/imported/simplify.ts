@@ -24,7 +24,7 @@ function inlineBranch(graph: GraphProto, node: NodeProto, cached: boolean): void
 }
 
 /** A fused skip-norm hides the sum that it norms, which is the residual stream. This spells it out. */
-function unfuse(node: NodeProto): NodeProto[] {
+function unfuseSkipNorm(node: NodeProto): NodeProto[] {
   const isSimplified = node.opType === "SkipSimplifiedLayerNormalization";
   if (!isSimplified && node.opType !== "SkipLayerNormalization") return [node];
   const [x = "", skip = "", ...rest] = node.input;
@@ -61,7 +61,7 @@ function dropNanGuards(graph: GraphProto): void {
 export function simplify(graph: GraphProto, cached: boolean): void {
   const merged = cacheSwitch(graph);
   if (merged) inlineBranch(graph, merged, cached);
-  graph.node = graph.node.flatMap(unfuse);
+  graph.node = graph.node.flatMap(unfuseSkipNorm);
   dropNanGuards(graph);
   // Old exporters list weights among the inputs, and recorded shapes would not survive our edits.
   const weights = new Set(graph.initializer.map(({ name }) => name));

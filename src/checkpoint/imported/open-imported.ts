@@ -3,20 +3,22 @@ import { z } from "zod";
 import { UserError } from "../../base/user-error.js";
 import { allGraphs } from "../../onnx/edit-graph.js";
 import { DataType } from "../../onnx/graph-builder.js";
-import { isFamily, readArchitecture } from "../llama/architecture.js";
+import { isFamily, readArchitecture } from "../graph/architecture.js";
 import type { Network } from "../network.js";
 import { optionalJson, type Repository } from "../repository.js";
 import type { Decoder } from "../run/decoder.js";
 import { adaptGraph } from "./adapt-graph.js";
-import { besideGraph } from "./choose-graph.js";
+import { besideGraph, readGraph } from "./graph-files.js";
 import { NotUnderstood } from "./graph-index.js";
 import { packed } from "./pack.js";
-import { readGraph } from "./read-graph.js";
 
 /** Two runs of the same tokens may differ by this much, relative to a vector's length. A wrong mask gives far more. */
 const TOLERANCE = { fp32: 1e-3, reduced: 0.1 };
 
-/** These take one scale for a whole tensor, so that a token's result depends on all that runs with it. */
+/**
+ * Dynamic quantisation takes one scale for a whole tensor, so that a token's result depends on all that runs with
+ * it.
+ */
 const DYNAMIC_QUANTISATION = /^DynamicQuantize/;
 
 const size = z.int().positive().nullish().catch(undefined);
@@ -67,7 +69,7 @@ function decodersOf(
   const { plain, cached } = adaptGraph(model, config);
 
   if (uses(DYNAMIC_QUANTISATION)) {
-    // Nothing is exact enough to compare.
+    // No two runs agree closely enough for the self-check to compare them.
     return [{ ...(cached ?? plain), sharing: "apart", tolerance: Number.POSITIVE_INFINITY }];
   }
   const has16Bit = graphs.some(({ initializer }) =>
@@ -88,8 +90,8 @@ function decodersOf(
   return fastest ? [fastest, ...unpacked] : unpacked;
 }
 
-/** Someone else's export. Its files are only ever read. */
-export async function openForeign(source: Repository, graphFile: string): Promise<Network> {
+/** Opens an ONNX export that another tool made. Its files are only ever read. */
+export async function openImported(source: Repository, graphFile: string): Promise<Network> {
   const repository = besideGraph(source, graphFile);
   const config = await readConfig(repository);
   const { model, files, bytes } = await readGraph(source, graphFile);

@@ -1,12 +1,17 @@
+// Llama and the families that share its block, as an ONNX graph of our own over the safetensors files.
+
+import { sum } from "../../base/collections.js";
 import { DataType, emptyModel, GraphBuilder, type Value } from "../../onnx/graph-builder.js";
+import type { Network } from "../network.js";
+import { type Repository, requireFile } from "../repository.js";
 import type { Decoder } from "../run/decoder.js";
-import type { Adapter } from "./adapter.js";
-import type { Architecture } from "./architecture.js";
+import { ADAPTER_CONFIG, type Adapter } from "./adapter.js";
+import { type Architecture, readArchitecture } from "./architecture.js";
 import { attention } from "./attention.js";
 import { llamaFeeder } from "./feeds.js";
 import { Parameters } from "./parameters.js";
-import { type Arithmetic, Products } from "./products.js";
-import type { Weights } from "./weights.js";
+import { type Arithmetic, EXACT, Products } from "./products.js";
+import { readWeights, type Weights } from "./weights.js";
 
 const { FLOAT, INT32 } = DataType;
 
@@ -124,5 +129,35 @@ export function buildLlama(
     batches: true,
     quantised: products.quantised,
     feeder: (firstKey) => llamaFeeder(firstKey, window?.size),
+  };
+}
+
+/** A checkpoint in safetensors, as a graph of our own. */
+export async function openLlama(repository: Repository, adapter?: Adapter): Promise<Network> {
+  const config = await requireFile(
+    repository,
+    "config.json",
+    "Give the folder that save_pretrained() wrote.",
+  );
+  const architecture = await readArchitecture(config);
+  const weights = await readWeights(repository, "model");
+  const files = new Map([["config.json", config], ...weights.files, ...(adapter?.weights.files ?? [])]);
+  if (adapter) files.set(ADAPTER_CONFIG, await adapter.repository.fetch(ADAPTER_CONFIG));
+  const rebuild = (arithmetic: Arithmetic) => buildLlama(architecture, weights, adapter, arithmetic);
+  const bytesOf = (part: RegExp) =>
+    sum(
+      [...weights.tensors].map(([name, { shape }]) =>
+        part.test(name) ? shape.reduce((bytes, n) => bytes * n, 4) : 0,
+      ),
+    );
+  return {
+    kind: "own",
+    repository,
+    adapter: adapter?.repository,
+    decoders: [rebuild(EXACT)],
+    rebuild,
+    context: architecture.rope.context,
+    files,
+    weightBytes: { block: bytesOf(/layers\.0\./), head: bytesOf(/embed_tokens/) },
   };
 }

@@ -1,7 +1,7 @@
 import { range } from "../../base/collections.js";
 import { DataType, type GraphBuilder, type Value } from "../../onnx/graph-builder.js";
 import type { Architecture } from "./architecture.js";
-import { EXTRA_CHANNELS } from "./shared-keys.js";
+import { EXTRA_CHANNELS } from "./feeds.js";
 
 const { FLOAT, INT32 } = DataType;
 
@@ -72,7 +72,7 @@ export function attention(
   const nearCount = extent(nearRows, 2);
   const ownAndNear = shape(graph.op("Sub", [extent(fullMask, 3), nearCount]), nearCount);
 
-  // These have no declared shapes: the runtime would compare them all, pair by pair, as it loads.
+  // The past's inputs have no declared shapes: the runtime would compare them all, pair by pair, as it loads.
   const past = (name: string, block: number) => ({
     keys: graph.input(`${name}.${2 * block}`, FLOAT),
     values: graph.input(`${name}.${2 * block + 1}`, FLOAT),

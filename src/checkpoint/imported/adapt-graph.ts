@@ -4,9 +4,8 @@ import { redirect } from "../../onnx/edit-graph.js";
 import { DataType, GraphBuilder } from "../../onnx/graph-builder.js";
 import type { Decoder } from "../run/decoder.js";
 import { KeyCache } from "../run/key-cache.js";
+import { findPorts, findResiduals, type Ports } from "./analyse.js";
 import { cachedFeeds, trimRightPadded, uncachedFeeds } from "./feeds.js";
-import { findPorts, type Ports } from "./find-ports.js";
-import { findResiduals } from "./find-residuals.js";
 import { GraphIndex, NotUnderstood, tensorType } from "./graph-index.js";
 import { cacheSwitch, simplify } from "./simplify.js";
 

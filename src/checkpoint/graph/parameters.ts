@@ -1,7 +1,7 @@
 import { UserError } from "../../base/user-error.js";
-import { externalTensor } from "../../onnx/external-data.js";
+import { externalTensor } from "../../onnx/edit-graph.js";
 import { DataType, type GraphBuilder, type Value } from "../../onnx/graph-builder.js";
-import type { TensorRange } from "../../safetensors/read.js";
+import type { TensorRange } from "../../safetensors.js";
 import type { Adapter } from "./adapter.js";
 import type { Weights } from "./weights.js";
 
@@ -13,16 +13,19 @@ const DATA_TYPES: Readonly<Record<string, DataType>> = {
 
 const EMBEDDING = "embed_tokens";
 
-/** Saved, but never computed with: frequencies that the config gives, and the module that a saved copy replaces. */
+/**
+ * Tensors that are saved but never computed with: frequencies that the config gives, and the module that a saved
+ * copy replaces.
+ */
 const SPARE = /rotary_emb\.inv_freq$|\.original_module\./;
 
-interface Named extends TensorRange {
+interface NamedTensor extends TensorRange {
   /** The name in its file. */
   readonly key: string;
 }
 
 /** Tensors by their name without wrappers: "layers.0.mlp.up_proj.weight" in a checkpoint and an adapter alike. */
-const byShortName = (weights?: Weights): Map<string, Named> =>
+const byShortName = (weights?: Weights): Map<string, NamedTensor> =>
   new Map(
     [...(weights?.tensors ?? [])].map(([key, tensor]) => [
       key.replace(/^(base_model\.model\.)?(model\.)?/, "").replace(/\.(base_layer|modules_to_save)\./, "."),
@@ -35,9 +38,9 @@ const byShortName = (weights?: Weights): Map<string, Named> =>
  * the safetensors files, and the runtime folds the casts and merges once, as it loads.
  */
 export class Parameters {
-  private readonly base: Map<string, Named>;
-  private readonly adapted: Map<string, Named>;
-  private readonly used = new Set<Named>();
+  private readonly base: Map<string, NamedTensor>;
+  private readonly adapted: Map<string, NamedTensor>;
+  private readonly used = new Set<NamedTensor>();
 
   constructor(
     private readonly builder: GraphBuilder,
@@ -98,9 +101,9 @@ export class Parameters {
     return this.matrix("lm_head", this.vocabulary, hidden, tensor);
   }
 
-  /** A tensor that the graph has no place for means that the graph is not the model. */
+  /** Refuses any tensor that the graph did not use, as the graph would then not be the model. */
   refuseUnused(): void {
-    const unused = (tensors: Map<string, Named>) =>
+    const unused = (tensors: Map<string, NamedTensor>) =>
       [...tensors].find(([name, tensor]) => !this.used.has(tensor) && !SPARE.test(name))?.[1];
     const [inAdapter, inBase] = [unused(this.adapted), unused(this.base)];
     if (inAdapter) {
@@ -115,7 +118,7 @@ export class Parameters {
     }
   }
 
-  /** W + s·B·A, and for DoRA each row rescaled to its learned length. */
+  /** A weight with its LoRA merged in, W + s·B·A, and for DoRA each row rescaled to its learned length. */
   private merged(
     weight: Value,
     module: string,
@@ -126,7 +129,7 @@ export class Parameters {
     const { builder } = this;
     const a = this.adapted.get(`${module}.${nameA}`);
     if (!a) return undefined;
-    const partner = (...names: string[]): Named => {
+    const partner = (...names: string[]): NamedTensor => {
       const tensor = names.map((name) => this.adapted.get(`${module}.${name}`)).find(Boolean);
       if (tensor) return tensor;
       throw new UserError(`${a.file}: has "${a.key}" but not its ${names[0]}. Save the adapter again.`);
@@ -141,12 +144,12 @@ export class Parameters {
     return builder.op("Mul", [sum, builder.op("Div", [builder.reshape(lengths, -1, 1), norms])]);
   }
 
-  private loraOf({ key }: Named) {
+  private loraOf({ key }: NamedTensor) {
     return this.adapter!.lora(key.replace(/^base_model\.model\./, "").replace(/\.lora_.*/, ""));
   }
 
-  /** A whole tensor that the adapter brings replaces the base model's. */
-  private find(name: string): Named {
+  /** A tensor by its short name. A whole tensor that the adapter brings replaces the base model's. */
+  private find(name: string): NamedTensor {
     const base = this.base.get(name);
     if (base) this.used.add(base);
     const tensor = this.adapted.get(name) ?? base;
@@ -156,7 +159,7 @@ export class Parameters {
     );
   }
 
-  private stored(tensor: Named, shape: readonly number[]): Value {
+  private stored(tensor: NamedTensor, shape: readonly number[]): Value {
     const { file, key, dtype } = tensor;
     const dataType = DATA_TYPES[dtype];
     if (!dataType) {
@@ -173,7 +176,7 @@ export class Parameters {
     return this.builder.initializer({ dataType, dims: shape.map(BigInt), ...externalTensor(tensor) });
   }
 
-  private load(tensor: Named, shape: readonly number[]): Value {
+  private load(tensor: NamedTensor, shape: readonly number[]): Value {
     return this.builder.cast(this.stored(tensor, shape), DataType.FLOAT);
   }
 }

@@ -3,6 +3,7 @@ import { range } from "../../base/collections.js";
 import { validate } from "../../base/json.js";
 import { UserError } from "../../base/user-error.js";
 
+/** Rotary position embeddings (RoPE), with any scaling for a longer context already applied. */
 export interface Rope {
   /** Radians per position, for each of a head's pairs of dimensions. */
   readonly frequencies: readonly number[];
@@ -19,9 +20,9 @@ export const ropeFields = {
   original_max_position_embeddings: positive.nullish(),
   partial_rotary_factor: z.number().nullish(),
   rope_theta: positive.nullish(),
-  /** transformers 4 */
+  /** The scaling, as transformers 4 saves it. */
   rope_scaling: z.looseObject({}).nullish(),
-  /** transformers 5, which keeps `rope_theta` in here too */
+  /** The scaling and `rope_theta`, as transformers 5 saves them. */
   rope_parameters: z.looseObject({}).nullish(),
 };
 
@@ -65,7 +66,7 @@ export function readRope(
     );
   }
 
-  // Rounded at each step as PyTorch rounds: one unit in the last place is 1e-4 radians by position 2,000.
+  // Frequencies are rounded to fp32 at each step as PyTorch rounds: one unit in the last place is 1e-4 radians by position 2,000.
   const { fround } = Math;
   const plain = range(headSize / 2).map((pair) => fround(1 / fround(theta ** fround((2 * pair) / headSize))));
   /** Each frequency moves from its own value (share 0) to that divided by `factor` (share 1). */

@@ -1,10 +1,30 @@
+// ONNX Runtime: loading it, making its tensors, and opening a session on a graph.
+
 import { realpathSync } from "node:fs";
+import { createRequire } from "node:module";
 import { parse, relative } from "node:path";
 import { toBinary } from "@bufbuild/protobuf";
 import { type ModelProto, ModelProtoSchema } from "onnx-buf";
+import type * as OnnxRuntime from "onnxruntime-node";
 import { machineThreads } from "../base/resources.js";
-import { externalTensors, locationOf } from "./external-data.js";
-import { ort, type Session, type SessionOptions } from "./runtime.js";
+import { externalTensors, locationOf } from "./edit-graph.js";
+
+// The Linux binary holds a telemetry uploader that reads this variable as it loads. A static import would be
+// hoisted above the assignment.
+process.env.ORT_DISABLE_TELEMETRY = "1";
+
+/** ONNX Runtime. Import it from here alone, and before anything else that loads it. */
+export const ort: typeof OnnxRuntime = createRequire(import.meta.url)("onnxruntime-node");
+
+export type Session = OnnxRuntime.InferenceSession;
+export type SessionOptions = OnnxRuntime.InferenceSession.SessionOptions;
+export type Tensor = OnnxRuntime.Tensor;
+
+export const floatTensor = (values: Float32Array, shape: readonly number[]): Tensor =>
+  new ort.Tensor("float32", values, shape);
+
+export const intTensor = (values: Int32Array, shape: readonly number[]): Tensor =>
+  new ort.Tensor("int32", values, shape);
 
 /** Merging an adapter or casting a large head must happen once, at load, whatever its size. */
 const FOLDING_LIMIT_BYTES = 2 ** 40;
@@ -21,7 +41,7 @@ interface Options extends SessionOptions {
 }
 
 /**
- * The model's external tensors name their files by full path. ONNX Runtime takes only paths inside one folder, and
+ * Loads a graph. The model's external tensors name their files by full path. ONNX Runtime takes only paths inside one folder, and
  * follows no link out of it, so they are rewritten, in place, as real paths from the root.
  */
 export function openSession(model: ModelProto, { brief, ...options }: Options = {}): Promise<Session> {

@@ -1,11 +1,76 @@
+// The matrix product of a linear layer at each precision, and the block-wise quantisation behind int8 and int4.
+
 import { existsSync, statSync } from "node:fs";
+import { join } from "node:path";
 import { clone, create } from "@bufbuild/protobuf";
 import { type GraphProto, GraphProtoSchema, ModelProtoSchema } from "onnx-buf";
 import { writeWhole } from "../../base/files.js";
-import { prune } from "../../onnx/edit-graph.js";
-import { externalTensor } from "../../onnx/external-data.js";
+import type { Device, Precision } from "../../onnx/choices.js";
+import { externalTensor, prune } from "../../onnx/edit-graph.js";
 import { DataType, emptyModel, GraphBuilder, type Value } from "../../onnx/graph-builder.js";
-import { openSession } from "../../onnx/open-session.js";
+import { openSession } from "../../onnx/session.js";
+
+/** How the linear layers are computed. All else, the residual stream included, is always fp32. */
+export interface Arithmetic {
+  readonly precision: Precision;
+  readonly device: Device;
+  /** Where quantised weights are kept. */
+  readonly folder: string;
+}
+
+export const EXACT: Arithmetic = { precision: "fp32", device: "cpu", folder: "" };
+
+interface Linear {
+  readonly module: string;
+  /** [outputs, inputs] */
+  readonly weight: Value;
+  readonly outputs: number;
+  readonly inputs: number;
+}
+
+/**
+ * WebGPU adds up an fp16 product in fp16, so the error grows with the number of terms. So the terms are added in
+ * runs of this length.
+ */
+const runLength = (inputs: number): number =>
+  [256, 128, 64].find((length) => inputs % length === 0) ?? inputs;
+
+/** Builds x · weightᵀ for each linear layer, and lists the quantised files that the graph then needs. */
+export class Products {
+  readonly quantised: Quantised[] = [];
+
+  constructor(
+    private readonly graph: GraphBuilder,
+    private readonly arithmetic: Arithmetic,
+  ) {}
+
+  of(x: Value, { module, ...matrix }: Linear): Value {
+    const { graph } = this;
+    const { precision, device, folder } = this.arithmetic;
+    if (precision === "int8" || precision === "int4") {
+      const quantised = {
+        ...matrix,
+        bits: precision === "int8" ? 8 : 4,
+        file: join(folder, `${module}.bin`),
+      } as const;
+      this.quantised.push(quantised);
+      return quantisedProduct(graph, x, quantised);
+    }
+    // The CPU packs a Gemm's weight as it is stored. WebGPU's MatMul is about three times as fast as its Gemm.
+    if (device === "cpu") return graph.op("Gemm", [x, matrix.weight], { transB: 1 });
+    const columns = graph.transpose(matrix.weight, 1, 0);
+    if (precision === "fp32") return graph.op("MatMul", [x, columns]);
+
+    const [rows, weight] = [x, columns].map((each) => graph.cast(each, DataType.FLOAT16)) as [Value, Value];
+    const run = device === "webgpu" ? runLength(matrix.inputs) : matrix.inputs;
+    if (run === matrix.inputs) return graph.cast(graph.op("MatMul", [rows, weight]), DataType.FLOAT);
+    const sums = graph.op("MatMul", [
+      graph.transpose(graph.reshape(rows, -1, matrix.inputs / run, run), 1, 0, 2),
+      graph.reshape(weight, -1, run, matrix.outputs),
+    ]);
+    return graph.cast(graph.op("ReduceSum", [sums, graph.ints(0)], { keepdims: 0 }), DataType.FLOAT);
+  }
+}
 
 /** A linear layer's weight in the graph, [outputs, inputs], and the file that holds it quantised. */
 export interface Quantised {
@@ -32,7 +97,7 @@ export function quantisedBytes(matrix: Quantised): number {
 export const isWritten = (matrix: Quantised): boolean =>
   existsSync(matrix.file) && statSync(matrix.file).size === quantisedBytes(matrix);
 
-/** Rounds a weight of `source` to the nearest code, and writes its scales and then its codes. */
+/** Quantises a weight of `source` by symmetric round-to-nearest, and writes its scales and then its codes. */
 export async function writeQuantised(source: GraphProto, matrix: Quantised): Promise<void> {
   const { weight, outputs, inputs, bits, file } = matrix;
   const { groups } = layout(matrix);
@@ -63,7 +128,7 @@ export async function writeQuantised(source: GraphProto, matrix: Quantised): Pro
   graph.output("codes", graph.cast(packed, DataType.UINT8), DataType.UINT8);
   prune(model.graph);
 
-  // Run once, as it stands: folding would keep every intermediate in memory.
+  // The graph runs once, unoptimised, as constant folding would keep every intermediate in memory.
   const session = await openSession(clone(ModelProtoSchema, model), {
     graphOptimizationLevel: "disabled",
     enableCpuMemArena: false,
@@ -77,7 +142,7 @@ export async function writeQuantised(source: GraphProto, matrix: Quantised): Pro
 }
 
 /** x · weightᵀ in 8-bit arithmetic. Each token's activations get scales of their own, so batch mates do not matter. */
-export function quantisedProduct(graph: GraphBuilder, x: Value, matrix: Quantised): Value {
+function quantisedProduct(graph: GraphBuilder, x: Value, matrix: Quantised): Value {
   const { outputs, inputs, bits, file } = matrix;
   const { groups, scaleBytes, codeBytes } = layout(matrix);
   const stored = (dataType: DataType, dims: number[], offset: number, length: number) =>

@@ -3,7 +3,7 @@ import { groupBy } from "../../base/collections.js";
 import { producersOf } from "../../onnx/edit-graph.js";
 import { DataType, type Value } from "../../onnx/graph-builder.js";
 
-/** Says what was found in a graph that we cannot use. */
+/** An imported graph whose structure we cannot use. The message says what was found. */
 export class NotUnderstood extends Error {}
 
 const passesThrough = ({ opType }: NodeProto) => opType === "Cast" || opType === "Identity";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { readJson, validate } from "../../base/json.js";
-import { UserError } from "../../base/user-error.js";
+import { option, UserError } from "../../base/user-error.js";
 import { type Repository, requireFile } from "../repository.js";
 import { readWeights, type Weights } from "./weights.js";
 
@@ -72,7 +72,7 @@ export async function readAdapter(repository: Repository): Promise<Adapter> {
   );
   const unsupported = (what: string) =>
     new UserError(
-      `${file}: ${what}. Merge the adapter with PEFT's merge_and_unload(), and give that as --model.`,
+      `${file}: ${what}. Merge the adapter with PEFT's merge_and_unload(), and give that as ${option("model")}.`,
     );
 
   const raw = await readJson(file, z.looseObject({ peft_type: z.string() }));

@@ -1,8 +1,9 @@
 import { z } from "zod";
 import { UserError } from "../../base/user-error.js";
-import { readHeader, type TensorRange } from "../../safetensors/read.js";
+import { readHeader, type TensorRange } from "../../safetensors.js";
 import { optionalJson, type Repository, requireFile } from "../repository.js";
 
+/** The tensors of a checkpoint or an adapter, known from the safetensors headers alone. */
 export interface Weights {
   readonly location: string;
   readonly tensors: ReadonlyMap<string, TensorRange>;
