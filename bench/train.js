@@ -15,7 +15,7 @@ import { protocolFor } from "../dist/eval/train/subject.js";
 import { rowOf, zeros } from "../dist/math/linear-algebra.js";
 import { normal, seededRandom } from "../dist/math/random.js";
 import { product } from "../dist/probe/products.js";
-import { writeSafetensors } from "../dist/safetensors/write.js";
+import { writeSafetensors } from "../dist/safetensors.js";
 import { openStore } from "../dist/store/reader.js";
 import { markdown, run, timeProbe, workFolder } from "./support/measure.js";
 
