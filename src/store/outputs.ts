@@ -49,7 +49,7 @@ export async function checkOutputs(
   }
 }
 
-/** Refuses a folder that holds `others`, which names files that are not ours. Hidden and unfinished files do not count. */
+/** Refuses a folder that holds files and is not ours. `others` is what the message calls them. Hidden and unfinished files do not count. */
 export async function checkOutputFolder(
   folder: string,
   isOurs: () => boolean,
@@ -128,14 +128,18 @@ const startsWithTranscript = async (file: string): Promise<boolean> =>
     ? (await csvColumns(file)).includes("id")
     : holdsJson(await firstLine(file, MAX_LINE_BYTES), TRANSCRIPT_FIELDS);
 
-/** A file of transcripts, which is read only as far as the first one that `objectionTo` would not see replaced. */
+/**
+ * A file of transcripts. An earlier one is streamed, and only as far as the first transcript that `objectionTo`
+ * objects to losing. Before the new transcripts are known, leave that out to check only the kind of file.
+ */
 export function transcriptsOutput(
   file: string | undefined,
-  objectionTo: (earlier: Transcript) => string | undefined,
+  objectionTo?: (earlier: Transcript) => string | undefined,
 ): Output {
   const foreign = "exists, and is not an earlier file of transcripts";
   async function objection(existing: string) {
     if (!(await startsWithTranscript(existing))) return foreign;
+    if (!objectionTo) return undefined;
     try {
       for await (const { id, ...fields } of streamTranscripts(existing)) {
         const why = id === undefined ? foreign : objectionTo({ id, ...fields });

@@ -14,7 +14,7 @@ import { type GapResult, measureGap } from "./measure-gap.js";
 
 const gapOptions = {
   /** Stores or transcripts, each as a path or a value. */
-  inputs: z.array(inputSchema).min(1, "Give at least one input"),
+  inputs: z.array(inputSchema).min(1, "Give at least one input").readonly(),
   ...importOptions,
 };
 

@@ -107,7 +107,7 @@ export async function score(given: ScoreOptions): Promise<ScoreResult> {
   if (out !== undefined && !/\.(jsonl|csv)$/i.test(out)) {
     throw new UserError(`${out}: scores are written as JSONL or CSV. End the name in .jsonl or .csv.`);
   }
-  await checkOutputs([{ file: out }], [input, options.probe, options.labels, options.system]);
+  await checkOutputs([transcriptsOutput(out)], [input, options.probe, options.labels, options.system]);
   const scorer = await openScorer(pickOptions(scorerOptions, options));
   const { checkpoint, transcripts, scores, notes } =
     isStoreInput(input) && !model && !adapter && !tokens
