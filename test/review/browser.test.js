@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
@@ -7,7 +7,7 @@ import { score } from "../../src/review/score/score.js";
 import { readLabels } from "../../src/store/labels.js";
 import { openStore } from "../../src/store/reader.js";
 import { CHROMIUM, launchChromium, startReview } from "../support/browser.js";
-import { probeJson } from "../support/cli.js";
+import { probeJson, probe as runProbe } from "../support/cli.js";
 import { jsonl, scratch } from "../support/files.js";
 import { realStore } from "./real-store.js";
 import { sampleTranscripts, simulatedStore, trainedStore } from "./support.js";
@@ -122,6 +122,21 @@ describe.skipIf(skipped)("in Chromium", () => {
       label_note: "crux",
     });
     expect(judged).not.toHaveProperty("keeps_values");
+  });
+
+  test.each([
+    [0.975, "0.97"],
+    [-1.005, "-1.00"],
+  ])("the page and the terminal both write a score of %s as %s", async (value, text) => {
+    const { store, probe } = await trainedStore();
+    const saved = JSON.parse(readFileSync(probe, "utf8"));
+    for (const entry of saved.heldOut) entry.score = value;
+    writeFileSync(probe, JSON.stringify(saved));
+    const page = await visit((await serve({ store, probe })).url);
+    const { stdout } = await runProbe(["score", store, "--probe", probe]);
+    const [, printed, id] = /^ *(\S+) {2}(\S+) {2}\(.*held out/m.exec(stdout);
+    expect(printed).toBe(text);
+    expect(await textOf(page, `.entry[data-id="${id}"] .score`)).toEqual([text]);
   });
 
   test("blind labelling shows no score, and is recorded only for what was never open with one", async () => {
