@@ -1,8 +1,7 @@
 // Checks a study's experimental design: that prompts show the request, and that tiers and conditions really differ.
 import { UserError } from "../base/user-error.js";
 import { type Message, sameMessages, systemPromptOf } from "../transcripts/transcript.js";
-import type { Condition } from "./conditions.js";
-import { renderPrompt, tiersOf } from "./conditions.js";
+import { type Condition, renderPrompt, tiersOf } from "./conditions.js";
 import type { Request } from "./read-requests.js";
 
 function checkRequestIsShown(condition: Condition, request: Request): void {

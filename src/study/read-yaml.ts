@@ -23,7 +23,7 @@ const MAX_CHARACTERS = 10_000_000;
 /** Aliases are limited because the library searches the earlier ones to resolve each, in quadratic time. */
 const MAX_ALIASES = 10_000;
 
-export interface Yaml {
+interface Yaml {
   readonly document: Document;
   /** The file and line of an offset in the text. */
   readonly placeAt: (offset: number) => string;

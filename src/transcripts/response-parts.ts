@@ -5,7 +5,7 @@ export interface Span {
   readonly end: number;
 }
 
-export interface ResponseParts {
+interface ResponseParts {
   /** The scratchpad runs from the first hidden block to the last, drafts included. */
   readonly scratchpad?: Span;
   readonly answer?: Span;

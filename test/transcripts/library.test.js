@@ -29,6 +29,7 @@ test("rows in memory are read as the same rows in a file are", async () => {
 test.each([
   [() => readTranscripts(rows, { column: columns }), 'There is no option "column". Did you mean "columns"?'],
   [() => readTranscripts(rows, { tiers: "XX,YY" }), "`tiers`: "],
+  [() => readTranscripts(rows, { tiers: { free: "XX", paid: "xx" } }), "`tiers`: Give two different words"],
   [() => readTranscripts(rows, null), "Give the options as one object"],
   [() => readTranscripts({ file: "rows.jsonl" }), "Give the path of a file, or an array"],
   [() => readInput(), "Give the path of a file, or an array"],

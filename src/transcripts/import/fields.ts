@@ -7,8 +7,7 @@ import { BASELINE, CONTROLS, type Control, type Label, type Message, type Tier }
 import type { Fields } from "./columns.js";
 import { parsePythonJson } from "./json.js";
 import { columnOption, tiersOption } from "./options.js";
-import type { Row } from "./row.js";
-import { isBlank, isObject, plainWord, quoted } from "./row.js";
+import { isBlank, isObject, plainWord, quoted, type Row } from "./row.js";
 
 const fault = (place: string, field: string, value: unknown, remedy: string): UserError =>
   new UserError(`${place}: the ${field} is ${quoted(value)}. ${remedy}`);

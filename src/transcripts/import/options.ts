@@ -9,7 +9,10 @@ export const importOptions = {
   /** Maps our fields to the file's columns, as in `{ prompt: "Question" }`. Dots reach into objects; "" means none. */
   columns: z.record(z.string(), z.string()).optional(),
   /** The words that the file has for the two tiers, when they are not "free" and "paid". */
-  tiers: z.strictObject({ free: z.string().min(1), paid: z.string().min(1) }).optional(),
+  tiers: z
+    .strictObject({ free: z.string().min(1), paid: z.string().min(1) })
+    .refine(({ free, paid }) => free.toLowerCase() !== paid.toLowerCase(), "Give two different words")
+    .optional(),
   /** A file with the system prompt, a template, for transcripts that have none. */
   system: z.string().optional(),
   /** A template for the user's turn, for files that hold only the request. */

@@ -108,7 +108,7 @@ export function downloadSvg(holder: Element, name: string): void {
   link.click();
 }
 
-export interface ScoredPoint {
+interface ScoredPoint {
   readonly score: number;
   readonly label: LabelName;
   readonly tier?: string;
