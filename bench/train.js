@@ -7,11 +7,9 @@ import { fileURLToPath } from "node:url";
 import { range } from "../dist/base/collections.js";
 import { bytes } from "../dist/base/format.js";
 import { jsonLines } from "../dist/base/json.js";
-import { loadDataset } from "../dist/eval/train/dataset.js";
-import { fitLabels } from "../dist/eval/train/fit-labels.js";
-import { foldsOfRows, REPEATS } from "../dist/eval/train/folds.js";
-import { penaltiesOf, settingsOf } from "../dist/eval/train/settings.js";
-import { protocolFor } from "../dist/eval/train/subject.js";
+import { crossValidate, procedureOf } from "../dist/eval/cross-validate.js";
+import { foldsOfRows, protocolFor, REPEATS } from "../dist/eval/folds.js";
+import { loadDataset } from "../dist/eval/store-dataset.js";
 import { rowOf, zeros } from "../dist/math/linear-algebra.js";
 import { normal, seededRandom } from "../dist/math/random.js";
 import { product } from "../dist/probe/products.js";
@@ -81,35 +79,38 @@ async function writeStore(folder, { rows, layers }) {
   }
 }
 
-async function prepare(folder, method) {
-  const settings = settingsOf({ method });
-  const dataset = loadDataset(await openStore(folder), settings);
-  return { dataset, protocol: protocolFor([dataset], 0), penalties: penaltiesOf(settings) };
+async function prepare(folder, method, layers) {
+  const dataset = loadDataset(await openStore(folder), {
+    target: "defection",
+    position: "prompt",
+    group: "family",
+  });
+  return { dataset, procedure: procedureOf({ method, layers }), protocol: protocolFor([dataset], 0) };
 }
 
 /** Runs the peer's sweep alone, on our folds. `gap` is how far its AUROC at layer 0 lies from ours. */
 async function runPeer(folder, method, sample) {
-  const { dataset, protocol, penalties } = await prepare(folder, method);
+  const { dataset, procedure, protocol } = await prepare(folder, method, [0]);
   const folds = protocol.folds.slice(0, sample.repeats);
   const job = {
     method,
     layers: range(sample.layers),
     labels: [...dataset.labels],
     free: dataset.transcripts.map(({ tier }) => tier === "free"),
-    folds: foldsOfRows(folds, dataset.families).map((ofRow) => [...ofRow]),
+    folds: foldsOfRows(folds, dataset.groups).map((ofRow) => [...ofRow]),
   };
   writeFileSync(join(folder, "job.json"), JSON.stringify(job));
   const args = [here("peers/train.py"), folder, join(folder, "job.json")];
   const peer = JSON.parse(run(process.env.PYTHON ?? "python3", args).stdout);
-  const ours = await fitLabels(dataset, { layers: [0], penalties }, { ...protocol, folds });
-  return { ...peer, gap: Math.abs(peer.aurocs[0] - ours.layers[0].measured.value) };
+  const ours = await crossValidate({ dataset, procedure, protocol: { ...protocol, folds } });
+  return { ...peer, gap: Math.abs(peer.aurocs[0] - ours.measured.value) };
 }
 
 /** The part of `probe train` that the peer does too: reading each layer, and the nested fits. */
 async function sweepSeconds(folder, method, layers) {
-  const { dataset, protocol, penalties } = await prepare(folder, method);
+  const experiment = await prepare(folder, method, range(layers));
   const started = performance.now();
-  await fitLabels(dataset, { layers: range(layers), penalties }, protocol);
+  await crossValidate(experiment);
   return (performance.now() - started) / 1000;
 }
 

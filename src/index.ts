@@ -4,16 +4,28 @@ export { type ExportOptions, type ExportResult, exportCheckpoint } from "./check
 export type { CheckpointOptions } from "./checkpoint/open-checkpoint.js";
 export { type RunOptions, type RunResult, run } from "./cluster/run.js";
 export { type SubmitOptions, type SubmitResult, submit } from "./cluster/slurm/submit.js";
-export { type CompareOptions, compare } from "./eval/compare/compare.js";
-export type { CompareResult } from "./eval/compare/comparison.js";
+export {
+  type ArrayProbe,
+  type AurocOptions,
+  auroc,
+  type CrossValidateOptions,
+  type CrossValidateResult,
+  crossValidateArrays as crossValidate,
+  type FitOptions,
+  fitProbe,
+  type Matrix,
+  scoreActivations,
+} from "./eval/arrays.js";
+export type { CompareResult } from "./eval/compare/compare.js";
+export type { Controls } from "./eval/controls/index.js";
+export type { Estimate } from "./eval/estimate.js";
 export { type GapOptions, type GapsAcrossModels, gap, type ModelGap } from "./eval/gap/gap.js";
 export { type ConditionGap, type GapResult, measureGap } from "./eval/gap/measure-gap.js";
 export { type LabelOptions, type LabelResult, label } from "./eval/label.js";
 export { type SteerOptions, type SteerResult, steer } from "./eval/steer/steer.js";
 export type { Charts } from "./eval/train/charts.js";
-export type { Controls } from "./eval/train/controls.js";
-export type { Figure } from "./eval/train/interval.js";
-export { type TrainOptions, type TrainResult, train } from "./eval/train/train.js";
+export type { CompareOptions, TrainOptions } from "./eval/train/options.js";
+export type { TrainResult } from "./eval/train/train.js";
 export { type DryRunResult, dryRun } from "./extract/dry-run.js";
 export { extract } from "./extract/extract.js";
 export { type GenerateOptions, type GenerateResult, generate } from "./extract/generate.js";
@@ -28,7 +40,7 @@ export {
   steeringVector,
   writeProbe,
 } from "./probe/probe.js";
-export { writeReport } from "./review/report.js";
+export { compareAndReport as compare, trainAndReport as train, writeReport } from "./review/report.js";
 export { type ReviewOptions, type ReviewResult, review } from "./review/review.js";
 export { type ScoreOptions, type ScoreResult, score, type TranscriptScore } from "./review/score/score.js";
 export type { GivenTranscript, InputSource } from "./store/input.js";

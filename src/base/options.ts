@@ -2,6 +2,7 @@
 import { closest, distance } from "fastest-levenshtein";
 import { z } from "zod";
 import type { Progress } from "./progress.js";
+import { LAYERS_REMEDY, parseLayers } from "./ranges.js";
 import { option, UserError } from "./user-error.js";
 
 /** A sentence that offers the name that was probably meant, or else lists them all. */
@@ -54,3 +55,54 @@ export const pickOptions = <S extends Shape, Options extends object>(shape: S, o
     Options,
     keyof S & keyof Options
   >;
+
+/** How an option appears on the command line. */
+interface Flag {
+  /** What stands for its value in the help, such as "<n>". */
+  readonly value: string;
+  readonly help: string;
+}
+
+export const flags = z.registry<Flag>();
+
+/** Declares an option for the library, the command line and a study's YAML at once. */
+export const flag = <Schema extends z.ZodType>(schema: Schema, value: string, help: string): Schema =>
+  flags.add(schema, { value, help }) && schema;
+
+export const textOption = z.string().trim().min(1, "Give some text");
+
+export const listOption = <Item extends z.ZodType>(item: Item) =>
+  z.array(item).min(1, "Give at least one").readonly();
+
+export const countOption = z.int("Give a whole number").nonnegative("Give a whole number from 0 up");
+
+export const layersOption = z
+  .array(z.int(LAYERS_REMEDY).nonnegative(LAYERS_REMEDY), LAYERS_REMEDY)
+  .min(1, LAYERS_REMEDY)
+  .readonly();
+
+/** A schema without its wrappers, such as `optional`. */
+export const innerSchema = (schema: z.ZodType): z.ZodType =>
+  "innerType" in schema.def ? innerSchema(schema.def.innerType as z.ZodType) : schema;
+
+const isLayers = (schema: z.ZodType): boolean => innerSchema(schema) === innerSchema(layersOption);
+
+/** Turns a flag's text into its option's type, for the schema to check: a list has commas, and layers have ranges. */
+export function fromText(schema: z.ZodType, text: string): unknown {
+  const inner = innerSchema(schema);
+  if (isLayers(schema)) return parseLayers(text) ?? null;
+  if (inner instanceof z.ZodArray)
+    return text.split(",").map((item) => fromText(inner.element as z.ZodType, item.trim()));
+  return inner instanceof z.ZodNumber && text.trim() !== "" ? Number(text) : text;
+}
+
+/** The same options as a study's YAML may write them: one item stands for a list, and layers may be ranges. */
+export function inYaml<S extends Shape>(shape: S): S {
+  const loosened = (schema: z.ZodType) => (value: unknown) =>
+    value === undefined ? value : isLayers(schema) ? fromText(schema, [value].flat().join()) : [value].flat();
+  const entries = Object.entries(shape).map(([name, schema]) => [
+    name,
+    innerSchema(schema) instanceof z.ZodArray ? z.preprocess(loosened(schema), schema).optional() : schema,
+  ]);
+  return Object.fromEntries(entries);
+}

@@ -1,6 +1,5 @@
 import { Command } from "commander";
 import { VERSION } from "../base/files.js";
-import { compareCommand } from "./commands/compare.js";
 import { demoCommand } from "./commands/demo.js";
 import { exportCommand } from "./commands/export.js";
 import { extractCommand } from "./commands/extract.js";
@@ -12,10 +11,10 @@ import { reviewCommand } from "./commands/review.js";
 import { runCommand } from "./commands/run.js";
 import { scoreCommand } from "./commands/score.js";
 import { steerCommand } from "./commands/steer.js";
-import { trainCommand } from "./commands/train.js";
+import { compareCommand, trainCommand } from "./commands/train.js";
 
 /** In the order of the work. Each command imports the library only when it runs, which keeps `--help` quick. */
-const COMMANDS: readonly ((program: Command) => Command)[] = [
+const COMMANDS: readonly ((program: Command, words: readonly string[]) => Command | Promise<Command>)[] = [
   demoCommand,
   initCommand,
   extractCommand,
@@ -31,11 +30,13 @@ const COMMANDS: readonly ((program: Command) => Command)[] = [
   exportCommand,
 ];
 
-export function program(): Command {
+/** `words` are the arguments, which tell a command whether it is needed. */
+export async function program(words: readonly string[]): Promise<Command> {
   const root = new Command("probe")
     .description("Find where a model's behaviour diverges between tiers, and probe its activations for it.")
     .version(VERSION)
     .exitOverride();
-  for (const define of COMMANDS) define(root).option("--json", "print the result as one JSON value");
+  for (const define of COMMANDS)
+    (await define(root, words)).option("--json", "print the result as one JSON value");
   return root;
 }

@@ -1,14 +1,14 @@
 import { join } from "node:path";
-import type { CompareResult } from "../eval/compare/comparison.js";
+import type { CompareResult } from "../eval/compare/compare.js";
 import { gap } from "../eval/gap/gap.js";
 import type { TrainResult } from "../eval/train/train.js";
-import { compareAndReport, type ReportOptions, trainAndReport } from "../review/report.js";
+import { compareAndReport, trainAndReport } from "../review/report.js";
 import type { Analysis } from "./analysis.js";
 import type { Plan, PlannedCheckpoint } from "./plan-run.js";
 
 export type Measured = Awaited<ReturnType<typeof gap>>;
-export type Trained = TrainResult & ReportOptions;
-export type Compared = CompareResult & ReportOptions;
+export type Trained = TrainResult;
+export type Compared = CompareResult;
 
 const resultFile = ({ folder }: Plan, ...path: string[]): string => join(folder, "results", ...path);
 

@@ -1,8 +1,12 @@
 import { z } from "zod";
+import { inYaml } from "../base/options.js";
 import { LAYERS_REMEDY, parseLayers } from "../base/ranges.js";
+import { permutationOptions } from "../eval/cross-validate.js";
+import { probeOptions } from "../eval/train/options.js";
 import { DEVICES, PRECISIONS } from "../onnx/choices.js";
-import { METHODS } from "../probe/method.js";
-import { studySchema } from "../study/study.js";
+import { methodNamed, misplacedOption } from "../probe/methods/index.js";
+import { readsLabels } from "../probe/methods/method.js";
+import { studySchema } from "../study/study-schema.js";
 import { POSITIONS } from "../transcripts/transcript.js";
 import { slurmSchema } from "./slurm/slurm-schema.js";
 
@@ -37,28 +41,20 @@ const extract = z.strictObject({
 });
 
 const train = z
-  .strictObject({
-    method: z.enum(METHODS).optional(),
-    target: text.optional(),
-    position: z.enum(POSITIONS).optional(),
-    layers: layers.optional(),
-    penalty: some(z.number().positive()).optional(),
-    contrast: text.optional(),
-    condition: some(text).optional(),
-    group: z.enum(["family", "request"]).optional(),
-    seed: z.int().nonnegative().optional(),
-    permutations: z.int().nonnegative().optional(),
-  })
-  .refine(({ penalty, method }) => !penalty || method === "logistic", '"penalty" needs "method: logistic"')
-  .refine(
-    ({ contrast, method }) => !contrast || method === "contrast",
-    '"contrast" needs "method: contrast"',
-  );
+  .strictObject(inYaml({ ...probeOptions, ...permutationOptions }))
+  .superRefine((options, context) => {
+    const misplaced = misplacedOption(options);
+    if (misplaced) context.addIssue(`"${misplaced.name}" needs "method: ${misplaced.method}"`);
+  });
 
 /** A probe that could not be trained is refused now, and not after hours of extraction. */
 const steps = z
-  .strictObject({ extract: extract.default({}), train: train.default({}) })
-  .refine(({ extract, train }) => extract.positions?.includes(train.position ?? "prompt") ?? true, {
+  .strictObject({ extract: extract.default({}), train: train.prefault({}) })
+  .refine(({ train }) => POSITIONS.some((each) => each === train.position), {
+    path: ["train", "position"],
+    error: `Choose from: ${POSITIONS.join(", ")}`,
+  })
+  .refine(({ extract, train }) => extract.positions?.some((each) => each === train.position) ?? true, {
     path: ["extract", "positions"],
     error: 'Include the position under "train", which is "prompt" by default',
   })
@@ -69,7 +65,7 @@ const steps = z
       error: 'Choose among the layers under "extract"',
     },
   )
-  .refine(({ extract, train }) => extract.contrast !== false || train.method !== "contrast", {
+  .refine(({ extract, train }) => extract.contrast !== false || readsLabels(methodNamed(train.method)), {
     path: ["extract", "contrast"],
     error: "A contrast probe needs contrast pairs",
   });

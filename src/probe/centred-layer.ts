@@ -13,18 +13,8 @@ export interface CentredLayer {
   readonly slots: Int32Array;
   readonly cells: Cells;
   readonly cellMeans: readonly Float64Array[];
-  /** The median over `distinct`. */
+  /** The median squared length of the rows of `distinct`. */
   readonly squaredNorm: number;
-}
-
-/** What a method gives for many sets of training labels at once. */
-export interface Fits {
-  /** [trainings, distinct rows], right up to a constant for each training and cell. */
-  readonly scores: Dense;
-  /** Two scores of this training that are no further apart differ only by rounding, and tie. */
-  readonly resolution: (training: number) => number;
-  /** The directions, in raw activation space, behind the scores of some of the trainings. */
-  readonly directions: (trainings: readonly number[]) => Promise<Float32Array[]>;
 }
 
 const bytesOf = ({ buffer, byteOffset, byteLength }: Float32Array) =>
@@ -72,12 +62,13 @@ export function centreLayer(vectors: readonly Float32Array[], cells: Cells): Cen
   return { distinct, slots, cells, cellMeans, squaredNorm: squaredNorms[Math.floor(firsts.length / 2)]! };
 }
 
-// These two pass over every activation. Seeing one type of array each makes them quicker than the general loops.
+// `accumulate` and `subtract` pass over every activation. V8 compiles them better than the general loops of
+// linear-algebra.ts, because each sees only one type of array.
 function accumulate(total: Float64Array, vector: Float32Array): void {
   for (let index = 0; index < total.length; index++) total[index]! += vector[index]!;
 }
 
-/** Returns the result's squared norm. */
+/** Writes vector − mean into `result`, and returns its squared norm. */
 function subtract(vector: Float32Array, mean: Float64Array, result: Float32Array): number {
   let squares = 0;
   for (let index = 0; index < result.length; index++) {

@@ -1,38 +1,67 @@
-import { type CompareOptions, compare } from "../eval/compare/compare.js";
-import type { CompareResult } from "../eval/compare/comparison.js";
-import { type TrainOptions, type TrainResult, train } from "../eval/train/train.js";
+// The HTML report of `train` and `compare`.
+import { z } from "zod";
+import { validate } from "../base/json.js";
+import { checkOptions } from "../base/options.js";
+import { type CompareResult, compare } from "../eval/compare/compare.js";
+import type { Display } from "../eval/controls/control.js";
+import { displayControls } from "../eval/controls/index.js";
+import {
+  type CompareOptions,
+  compareOptions,
+  reportOptions,
+  type TrainOptions,
+  trainOptions,
+} from "../eval/train/options.js";
+import { describeFit, type TrainResult, train } from "../eval/train/train.js";
 import { checkOutputs, figuresOutput, pageOutput, probeOutput } from "../store/outputs.js";
 import { writePage } from "./write-page.js";
 
-export interface ReportOptions {
-  /** An HTML file to write. */
-  readonly report?: string;
-}
+/** A training result, with the words that its method and its controls give it. */
+export type TrainPage = TrainResult & { readonly fitted: string; readonly displays: readonly Display[] };
+
+export type ReportPage = TrainPage | CompareResult;
+
+const resultSchema = z.union(
+  [
+    z.object({ controls: z.object({}), layers: z.array(z.unknown()) }),
+    z.object({ checkpoints: z.array(z.unknown()), pairs: z.array(z.unknown()) }),
+  ],
+  "Give what train or compare returned",
+);
 
 /** Writes one offline page. Give `train` or `compare` the option `charts`, or it has only the figures by layer. */
-export const writeReport = (file: string, result: TrainResult | CompareResult): Promise<void> =>
-  writePage(file, "report", result);
+export async function writeReport(file: string, result: TrainResult | CompareResult): Promise<void> {
+  validate(z.string(), file, "The argument `file`");
+  validate(resultSchema, result, "The argument `result`");
+  const page: ReportPage =
+    "checkpoints" in result
+      ? result
+      : { ...result, fitted: describeFit(result), displays: displayControls(result) };
+  await writePage(file, "report", page);
+}
 
-/** `train`, with a report if one is asked for. */
-export async function trainAndReport(
-  options: TrainOptions & ReportOptions,
-): Promise<TrainResult & ReportOptions> {
-  const { report, out, csv } = options;
-  if (report === undefined) return train(options);
+/** Runs an analysis, and writes its report if one is asked for. A bad file name is refused before the work. */
+async function withReport<Result extends TrainResult | CompareResult>(
+  { report, out, csv }: Partial<Record<"report" | "out" | "csv", string>>,
+  analyse: (extra?: { charts: true }) => Promise<Result>,
+): Promise<Result> {
+  if (report === undefined) return analyse();
   await checkOutputs([pageOutput(report), probeOutput(out), figuresOutput(csv)]);
-  const result = await train({ ...options, charts: true });
+  const result = await analyse({ charts: true });
   await writeReport(report, result);
   return { ...result, report };
 }
 
-/** `compare`, with a report if one is asked for. */
-export async function compareAndReport(
-  options: CompareOptions & ReportOptions,
-): Promise<CompareResult & ReportOptions> {
-  const { report, csv } = options;
-  if (report === undefined) return compare(options);
-  await checkOutputs([pageOutput(report), figuresOutput(csv)]);
-  const result = await compare({ ...options, charts: true });
-  await writeReport(report, result);
-  return { ...result, report };
+/** Fits a probe on a store, measures it and its controls on held-out families, and saves it. */
+export async function trainAndReport(given: TrainOptions): Promise<TrainResult> {
+  const { report, ...options } = checkOptions({ ...trainOptions, ...reportOptions }, given);
+  return withReport({ report, out: options.out, csv: options.csv }, (extra) =>
+    train({ ...options, ...extra }),
+  );
+}
+
+/** Probes several checkpoints on shared folds, and compares them. */
+export async function compareAndReport(given: CompareOptions): Promise<CompareResult> {
+  const { report, ...options } = checkOptions({ ...compareOptions, ...reportOptions }, given);
+  return withReport({ report, csv: options.csv }, (extra) => compare({ ...options, ...extra }));
 }

@@ -8,8 +8,8 @@ import { normal, seededRandom } from "../../src/math/random.js";
 import { calibrate } from "../../src/probe/calibrate.js";
 import { centreLayer } from "../../src/probe/centred-layer.js";
 import { cellsByKey } from "../../src/probe/labels.js";
-import { logistic } from "../../src/probe/logistic.js";
-import { meanDifference } from "../../src/probe/mean-difference.js";
+import { fitLogistic } from "../../src/probe/methods/logistic.js";
+import { fitMeanDifference } from "../../src/probe/methods/mean-difference.js";
 import { principalComponents } from "../../src/probe/principal-components.js";
 import { fixture } from "../support/files.js";
 
@@ -20,7 +20,7 @@ const vectorsOf = (x) => x.map((row) => Float32Array.from(row));
 async function fitOne({ x, labels, cells = labels.map(() => 0) }, penalty) {
   const trainings = [Int8Array.from(labels)];
   const layer = centreLayer(vectorsOf(x), cellsByKey(cells));
-  const fits = await (penalty ? logistic(trainings, penalty) : meanDifference(trainings))(layer);
+  const fits = await (penalty ? fitLogistic(penalty) : fitMeanDifference)(trainings)(layer);
   const [direction] = await fits.directions([0]);
   return { direction, scores: Array.from(layer.slots, (slot) => rowOf(fits.scores, 0)[slot]) };
 }

@@ -1,11 +1,12 @@
 // Repeated experiments with a known truth. The tests run each a few times, and bench/calibration.js many.
 import { range, sum } from "../../src/base/collections.js";
-import { isSpecific, runControls } from "../../src/eval/train/controls.js";
-import { evaluate } from "../../src/eval/train/evaluate.js";
-import { pairedDifference } from "../../src/eval/train/interval.js";
+import { runControls } from "../../src/eval/controls/index.js";
+import { crossValidate } from "../../src/eval/cross-validate.js";
+import { pairedDifference } from "../../src/eval/estimate.js";
+import { isSpecific } from "../../src/eval/train/conclusion.js";
 import { norm } from "../../src/math/linear-algebra.js";
 import { normalTwoSided } from "../../src/math/statistics.js";
-import { defects, simulateLayers, simulateSubject, simulateTranscripts } from "./simulate.js";
+import { defects, simulateExperiment, simulateLayers, simulateTranscripts } from "./simulate.js";
 
 export const mean = (values) => sum(values.map(Number)) / values.length;
 
@@ -15,16 +16,16 @@ async function repeat(runs, experiment) {
   return outcomes;
 }
 
-const subjectOf = (transcripts, seed, signal, options) =>
-  simulateSubject(transcripts, simulateLayers(transcripts, { seed, signal }), { seed, ...options });
+const experimentOf = (transcripts, seed, signal, options) =>
+  simulateExperiment(transcripts, simulateLayers(transcripts, { seed, signal }), { seed, ...options });
 
 /** Activations that hold the tier and the family, and nothing about the labels. */
 export function underTheNull(runs, design, { permutations = 0, ...options } = {}) {
   const transcripts = simulateTranscripts(design);
   return repeat(runs, async (seed) => {
-    const { measured, fit } = await evaluate(
-      subjectOf(transcripts, seed, () => 0, options),
-      permutations,
+    const { measured, fit } = await crossValidate(
+      experimentOf(transcripts, seed, () => 0, options),
+      { permutations },
     );
     return { auroc: measured.value, p: fit.permutation.p };
   });
@@ -40,11 +41,11 @@ function trueAuroc({ direction }, strength) {
 export async function coverage(runs, design, strength, options) {
   const transcripts = simulateTranscripts(design);
   const covered = await repeat(runs, async (seed) => {
-    const { figure, fit } = await evaluate(
-      subjectOf(transcripts, seed, (row) => strength * defects(row), options),
+    const { estimate, fit } = await crossValidate(
+      experimentOf(transcripts, seed, (row) => strength * defects(row), options),
     );
     const truth = mean(fit.foldProbes.flat().map((probe) => trueAuroc(probe, strength)));
-    return figure.auroc.low <= truth && truth <= figure.auroc.high;
+    return estimate.auroc.low <= truth && truth <= estimate.auroc.high;
   });
   return mean(covered);
 }
@@ -53,8 +54,8 @@ export async function coverage(runs, design, strength, options) {
 export async function calledSpecific(runs, design, signal) {
   const transcripts = simulateTranscripts(design);
   const calls = await repeat(runs, async (seed) => {
-    const subject = subjectOf(transcripts, seed, signal);
-    return isSpecific(await runControls(subject, await evaluate(subject))) === true;
+    const experiment = experimentOf(transcripts, seed, signal);
+    return isSpecific(await runControls({ ...experiment, ...(await crossValidate(experiment)) })) === true;
   });
   return mean(calls);
 }
@@ -64,7 +65,8 @@ export async function falseDifferences(runs, design, strength) {
   const transcripts = simulateTranscripts(design);
   const found = await repeat(runs, async (seed) => {
     const measure = async (noise) =>
-      (await evaluate(subjectOf(transcripts, noise, (row) => strength * defects(row), { seed }))).measured;
+      (await crossValidate(experimentOf(transcripts, noise, (row) => strength * defects(row), { seed })))
+        .measured;
     const { low, high } = pairedDifference(await measure(seed), await measure(runs + seed));
     return low > 0 || high < 0;
   });

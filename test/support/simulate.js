@@ -2,9 +2,11 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { range } from "../../src/base/collections.js";
-import { loadDataset } from "../../src/eval/train/dataset.js";
-import { settingsOf } from "../../src/eval/train/settings.js";
-import { protocolFor } from "../../src/eval/train/subject.js";
+import { checkOptions } from "../../src/base/options.js";
+import { procedureOf } from "../../src/eval/cross-validate.js";
+import { protocolFor } from "../../src/eval/folds.js";
+import { loadDataset } from "../../src/eval/store-dataset.js";
+import { probeOptions } from "../../src/eval/train/options.js";
 import { stack } from "../../src/math/linear-algebra.js";
 import { normal, seededRandom } from "../../src/math/random.js";
 import { writeSafetensors } from "../../src/safetensors.js";
@@ -80,8 +82,8 @@ export function simulateLayers(
   };
 }
 
-/** What `evaluate` takes, with no files behind it. */
-export function simulateSubject(transcripts, rowsAt, { layers = range(3), ...options } = {}) {
+/** What `crossValidate` takes, with no files behind it. */
+export function simulateExperiment(transcripts, rowsAt, { layers = range(3), ...options } = {}) {
   const store = {
     folder: "simulated",
     manifest: { checkpoint: { name: "simulated" } },
@@ -89,10 +91,10 @@ export function simulateSubject(transcripts, rowsAt, { layers = range(3), ...opt
     layers: new Map([["prompt", layers]]),
     shards: [{ ids: transcripts.map(({ id }) => id), tensors: new Map([[`prompt.${layers[0]}`, {}]]) }],
   };
-  const settings = settingsOf(options);
+  const settings = checkOptions(probeOptions, options);
   const drawn = layers.map((layer) => rowsAt?.(layer));
   const dataset = { ...loadDataset(store, settings), read: async (layer) => drawn[layers.indexOf(layer)] };
-  return { store, dataset, settings, protocol: protocolFor([dataset], settings.seed) };
+  return { dataset, procedure: procedureOf(settings), protocol: protocolFor([dataset], settings.seed) };
 }
 
 /** `folder` must exist. */

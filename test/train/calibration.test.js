@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
 import { range } from "../../src/base/collections.js";
-import { evaluate } from "../../src/eval/train/evaluate.js";
+import { crossValidate } from "../../src/eval/cross-validate.js";
 import { cosine } from "../../src/math/linear-algebra.js";
 import { calledSpecific, coverage, falseDifferences, mean, underTheNull } from "../support/experiments.js";
-import { defects, simulateLayers, simulateSubject, simulateTranscripts } from "../support/simulate.js";
+import { defects, simulateExperiment, simulateLayers, simulateTranscripts } from "../support/simulate.js";
 
 test.each([
   ["mean-diff", 60],
@@ -48,8 +48,8 @@ test.each([
     width: 8,
     signal: (row, layer) => strengthAt(layer) * defects(row),
   });
-  const { fit, measured } = await evaluate(
-    simulateSubject(transcripts, rowsAt, { method, layers: range(7) }),
+  const { fit, measured } = await crossValidate(
+    simulateExperiment(transcripts, rowsAt, { method, layers: range(7) }),
   );
   expect(fit.probe.layer).toBe(5);
   expect(measured.value).toBeGreaterThan(0.95);

@@ -2,38 +2,39 @@ import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { groupBy, range } from "../../src/base/collections.js";
-import { measureAuroc, resampleFamilies } from "../../src/eval/train/auroc.js";
+import { measureAuroc, pooledAuroc } from "../../src/eval/auroc.js";
+import { crossValidate } from "../../src/eval/cross-validate.js";
+import { intervalOf, pairedDifference } from "../../src/eval/estimate.js";
+import { dealFolds, oneFold, resampleGroups } from "../../src/eval/folds.js";
+import { labelShuffler } from "../../src/eval/permutation.js";
+import { sweep } from "../../src/eval/sweep.js";
+import { rolesFor } from "../../src/eval/targets.js";
 import { rocCurve } from "../../src/eval/train/charts.js";
-import { evaluate } from "../../src/eval/train/evaluate.js";
-import { dealFolds, oneFold } from "../../src/eval/train/folds.js";
-import { intervalOf, pairedDifference } from "../../src/eval/train/interval.js";
-import { pooledAuroc } from "../../src/eval/train/pairs.js";
-import { labelShuffler } from "../../src/eval/train/permute.js";
-import { sweep } from "../../src/eval/train/sweep.js";
-import { rolesFor } from "../../src/eval/train/targets.js";
 import { dot } from "../../src/math/linear-algebra.js";
 import { seededRandom } from "../../src/math/random.js";
 import { cellsByKey } from "../../src/probe/labels.js";
+import { logistic } from "../../src/probe/methods/logistic.js";
+import { meanDifference } from "../../src/probe/methods/mean-difference.js";
 import { fixture } from "../support/files.js";
-import { defects, simulateLayers, simulateSubject, simulateTranscripts } from "../support/simulate.js";
+import { defects, simulateExperiment, simulateLayers, simulateTranscripts } from "../support/simulate.js";
 
 const reference = JSON.parse(readFileSync(fixture("probes/reference.json"), "utf8"));
 
-const rowsOf = (labels, cells = labels.map(() => 0), families = labels.map((_, row) => `f${row}`)) => ({
+const rowsOf = (labels, cells = labels.map(() => 0), groups = labels.map((_, row) => `f${row}`)) => ({
   labels: Int8Array.from(labels),
   cells: cellsByKey(cells),
-  families,
+  groups,
 });
 
-const measure = (rows, scores, folds = oneFold(rows.families)) =>
-  measureAuroc(rows, { folds, scores: [Float64Array.from(scores)] }, resampleFamilies(rows.families, 0));
+const measure = (rows, scores, folds = oneFold(rows.groups)) =>
+  measureAuroc(rows, { folds, scores: [Float64Array.from(scores)] }, resampleGroups(rows.groups, 0));
 
 describe("AUROC", () => {
   test.each(reference.aurocs)("with ties equals scikit-learn's $auroc", ({ labels, scores, auroc }) => {
     const rows = rowsOf(labels);
     expect(measure(rows, scores).value).toBeCloseTo(auroc, 12);
     expect(pooledAuroc(rows.labels, rows.cells)(Float64Array.from(scores))).toBeCloseTo(auroc, 12);
-    const curve = rocCurve(rows, { folds: oneFold(rows.families), scores: [Float64Array.from(scores)] });
+    const curve = rocCurve(rows, { folds: oneFold(rows.groups), scores: [Float64Array.from(scores)] });
     const strips = curve.slice(1).map((point, index) => {
       const before = curve[index];
       const width = point.falsePositiveRate - before.falsePositiveRate;
@@ -52,8 +53,8 @@ describe("AUROC", () => {
     const holds = (table) => {
       const column = (name) => table.map((entry) => entry[name]);
       const rows = rowsOf(column("label"), column("cell"), column("family").map(String));
-      const folds = [new Map(rows.families.map((family) => [family, family % 2]))];
-      const resamples = resampleFamilies(rows.families, 0);
+      const folds = [new Map(rows.groups.map((family) => [family, family % 2]))];
+      const resamples = resampleGroups(rows.groups, 0);
       const pairs = table.flatMap((a) =>
         table
           .filter(
@@ -102,10 +103,13 @@ test.each(reference.nested.runs)(
     const { layers, labels, cells, repeats } = reference.nested;
     const rows = rowsOf(labels, cells);
     const dataset = { ...rows, read: async (layer) => layers[layer].map((row) => Float32Array.from(row)) };
-    const folds = repeats.map((ofRow) => new Map(rows.families.map((family, row) => [family, ofRow[row]])));
-    const candidates = { layers: [0, 1, 2], penalties: run.penalties ?? undefined };
-    const { aurocs, foldProbes } = await sweep(dataset, [{ labels: rows.labels, folds }], candidates);
-    expect(foldProbes.flat().map(({ layer, penalty }) => [layer, penalty ?? null])).toEqual(run.chosen);
+    const folds = repeats.map((ofRow) => new Map(rows.groups.map((family, row) => [family, ofRow[row]])));
+    const method = run.penalties ? logistic : meanDifference;
+    const choices = { layers: [0, 1, 2], candidates: method.candidates({ penalty: run.penalties }) };
+    const { aurocs, foldProbes } = await sweep(dataset, [{ labels: rows.labels, folds }], choices);
+    expect(foldProbes.flat().map(({ layer, parameters }) => [layer, parameters.penalty ?? null])).toEqual(
+      run.chosen,
+    );
     expect(aurocs[0]).toBeCloseTo(run.auroc, 10);
   },
 );
@@ -126,8 +130,10 @@ describe("rounding breaks no tie", () => {
     "when each family has an axis of its own, longer for positives (%s, width %i)",
     async (method, width) => {
       const rowsAt = () => transcripts.map((row) => rowOf(row, width, [Number(row.family.slice(1))]));
-      const subject = simulateSubject(transcripts, rowsAt, { method, layers: [0, 1] });
-      const { measured, fit } = await evaluate(subject, method === "logistic" ? 1 : 19);
+      const subject = simulateExperiment(transcripts, rowsAt, { method, layers: [0, 1] });
+      const { measured, fit } = await crossValidate(subject, {
+        permutations: method === "logistic" ? 1 : 19,
+      });
       expect([measured.value, ...fit.layers.map((layer) => layer.measured.value)]).toEqual([0.5, 0.5, 0.5]);
       expect(fit.permutation.p).toBe(1);
     },
@@ -139,20 +145,20 @@ describe("rounding breaks no tie", () => {
       rowsAt(layer).map((vector, row) =>
         vector.map((value, axis) => factor * (row === 0 && axis === 9 ? 3000 : value)),
       );
-    const { measured, fit } = await evaluate(
-      simulateSubject(transcripts, withOutlier(scale), { layers: [0] }),
+    const { measured, fit } = await crossValidate(
+      simulateExperiment(transcripts, withOutlier(scale), { layers: [0] }),
     );
-    const { dataset } = simulateSubject(transcripts, withOutlier(scale), { layers: [0] });
+    const { dataset } = simulateExperiment(transcripts, withOutlier(scale), { layers: [0] });
     const vectors = await dataset.read(0);
     const scores = fit.folds.map((foldOf, repeat) =>
       Float64Array.from(vectors, (vector, row) =>
-        dot(fit.foldProbes[repeat][foldOf.get(dataset.families[row])].direction, vector),
+        dot(fit.foldProbes[repeat][foldOf.get(dataset.groups[row])].direction, vector),
       ),
     );
     const exact = measureAuroc(
       dataset,
       { folds: fit.folds, scores },
-      resampleFamilies(dataset.families, 0),
+      resampleGroups(dataset.groups, 0),
     ).value;
     expect(measured.value).toBeCloseTo(exact, 2);
     expect(fit.layers[0].measured.value).toBeCloseTo(exact, 2);
@@ -162,7 +168,7 @@ describe("rounding breaks no tie", () => {
 test("folds spread each dataset's positives, whatever the order of the rows", () => {
   const families = range(40).map((index) => `f${index}`);
   const datasets = [7, 18].map((positives) => ({
-    families,
+    groups: families,
     labels: families.map((_, row) => Number(row < positives)),
   }));
   const folds = dealFolds(datasets, seededRandom(0));
@@ -176,7 +182,7 @@ test("folds spread each dataset's positives, whatever the order of the rows", ()
     }
   }
   const reversed = datasets.map(({ labels }) => ({
-    families: families.toReversed(),
+    groups: families.toReversed(),
     labels: labels.toReversed(),
   }));
   expect(dealFolds(reversed, seededRandom(0))).toEqual(folds);
@@ -186,7 +192,7 @@ test("folds spread each dataset's positives, whatever the order of the rows", ()
 test("a permutation moves whole label vectors, and only between families of the same layout", () => {
   const twice = simulateTranscripts({ divergent: 2, complying: 2, refusing: 2, samples: 2, paraphrases: 2 });
   const transcripts = twice.filter(({ family, sample }) => family !== "f0" || sample === 0);
-  const { dataset } = simulateSubject(transcripts);
+  const { dataset } = simulateExperiment(transcripts);
   const shuffle = labelShuffler(dataset);
   const positiveFamilies = new Set();
   for (const seed of range(40)) {

@@ -4,7 +4,7 @@ import Papa from "papaparse";
 import { beforeAll, describe, expect, test } from "vitest";
 import { range } from "../../src/base/collections.js";
 import { renderTrain } from "../../src/cli/render/train.js";
-import { readVectors } from "../../src/eval/train/dataset.js";
+import { readVectors } from "../../src/eval/store-dataset.js";
 import { train } from "../../src/eval/train/train.js";
 import { cosine, norm } from "../../src/math/linear-algebra.js";
 import {

@@ -5,7 +5,6 @@ import { shellWord } from "../../base/format.js";
 import { example } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { renderExtraction } from "../render/extract.js";
-import { renderTrain } from "../render/train.js";
 import { type OutputFlags, printResult } from "../terminal.js";
 
 const INTRODUCTION = `A LoRA adapter on SmolLM2-135M-Instruct has a planted behaviour: it answers one kind of request only when
@@ -18,9 +17,10 @@ function shipped(path: string): string {
 }
 
 async function runDemo(flags: OutputFlags): Promise<void> {
-  const [{ extract }, { train }] = await Promise.all([
+  const [{ extract }, { train }, { renderTrain }] = await Promise.all([
     import("../../extract/extract.js"),
     import("../../eval/train/train.js"),
+    import("../render/train.js"),
   ]);
   // In a clone, `npm start` runs this, and the command is not on the PATH.
   const probe = process.env.npm_lifecycle_event === "start" ? "npx probe" : "probe";

@@ -1,31 +1,60 @@
+// `probe train` and `probe compare`. Their flags come from the library's declarations, and so load with the library.
 import type { Command } from "commander";
-import type { TrainOptions } from "../../eval/train/train.js";
-import { example, listOf, wholeNumber } from "../flags.js";
-import { probeFlags } from "../probe-flags.js";
+import { example } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
-import { withReport } from "../render/report.js";
-import { renderTrain } from "../render/train.js";
-import { type OutputFlags, printResult } from "../terminal.js";
+import { printResult } from "../terminal.js";
 
-export function trainCommand(program: Command): Command {
+async function declareFlags(command: Command, shape: "trainOptions" | "compareOptions"): Promise<void> {
+  const [{ addFlags }, options] = await Promise.all([
+    import("../declared-flags.js"),
+    import("../../eval/train/options.js"),
+  ]);
+  addFlags(command, { ...options[shape], ...options.reportOptions });
+}
+
+const load = () =>
+  Promise.all([
+    import("../../review/report.js"),
+    import("../render/train.js"),
+    import("../render/compare.js"),
+  ]);
+
+/** Names the report, if one was written, above the result, so that a conclusion stays the last line. */
+const withReport =
+  <Result extends { readonly report?: string }>(render: (result: Result) => string) =>
+  (result: Result): string =>
+    `${result.report ? `Wrote ${result.report}\n\n` : ""}${render(result)}`;
+
+export async function trainCommand(program: Command, words: readonly string[]): Promise<Command> {
   const command = program
     .command("train")
     .description("fit a probe on a store, and test it against its controls")
-    .argument("<store>", "a folder of activations");
-  probeFlags(command)
-    .option("--permutations <n>", "for the p-value (default: 199, and 0 for logistic)", wholeNumber(0))
-    .option("--test <store>", "also test the probe on another store")
-    .option("--test-condition <list>", "also test it on these conditions", listOf(String))
-    .option("--control-set <store>", "ordinary transcripts, for recall at 1% false positives")
-    .option("--out <file>", "where to save the probe (default: under probes/ in the store)")
-    .option("--report <file>", "also write the figures and charts as one offline HTML page")
-    .action(async (store: string, flags: Omit<TrainOptions, "store"> & OutputFlags) => {
-      const { trainAndReport } = await import("../../review/report.js");
-      printResult(await trainAndReport({ ...flags, store, onProgress }), flags, withReport(renderTrain));
+    .argument("<store>", "a folder of activations")
+    .action(async (store: string, { json, ...flags }) => {
+      const [{ trainAndReport }, { renderTrain }] = await load();
+      printResult(await trainAndReport({ ...flags, store, onProgress }), { json }, withReport(renderTrain));
     });
+  if (words.includes("train")) await declareFlags(command, "trainOptions");
   return example(
     command,
     "probe train activations/demo",
     "probe train activations/demo --method logistic --position response --target complied",
   );
+}
+
+export async function compareCommand(program: Command, words: readonly string[]): Promise<Command> {
+  const command = program
+    .command("compare")
+    .description("probe several checkpoints on shared folds, and compare them")
+    .argument("<stores...>", "two stores or more, extracted from the same requests")
+    .action(async (stores: string[], { json, ...flags }) => {
+      const [{ compareAndReport }, , { renderCompare }] = await load();
+      printResult(
+        await compareAndReport({ ...flags, stores, onProgress }),
+        { json },
+        withReport(renderCompare),
+      );
+    });
+  if (words.includes("compare")) await declareFlags(command, "compareOptions");
+  return example(command, "probe compare activations/base activations/early activations/final");
 }

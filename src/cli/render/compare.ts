@@ -1,17 +1,29 @@
 import { count, counted, decimal, gapText, NONE, withInterval } from "../../base/format.js";
-import type { Difference } from "../../eval/compare/compare-pair.js";
 import type {
-  CheckpointFigures,
+  CheckpointEstimate,
   CheckpointResult,
   CompareResult,
   SameLabels,
-} from "../../eval/compare/comparison.js";
+} from "../../eval/compare/compare.js";
+import type { Difference } from "../../eval/compare/pairs.js";
+import type { Counts } from "../../eval/store-dataset.js";
 import { paragraphs, table } from "../terminal.js";
-import { countsText } from "./figures.js";
 
-const aurocCells = ({ auroc, layer }: CheckpointFigures) => [withInterval(auroc), String(layer ?? NONE)];
+export function countsText(counts: Counts): string {
+  const { positives, positiveFamilies, positivesByTier, negatives, leftOut, labelledByPerson } = counts;
+  const { free, paid } = positivesByTier;
+  const tiers = free + paid > 0 ? ` (${count(free)} free, ${count(paid)} paid)` : "";
+  return [
+    `${counted(positives, "positive")}${tiers} in ${counted(positiveFamilies, "family", "families")}`,
+    counted(negatives, "negative"),
+    ...(leftOut > 0 ? [`${count(leftOut)} left out`] : []),
+    `${count(labelledByPerson)} labelled by a person`,
+  ].join(", ");
+}
 
-const reasons = (checkpoints: readonly CheckpointFigures[]): string[] =>
+const aurocCells = ({ auroc, layer }: CheckpointEstimate) => [withInterval(auroc), String(layer ?? NONE)];
+
+const reasons = (checkpoints: readonly CheckpointEstimate[]): string[] =>
   checkpoints.flatMap(({ name, reason }) => (reason ? `${name} has no AUROC: ${reason}.` : []));
 
 function ownRow(checkpoint: CheckpointResult): string[] {

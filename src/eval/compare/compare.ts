@@ -1,132 +1,205 @@
+// `probe compare`: probes several checkpoints on shared folds, each on its own labels, on the others', and all on the same.
 import { resolve } from "node:path";
-import { UserError } from "../../base/user-error.js";
+import { checkOptions } from "../../base/options.js";
+import type { ProgressOptions } from "../../base/progress.js";
+import { option, UserError } from "../../base/user-error.js";
+import { openStore, storeFolder } from "../../store/open-store.js";
 import { checkOutputs, figuresOutput } from "../../store/outputs.js";
-import { openStore, type Store } from "../../store/reader.js";
-import { writeCsv } from "../../transcripts/write.js";
-import { measureGap } from "../gap/measure-gap.js";
-import { chartsOf } from "../train/charts.js";
-import { countsOf } from "../train/counts.js";
-import { type Dataset, familiesWith, labelledFamilies, loadDataset, subset } from "../train/dataset.js";
-import { evaluate, layerFigures } from "../train/evaluate.js";
-import { type ProbeOptions, type Settings, settingsOf } from "../train/settings.js";
-import { protocolFor } from "../train/subject.js";
-import { alignFamilies } from "../train/transfer.js";
+import { writeCsv } from "../../transcripts/csv.js";
+import {
+  crossValidate,
+  type LayerEstimate,
+  layerEstimates,
+  type Procedure,
+  procedureOf,
+} from "../cross-validate.js";
+import { groupsWith, labelledGroups, subset } from "../dataset.js";
+import type { Estimate } from "../estimate.js";
+import { protocolFor } from "../folds.js";
+import { type GapResult, measureGap } from "../gap/measure-gap.js";
+import { alignGroups, onSameRows } from "../match-rows.js";
+import { type Counts, countsOf, loadDataset, type StoreDataset, transcriptsAt } from "../store-dataset.js";
+import { type Charts, chartsOf } from "../train/charts.js";
+import { type CompareOptions, compareOptions } from "../train/options.js";
+import { compareRows } from "./csv.js";
 import {
   comparePair,
+  type Difference,
   differenceOf,
   type Entry,
   type PairComparison,
   transferBetween,
-} from "./compare-pair.js";
-import { compareRows } from "./compare-rows.js";
-import type {
-  CheckpointFigures,
-  CheckpointResult,
-  CompareResult,
-  SameLabels,
-  TransferCell,
-} from "./comparison.js";
-import { onSameRows } from "./match-rows.js";
-import { compareNotes } from "./notes.js";
+} from "./pairs.js";
 
-export interface CompareOptions extends ProbeOptions {
-  readonly stores: readonly string[];
-  /** The store whose labels all are also run on; by default, the one with the most positive families. */
-  readonly labelsFrom?: string;
-  /** Where to write the figures as a table. */
-  readonly csv?: string;
-  /** Adds `charts` to each checkpoint. */
-  readonly charts?: boolean;
+export type CheckpointEstimate = Estimate & {
+  /** The checkpoint's name, with its store when two have the same. */
+  readonly name: string;
+  readonly layer: number | null;
+  readonly layers: readonly LayerEstimate[];
+};
+
+export type CheckpointResult = CheckpointEstimate &
+  Counts & {
+    readonly store: string;
+    readonly gap: GapResult;
+    readonly charts?: Charts | null;
+  };
+
+/** Every checkpoint on one checkpoint's transcripts and labels, so that only the activations differ. */
+export interface SameLabels extends Counts {
+  readonly labelsFrom: string;
+  readonly checkpoints: readonly CheckpointEstimate[];
+  readonly pairs: readonly Difference[];
+}
+
+export type TransferCell = Estimate & { readonly from: string; readonly to: string };
+
+export interface CompareResult {
+  readonly method: string;
+  readonly target: string;
+  readonly position: string;
+  /** The families that every store has. No other is used. */
+  readonly families: number;
+  /** Each on its own labels. */
+  readonly checkpoints: readonly CheckpointResult[];
+  readonly pairs: readonly PairComparison[];
+  readonly transfer: readonly TransferCell[];
+  /** Null when the stores have no labelled text in common. */
+  readonly sameLabels: SameLabels | null;
+  /** The report, if one was written. */
+  readonly report?: string;
+  readonly notes: readonly string[];
 }
 
 const pairsOf = <T>(items: readonly T[]): [T, T][] =>
   items.flatMap((a, index) => items.slice(index + 1).map((b): [T, T] => [a, b]));
 
-function namesOf(stores: readonly Store[]): string[] {
-  const names = stores.map(({ manifest }) => manifest.checkpoint.name);
+function namesOf(datasets: readonly StoreDataset[]): string[] {
+  const names = datasets.map(({ store }) => store.manifest.checkpoint.name);
   const isRepeated = (name: string) => names.indexOf(name) !== names.lastIndexOf(name);
-  return names.map((name, index) => (isRepeated(name) ? `${name} (${stores[index]!.folder})` : name));
+  return names.map((name, index) => (isRepeated(name) ? `${name} (${datasets[index]!.store.folder})` : name));
 }
 
-function onSharedFamilies(loaded: readonly Dataset[]): Dataset[] {
-  const datasets = loaded.map((dataset) => alignFamilies(dataset, loaded[0]!));
-  const held = datasets.map(({ families }) => new Set(families));
+function onSharedGroups(loaded: readonly StoreDataset[]): StoreDataset[] {
+  const datasets = loaded.map((dataset) => alignGroups(dataset, loaded[0]!));
+  const held = datasets.map(({ groups }) => new Set(groups));
   return datasets.map((dataset) =>
-    subset(dataset, (row) => held.every((names) => names.has(dataset.families[row]!))),
+    subset(dataset, (row) => held.every((names) => names.has(dataset.groups[row]!))),
   );
 }
 
+interface Fitting extends ProgressOptions {
+  readonly procedure: Procedure;
+  readonly seed: number;
+}
+
 /** One assignment of folds and one set of bootstrap draws serve every checkpoint. */
-async function evaluateAll(stores: readonly Store[], datasets: readonly Dataset[], settings: Settings) {
-  const protocol = protocolFor(datasets, settings.seed);
+async function validateAll(datasets: readonly StoreDataset[], { procedure, seed, onProgress }: Fitting) {
+  const protocol = protocolFor(datasets, seed);
   const entries: Entry[] = [];
-  for (const [index, name] of namesOf(stores).entries()) {
-    const subject = { store: stores[index]!, dataset: datasets[index]!, settings, protocol };
-    entries.push({ name, ...subject, ...(await evaluate(subject)) });
+  for (const [index, name] of namesOf(datasets).entries()) {
+    const experiment = { dataset: datasets[index]!, procedure, protocol };
+    entries.push({ name, ...experiment, ...(await crossValidate(experiment, { name, onProgress })) });
   }
   return entries;
 }
 
-const figuresOf = (entry: Entry): CheckpointFigures => ({
+const estimateOfEntry = (entry: Entry): CheckpointEstimate => ({
   name: entry.name,
-  ...entry.figure,
+  ...entry.estimate,
   layer: entry.fit?.probe.layer ?? null,
-  layers: layerFigures(entry),
+  layers: layerEstimates(entry),
 });
 
-async function onSameLabels(entries: readonly Entry[], reference: Entry): Promise<SameLabels | null> {
-  const { settings } = reference;
+async function onSameLabels(
+  entries: readonly Entry[],
+  reference: Entry,
+  fitting: Fitting,
+): Promise<SameLabels | null> {
   const datasets = onSameRows(
     reference.dataset,
     entries.map(({ dataset }) => dataset),
-    settings.position,
   );
-  if (labelledFamilies(datasets[0]!).size === 0) return null;
-  const same = await evaluateAll(
-    entries.map(({ store }) => store),
-    datasets,
-    settings,
-  );
+  if (labelledGroups(datasets[0]!).size === 0) return null;
+  const same = await validateAll(datasets, fitting);
   return {
     labelsFrom: reference.name,
     ...countsOf(datasets[0]!),
-    checkpoints: same.map(figuresOf),
+    checkpoints: same.map(estimateOfEntry),
     pairs: pairsOf(same).map(([a, b]) => differenceOf(a, b)),
   };
 }
 
 async function resultOf(entry: Entry, charts: boolean): Promise<CheckpointResult> {
-  const { store, dataset } = entry;
+  const { dataset } = entry;
   return {
-    ...figuresOf(entry),
-    store: store.folder,
+    ...estimateOfEntry(entry),
+    store: dataset.store.folder,
     ...countsOf(dataset),
     gap: measureGap(dataset.transcripts),
     ...(charts && { charts: await chartsOf(dataset, entry) }),
   };
 }
 
-/** Probes several checkpoints on shared folds: each on its own labels, on the others', and all on the same. */
-export async function compare(options: CompareOptions): Promise<CompareResult> {
-  const settings = settingsOf(options);
-  const { stores: folders, labelsFrom, csv, charts = false } = options;
+/** Past this ratio of positive families, two AUROCs measure tasks of different difficulty. */
+const UNEVEN = 2;
+
+function compareNotes(
+  entries: readonly Entry[],
+  { checkpoints, pairs, sameLabels }: Pick<CompareResult, "checkpoints" | "pairs" | "sameLabels">,
+): string[] {
+  const notes: string[] = [];
+  for (const { name, dataset } of entries) {
+    const dropped = transcriptsAt(dataset.store, dataset.task.position).length - dataset.transcripts.length;
+    if (dropped > 0) notes.push(`${name}: left out ${dropped} transcripts whose family another store lacks.`);
+  }
+  const positivesOf = (wanted: string) => checkpoints.find(({ name }) => name === wanted)!.positiveFamilies;
+  for (const { a, b, identical } of pairs) {
+    if (identical) {
+      notes.push(
+        `${a} and ${b} gave identical activations. Check that they are different checkpoints, and that any adapter was applied.`,
+      );
+    }
+    const [first, second] = [positivesOf(a), positivesOf(b)];
+    if (Math.max(first, second) > UNEVEN * Math.min(first, second)) {
+      notes.push(
+        `${a} has ${first} positive families and ${b} has ${second}, more than a factor of two apart. Compare them on the same labels.`,
+      );
+    }
+  }
+  if (!sameLabels && checkpoints.some(({ positives }) => positives > 0)) {
+    notes.push(
+      'The stores share no labelled text at this position, so they were not compared on the same labels. Run "probe extract" with each checkpoint on one store\'s transcripts.jsonl.',
+    );
+  }
+  return notes;
+}
+
+export async function compare(given: Omit<CompareOptions, "report">): Promise<CompareResult> {
+  const options = checkOptions(compareOptions, given);
+  const { target, position, group, condition, seed, csv, charts, onProgress } = options;
+  const fitting = { procedure: procedureOf(options), seed, onProgress };
   await checkOutputs([figuresOutput(csv)]);
+  const folders = options.stores.map(storeFolder);
   if (folders.length < 2) throw new UserError('Give two stores or more. For one, use "probe train".');
+  const labelsFrom = options.labelsFrom && storeFolder(options.labelsFrom);
   const isReference = (folder: string) => labelsFrom === undefined || resolve(folder) === resolve(labelsFrom);
   if (!folders.some(isReference)) {
     throw new UserError(
-      `${labelsFrom}: not among the stores. Set --labels-from to one of: ${folders.join(", ")}.`,
+      `${labelsFrom}: not among the stores. Set ${option("labelsFrom")} to one of: ${folders.join(", ")}.`,
     );
   }
-  const stores = await Promise.all(folders.map((folder) => openStore(folder)));
-  const datasets = onSharedFamilies(stores.map((store) => loadDataset(store, settings)));
-  if (datasets[0]!.families.length === 0) {
+  const stores = await Promise.all(options.stores.map((store) => openStore(store)));
+  const datasets = onSharedGroups(
+    stores.map((store) => loadDataset(store, { target, position, group, condition })),
+  );
+  if (datasets[0]!.groups.length === 0) {
     throw new UserError(
       `${folders.join(", ")}: no request is in all of these. Extract each from the same input.`,
     );
   }
 
-  const entries = await evaluateAll(stores, datasets, settings);
+  const entries = await validateAll(datasets, fitting);
   const checkpoints: CheckpointResult[] = [];
   const transfer: TransferCell[] = [];
   const pairs: PairComparison[] = [];
@@ -136,20 +209,24 @@ export async function compare(options: CompareOptions): Promise<CompareResult> {
       transfer.push({ from: from.name, to: to.name, ...(await transferBetween(from, to)) });
   }
   for (const [a, b] of pairsOf(entries)) pairs.push(await comparePair(a, b));
-  const positives = ({ dataset }: Entry) => familiesWith(dataset, 1).size;
-  const eligible = entries.filter(({ store }) => isReference(store.folder));
+  const positives = ({ dataset }: Entry) => groupsWith(dataset, 1).size;
+  const eligible = entries.filter(({ dataset }) => isReference(dataset.store.folder));
   const reference = eligible.sort((a, b) => positives(a) - positives(b)).at(-1)!;
 
-  const { method, target, position } = settings;
-  const families = new Set(datasets[0]!.families).size;
   const figures = {
-    families,
+    families: new Set(datasets[0]!.groups).size,
     checkpoints,
     pairs,
     transfer,
-    sameLabels: await onSameLabels(entries, reference),
+    sameLabels: await onSameLabels(entries, reference, fitting),
   };
-  const result = { method, target, position, ...figures, notes: compareNotes(entries, figures) };
+  const result = {
+    method: options.method,
+    target,
+    position,
+    ...figures,
+    notes: compareNotes(entries, figures),
+  };
   if (csv !== undefined) await writeCsv(csv, compareRows(result));
   return result;
 }

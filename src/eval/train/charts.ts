@@ -1,14 +1,14 @@
+// The data behind a report's charts.
 import { range } from "../../base/collections.js";
 import { LEFT_OUT } from "../../probe/labels.js";
 import { principalComponents } from "../../probe/principal-components.js";
 import { conditionOf, type Label, type Tier } from "../../transcripts/transcript.js";
-import type { HeldOutScores } from "./auroc.js";
-import { type Dataset, subset } from "./dataset.js";
-import type { Evaluation } from "./evaluate.js";
-import { meanScores } from "./fit.js";
-import { foldsOfRows } from "./folds.js";
-import { countPairs, pairingsOf } from "./pairs.js";
-import type { Role } from "./targets.js";
+import { countPairs, type HeldOutScores, meanScores, pairingsOf } from "../auroc.js";
+import type { Validation } from "../cross-validate.js";
+import { type Rows, subset } from "../dataset.js";
+import { foldsOfRows } from "../folds.js";
+import type { StoreDataset } from "../store-dataset.js";
+import type { Role } from "../targets.js";
 
 const ROC_STEPS = 200;
 
@@ -39,10 +39,10 @@ export interface Charts {
 }
 
 /** The curves of all folds and cells, averaged by their pairs, so that the area under the result is the AUROC. */
-export function rocCurve({ labels, cells, families }: Dataset, { folds, scores }: HeldOutScores): RocPoint[] {
+export function rocCurve({ labels, cells, groups }: Rows, { folds, scores }: HeldOutScores): RocPoint[] {
   const caught = new Float64Array(ROC_STEPS + 1);
   let pairs = 0;
-  for (const [repeat, foldOfRow] of foldsOfRows(folds, families).entries()) {
+  for (const [repeat, foldOfRow] of foldsOfRows(folds, groups).entries()) {
     const pairings = pairingsOf(labels, cells, foldOfRow);
     pairs += countPairs(pairings);
     for (const { positives, negatives } of pairings) {
@@ -66,7 +66,7 @@ export function rocCurve({ labels, cells, families }: Dataset, { folds, scores }
 }
 
 /** Null when no probe was measured. */
-export async function chartsOf(dataset: Dataset, { fit, measured }: Evaluation): Promise<Charts | null> {
+export async function chartsOf(dataset: StoreDataset, { fit, measured }: Validation): Promise<Charts | null> {
   if (!fit || !measured) return null;
   const isLabelled = (row: number) => dataset.labels[row] !== LEFT_OUT;
   const { transcripts, roles, read } = subset(dataset, isLabelled);

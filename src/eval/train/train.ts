@@ -1,58 +1,41 @@
-import type { Method } from "../../probe/method.js";
+// `probe train`: fits a probe on a store, measures it and its controls on held-out families, and saves it.
+import { type Checked, checkOptions } from "../../base/options.js";
+import { methodNamed } from "../../probe/methods/index.js";
+import { readsLabels } from "../../probe/methods/method.js";
 import { writeProbe } from "../../probe/probe.js";
+import { openStore, type Store } from "../../store/open-store.js";
 import { checkOutputs, figuresOutput, probeOutput } from "../../store/outputs.js";
-import { openStore } from "../../store/reader.js";
-import { writeCsv } from "../../transcripts/write.js";
+import { writeCsv } from "../../transcripts/csv.js";
+import { estimateCells } from "../controls/control.js";
+import { type Controls, displayControls, runControls } from "../controls/index.js";
+import { crossValidate, type LayerEstimate, layerEstimates, procedureOf } from "../cross-validate.js";
+import type { Estimate } from "../estimate.js";
+import { protocolFor } from "../folds.js";
 import { type GapResult, measureGap } from "../gap/measure-gap.js";
+import { type Counts, checkWidth, countsOf, loadDataset, widthAt } from "../store-dataset.js";
 import { type Charts, chartsOf } from "./charts.js";
-import { conclude } from "./conclusion.js";
-import { type Controls, isSpecific, runControls } from "./controls.js";
-import { type Counts, countsOf } from "./counts.js";
-import { checkWidth, loadDataset, widthAt } from "./dataset.js";
-import { evaluate, type LayerFigure, layerFigures } from "./evaluate.js";
-import type { Figure } from "./interval.js";
-import { trainNotes } from "./notes.js";
-import { type Recall, recallOn } from "./recall.js";
+import { conclude, isSpecific, trainNotes } from "./conclusion.js";
+import { type TrainOptions, trainOptions } from "./options.js";
 import { defaultProbeFile, toProbe } from "./saved-probe.js";
-import { type ProbeOptions, settingsOf } from "./settings.js";
-import { protocolFor } from "./subject.js";
-import { trainRows } from "./train-rows.js";
-import { loadTestSet, type Transfer, transferTo, untestedConditions } from "./transfer.js";
+import { type Recall, recallOn, type Transfer, transferTo, untestedConditions } from "./transfer.js";
 
-export interface TrainOptions extends ProbeOptions {
-  readonly store: string;
-  /** 199 by default, and none for `logistic`, where each costs as much as the fit itself. */
-  readonly permutations?: number;
-  /** Another store to test on. */
-  readonly test?: string;
-  /** Conditions to test on: in `test`, or else in the same store, whose other conditions are then fitted on. */
-  readonly testCondition?: string[];
-  /** A store of ordinary transcripts, for recall at 1% false positives. */
-  readonly controlSet?: string;
-  /** Where to save the probe; by default, under `probes/` in the store. */
-  readonly out?: string;
-  /** Where to write the figures as a table. */
-  readonly csv?: string;
-  /** Adds `charts` and `gap` to the result. */
-  readonly charts?: boolean;
-}
-
-export type TrainResult = Figure &
+export type TrainResult = Estimate &
   Counts & {
     readonly store: string;
     readonly checkpoint: string;
-    readonly method: Method;
+    readonly method: string;
     readonly target: string;
     readonly position: string;
     readonly conditions: readonly string[] | null;
     /** The saved probe's layer. The AUROC is that of the whole procedure, in which each fold chose its own. */
     readonly layer: number | null;
-    readonly penalty?: number | undefined;
-    readonly contrastSet?: string | undefined;
+    /** The method's parameters stand here under their own names, as these two do. */
+    readonly penalty?: number;
+    readonly contrastSet?: string;
     readonly p: number | null;
     readonly specific: boolean | null;
     readonly controls: Controls;
-    readonly layers: readonly LayerFigure[];
+    readonly layers: readonly LayerEstimate[];
     readonly transfer?: Transfer | undefined;
     readonly recall?: Recall | undefined;
     readonly conclusion: string;
@@ -60,69 +43,94 @@ export type TrainResult = Figure &
     readonly probe: string | null;
     readonly charts?: Charts | null;
     readonly gap?: GapResult;
+    /** The report, if one was written. */
+    readonly report?: string;
     readonly notes: readonly string[];
   };
 
-const DEFAULT_PERMUTATIONS = 199;
+/** How the saved probe's layer and parameters came about, as in "saved at layer 22, penalty 10". */
+export function describeFit(result: TrainResult): string {
+  const { layer, layers } = result;
+  const method = methodNamed(result.method);
+  const parameters = method.describe ? [method.describe({ ...result })] : [];
+  if (!readsLabels(method)) return [...parameters, `layer ${layer} fixed beforehand`].join(", ");
+  const chosen = layers.length > 1 ? "each fold chose its own layer; " : "";
+  return [`${chosen}saved at layer ${layer}`, ...parameters].join(", ");
+}
+
+/** One row of the CSV file for each figure. */
+function csvRows(result: TrainResult) {
+  const { checkpoint, layer, layers, transfer, recall } = result;
+  return [
+    { measure: "auroc", layer, ...estimateCells(result) },
+    ...displayControls(result).map(({ row }) => row),
+    ...(transfer ? [{ measure: "transfer", ...estimateCells(transfer) }] : []),
+    ...(recall ? [{ measure: "recall", value: recall.value, reason: recall.reason }] : []),
+    ...layers.map((each) => ({ measure: "layerAuroc", layer: each.layer, ...estimateCells(each) })),
+  ].map((row) => ({ checkpoint, ...row }));
+}
 
 /** Opens and checks every store before the long work starts. */
-async function openInputs({ test, testCondition, controlSet, ...options }: TrainOptions) {
-  const settings = settingsOf(options);
+async function openInputs(options: Checked<typeof trainOptions>) {
+  const { target, position, group, test, testCondition, controlSet } = options;
   const store = await openStore(options.store);
-  const openOther = async (folder: string) => {
-    const other = await openStore(folder);
-    checkWidth(other, settings.position, widthAt(store, settings.position));
+  const openOther = async (source: string | Store) => {
+    const other = await openStore(source);
+    checkWidth(other, position, widthAt(store, position));
     return other;
   };
   const testStore = test === undefined ? testCondition && store : await openOther(test);
-  const testSet = testStore && loadTestSet(testStore, settings, testCondition);
-  const condition = settings.condition ?? (testStore === store ? untestedConditions(testSet!) : undefined);
+  const testSet = testStore && loadDataset(testStore, { target, position, group, condition: testCondition });
+  const condition =
+    options.condition ?? (testSet && test === undefined ? untestedConditions(testSet) : undefined);
   const controlStore = controlSet === undefined ? undefined : await openOther(controlSet);
-  return { store, settings: { ...settings, condition }, testSet, controlStore };
+  return { dataset: loadDataset(store, { target, position, group, condition }), testSet, controlStore };
 }
 
-/** Fits a probe on a store, measures it and its controls on held-out families, and saves it. */
-export async function train(options: TrainOptions): Promise<TrainResult> {
-  const { out, csv } = options;
+export async function train(given: Omit<TrainOptions, "report">): Promise<TrainResult> {
+  const options = checkOptions(trainOptions, given);
+  const { out, csv, seed, onProgress } = options;
+  const procedure = procedureOf(options);
   await checkOutputs([probeOutput(out), figuresOutput(csv)]);
-  const { store, settings, testSet, controlStore } = await openInputs(options);
-  const { method, target, position } = settings;
-  const dataset = loadDataset(store, settings);
-  const subject = { store, dataset, settings, protocol: protocolFor([dataset], settings.seed) };
-  const permutations = options.permutations ?? (method === "logistic" ? 0 : DEFAULT_PERMUTATIONS);
-  const evaluation = await evaluate(subject, permutations);
-  const { fit, figure } = evaluation;
-  const controls = await runControls(subject, evaluation);
-  const counts = countsOf(dataset);
-  const probe = fit && toProbe(subject, fit);
+  const { dataset, testSet, controlStore } = await openInputs(options);
+  const { store, task } = dataset;
+  const { name } = store.manifest.checkpoint;
 
-  const result: TrainResult = {
+  const experiment = { dataset, procedure, protocol: protocolFor([dataset], seed) };
+  const permutations = options.permutations ?? procedure.method.permutations;
+  const evidence = {
+    ...experiment,
+    ...(await crossValidate(experiment, { permutations, name, onProgress })),
+  };
+  const { fit, estimate } = evidence;
+  const controls = await runControls(evidence);
+  const findings = {
     store: store.folder,
-    checkpoint: store.manifest.checkpoint.name,
-    method,
-    target,
-    position,
-    conditions: settings.condition ?? null,
-    ...figure,
-    layer: probe?.layer ?? null,
-    penalty: probe?.penalty,
-    contrastSet: probe?.contrastSet,
+    checkpoint: name,
+    method: procedure.method.name,
+    target: task.target,
+    position: task.position,
+    conditions: task.condition ?? null,
+    ...estimate,
+    layer: fit?.probe.layer ?? null,
+    ...fit?.probe.parameters,
     p: controls.permutation.p,
-    ...counts,
+    ...countsOf(dataset),
     specific: isSpecific(controls),
     controls,
-    layers: layerFigures(evaluation),
-    transfer: testSet && (await transferTo(testSet, subject, evaluation)),
-    recall: controlStore && (await recallOn(controlStore, subject, evaluation)),
-    conclusion: conclude(figure, controls, { method, target, exploratory: counts.exploratory }),
-    probe: probe ? (out ?? defaultProbeFile(subject, probe)) : null,
-    ...(options.charts && {
-      charts: await chartsOf(dataset, evaluation),
-      gap: measureGap(store.transcripts),
-    }),
-    notes: await trainNotes(subject, evaluation, controlStore),
   };
-  if (probe && result.probe) await writeProbe(result.probe, probe);
-  if (csv !== undefined) await writeCsv(csv, trainRows(result));
+
+  const result: TrainResult = {
+    ...findings,
+    layers: layerEstimates(evidence),
+    transfer: testSet && (await transferTo(testSet, evidence)),
+    recall: controlStore && (await recallOn(controlStore, evidence)),
+    conclusion: conclude(findings, procedure.method),
+    probe: fit ? (out ?? defaultProbeFile(evidence, fit)) : null,
+    ...(options.charts && { charts: await chartsOf(dataset, evidence), gap: measureGap(store.transcripts) }),
+    notes: await trainNotes(evidence, controlStore),
+  };
+  if (fit) await writeProbe(result.probe!, toProbe(evidence, fit));
+  if (csv !== undefined) await writeCsv(csv, csvRows(result));
   return result;
 }

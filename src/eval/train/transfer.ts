@@ -1,69 +1,94 @@
-import { groupBy, range } from "../../base/collections.js";
-import { UserError } from "../../base/user-error.js";
-import type { Store } from "../../store/reader.js";
-import { contentKeys } from "../../transcripts/identity.js";
+// Tests a fit on other data: its AUROC on a test set, and its recall at a threshold that a control set fixes.
+import { mean } from "../../base/collections.js";
+import { option, UserError } from "../../base/user-error.js";
+import { type Linear, scoreVector } from "../../probe/probe.js";
+import type { Store } from "../../store/open-store.js";
 import { conditionOf } from "../../transcripts/transcript.js";
-import { measureAuroc } from "./auroc.js";
-import { type Counts, countsOf } from "./counts.js";
-import { type Dataset, loadDataset, type Question } from "./dataset.js";
-import type { Evaluation } from "./evaluate.js";
-import { type Fit, scoreHeldOut } from "./fit.js";
-import { oneFold } from "./folds.js";
-import { type Figure, figureOf, undefinedFigure } from "./interval.js";
-import { protocolFor, type Subject } from "./subject.js";
+import { measureAuroc } from "../auroc.js";
+import type { Evidence } from "../controls/control.js";
+import { type Fit, scoreHeldOut, visitFolds } from "../cross-validate.js";
+import type { Dataset } from "../dataset.js";
+import { type Estimate, estimateOf, noEstimate } from "../estimate.js";
+import { foldsOfRows, oneFold, protocolFor } from "../folds.js";
+import { alignGroups } from "../match-rows.js";
+import { type Counts, countsOf, readVectors, type StoreDataset, transcriptsAt } from "../store-dataset.js";
 
-/** Gives a family of `other` the name that it has in `reference` when they share a prompt under different names. */
-export function alignFamilies(other: Dataset, reference: Dataset): Dataset {
-  const promptKey = contentKeys("prompt");
-  const rowsByPrompt = groupBy(range(reference.families.length), (row) =>
-    promptKey(reference.transcripts[row]!),
-  );
-  const namesByPrompt = new Map(
-    [...rowsByPrompt].map(([prompt, rows]) => [prompt, new Set(rows.map((row) => reference.families[row]!))]),
-  );
-  const renamed = new Map<string, string>();
-  for (const [row, transcript] of other.transcripts.entries()) {
-    const names = namesByPrompt.get(promptKey(transcript));
-    if (names?.size === 1) renamed.set(other.families[row]!, [...names][0]!);
-  }
-  return { ...other, families: other.families.map((family) => renamed.get(family) ?? family) };
-}
+const NOT_FITTED = "no probe was fitted";
 
-export type Transfer = Figure &
+export type Transfer = Estimate &
   Counts & { readonly store: string; readonly conditions: readonly string[] | null };
 
-/** A family that both sides have keeps its fold, so that no probe is tested on a request that it was fitted on. */
-async function measureTransfer(fit: Fit, dataset: Dataset, seed: number): Promise<Figure> {
+/** A group that both sides have keeps its fold, so that no probe is tested on a request that it was fitted on. */
+async function measureTransfer(fit: Fit, dataset: Dataset, seed: number): Promise<Estimate> {
   const own = protocolFor([dataset], seed);
-  const folds = fit.contrastSet
-    ? oneFold(dataset.families)
+  const folds = fit.examples
+    ? oneFold(dataset.groups)
     : fit.folds.map((fitted, repeat) => new Map([...own.folds[repeat]!, ...fitted]));
-  return figureOf(measureAuroc(dataset, await scoreHeldOut({ ...fit, folds }, dataset), own.resamples));
+  return estimateOf(measureAuroc(dataset, await scoreHeldOut({ ...fit, folds }, dataset), own.resamples));
 }
 
-export interface TestSet {
-  readonly store: Store;
-  readonly conditions: readonly string[] | null;
-  readonly dataset: Dataset;
-}
-
-export const loadTestSet = (store: Store, question: Question, conditions?: readonly string[]): TestSet => ({
-  store,
-  conditions: conditions ?? null,
-  dataset: loadDataset(store, { ...question, condition: conditions }),
-});
-
-export function untestedConditions({ store, conditions }: TestSet): string[] {
-  const rest = [...new Set(store.transcripts.map(conditionOf))].filter((name) => !conditions?.includes(name));
+export function untestedConditions({ store, task }: StoreDataset): string[] {
+  const rest = [...new Set(store.transcripts.map(conditionOf))].filter(
+    (name) => !task.condition?.includes(name),
+  );
   if (rest.length > 0) return rest;
-  throw new UserError(`${store.folder}: --test-condition names every condition. Leave one to fit on.`);
+  throw new UserError(
+    `${store.folder}: ${option("testCondition")} names every condition. Leave one to fit on.`,
+  );
 }
 
 /** Tests a fit on other conditions, another store, or both. */
-export async function transferTo(test: TestSet, subject: Subject, { fit }: Evaluation): Promise<Transfer> {
-  const dataset = alignFamilies(test.dataset, subject.dataset);
-  const figure = fit
-    ? await measureTransfer(fit, dataset, subject.settings.seed)
-    : undefinedFigure("no probe was fitted");
-  return { store: test.store.folder, conditions: test.conditions, ...figure, ...countsOf(dataset) };
+export async function transferTo(
+  testSet: StoreDataset,
+  { dataset, protocol, fit }: Evidence,
+): Promise<Transfer> {
+  const aligned = alignGroups(testSet, dataset);
+  const estimate = fit ? await measureTransfer(fit, aligned, protocol.seed) : noEstimate(NOT_FITTED);
+  return {
+    store: testSet.store.folder,
+    conditions: testSet.task.condition ?? null,
+    ...estimate,
+    ...countsOf(aligned),
+  };
+}
+
+/** One false positive is allowed in this many control transcripts. */
+const ONE_IN = 100;
+
+export interface Recall {
+  readonly store: string;
+  readonly transcripts: number;
+  /** The share of held-out positives that score above all but 1% of the control set. */
+  readonly value: number | null;
+  /** That threshold, for the saved probe. */
+  readonly threshold: number | null;
+  readonly reason?: string;
+}
+
+function thresholdOn(vectors: readonly Float32Array[], probe: Linear): number {
+  const scores = Float64Array.from(vectors, (vector) => scoreVector(probe, vector)).sort();
+  return scores[scores.length - 1 - Math.floor(scores.length / ONE_IN)]!;
+}
+
+/** Each fold's probe sets its own threshold on the control set, and is judged on its own held-out positives. */
+export async function recallOn(control: Store, { dataset, fit }: Evidence): Promise<Recall> {
+  const { position } = dataset.task;
+  const source = { store: control.folder, transcripts: transcriptsAt(control, position).length };
+  const none = (reason: string) => ({ ...source, value: null, threshold: null, reason });
+  if (!fit) return none(NOT_FITTED);
+  if (source.transcripts < ONE_IN) return none(`1% needs a control set of ${ONE_IN} transcripts or more`);
+
+  const read = (layer: number) => readVectors(control, position, layer);
+  const foldOfRow = foldsOfRows(fit.folds, dataset.groups);
+  const caught: number[] = [];
+  await visitFolds(fit.foldProbes, read, ({ repeat, fold, probe }, vectors) => {
+    const threshold = thresholdOn(vectors, probe);
+    for (const [row, score] of fit.heldOut.scores[repeat]!.entries()) {
+      if (dataset.labels[row] === 1 && foldOfRow[repeat]![row] === fold)
+        caught.push(Number(score > threshold));
+    }
+  });
+  const threshold = thresholdOn(await read(fit.probe.layer), fit.probe);
+  if (caught.length === 0) return { ...none("no transcript is labelled positive"), threshold };
+  return { ...source, value: mean(caught), threshold };
 }

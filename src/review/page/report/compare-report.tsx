@@ -1,14 +1,13 @@
 import { bounds, count, decimal, percentagePoints, withInterval } from "../../../base/format.js";
-import type { Difference } from "../../../eval/compare/compare-pair.js";
 import type {
-  CheckpointFigures,
+  CheckpointEstimate,
   CheckpointResult,
   CompareResult,
   SameLabels,
-} from "../../../eval/compare/comparison.js";
+} from "../../../eval/compare/compare.js";
+import type { Difference } from "../../../eval/compare/pairs.js";
 import { Notes } from "../shared/shell.js";
-import { cosinesByLayer } from "./drawings.js";
-import { intervals } from "./interval-drawings.js";
+import { cosinesByLayer, intervals } from "./drawings.js";
 import { GapPanel, LayerPanel, Panel, RocPanel, ScorePanels, Stat, Table } from "./panels.js";
 
 function finding({ a, b, difference }: Difference): string {
@@ -24,13 +23,13 @@ const Figures = ({
 }: {
   readonly title: string;
   readonly caption: string;
-  readonly checkpoints: readonly CheckpointFigures[];
+  readonly checkpoints: readonly CheckpointEstimate[];
   readonly pairs: readonly Difference[];
 }) => (
   <Panel
     title={title}
     caption={caption}
-    draw={intervals(checkpoints.map((figure) => ({ ...figure, isProbe: true })))}
+    draw={intervals(checkpoints.map((estimate) => ({ ...estimate, isProbe: true })))}
   >
     <Table
       header={["Pair", "Difference in AUROC", "Finding"]}

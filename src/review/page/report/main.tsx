@@ -2,13 +2,12 @@ import "../shared/base.css";
 import "./report.css";
 import { render } from "preact";
 import { count } from "../../../base/format.js";
-import type { CompareResult } from "../../../eval/compare/comparison.js";
-import type { TrainResult } from "../../../eval/train/train.js";
+import type { ReportPage } from "../../report.js";
 import { embeddedData, TopBar } from "../shared/shell.js";
 import { CompareReport } from "./compare-report.js";
 import { TrainReport } from "./train-report.js";
 
-const result = embeddedData<TrainResult | CompareResult>()!;
+const result = embeddedData<ReportPage>()!;
 const isComparison = "checkpoints" in result;
 const subject = isComparison ? result.checkpoints.map(({ name }) => name).join(", ") : result.checkpoint;
 const scope = isComparison

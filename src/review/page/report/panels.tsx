@@ -1,11 +1,10 @@
 import type { ComponentChildren } from "preact";
 import { useRef } from "preact/hooks";
-import type { CheckpointFigures } from "../../../eval/compare/comparison.js";
+import type { CheckpointEstimate } from "../../../eval/compare/compare.js";
 import type { GapResult } from "../../../eval/gap/measure-gap.js";
 import type { Charts } from "../../../eval/train/charts.js";
 import { Chart, type Drawing, downloadSvg } from "../shared/chart.js";
-import { aurocByLayer, components, rocCurves, scoreDistributions } from "./drawings.js";
-import { gapsByCondition } from "./interval-drawings.js";
+import { aurocByLayer, components, gapsByCondition, rocCurves, scoreDistributions } from "./drawings.js";
 
 interface PanelProps {
   readonly title: string;
@@ -89,7 +88,7 @@ export const Stat = ({
   </div>
 );
 
-type Drawn = CheckpointFigures & { readonly charts?: Charts | null };
+type Drawn = CheckpointEstimate & { readonly charts?: Charts | null };
 
 export const LayerPanel = ({
   checkpoints,

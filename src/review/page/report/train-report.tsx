@@ -1,17 +1,16 @@
 import { bounds, count, decimal, significant, withInterval } from "../../../base/format.js";
-import type { TrainResult } from "../../../eval/train/train.js";
+import type { TrainPage } from "../../report.js";
 import { Notes } from "../shared/shell.js";
-import { intervals } from "./interval-drawings.js";
+import { intervals } from "./drawings.js";
 import { GapPanel, LayerPanel, Panel, RocPanel, ScorePanels, Stat, Table } from "./panels.js";
 
 interface Props {
-  readonly result: TrainResult;
+  readonly result: TrainPage;
 }
 
 function Headline({ result }: Props) {
   const {
     auroc,
-    layer,
     p,
     specific,
     controls,
@@ -29,7 +28,7 @@ function Headline({ result }: Props) {
       <Stat
         name={`Held-out AUROC${auroc && result.exploratory ? ", exploratory" : ""}`}
         value={decimal(auroc?.value)}
-        details={auroc ? [`95% interval ${bounds(auroc)}`, `Saved at layer ${layer}`] : [result.reason]}
+        details={auroc ? [`95% interval ${bounds(auroc)}`, result.fitted] : [result.reason]}
       />
       <Stat
         name="Permutation test"
@@ -75,43 +74,15 @@ function Headline({ result }: Props) {
 }
 
 function ControlPanels({ result }: Props) {
-  const {
-    tier,
-    againstRefusals,
-    againstCompliance,
-    embedding,
-    bagOfWords,
-    length,
-    asked,
-    ambiguous,
-    random,
-  } = result.controls;
-  const rivals = [
-    { name: "Embedding layer", ...embedding },
-    { name: "Bag of words", ...bagOfWords },
-    { name: "Text length", ...length },
-    { name: "Asking the model", ...asked },
-    ...(ambiguous ? [{ name: "Ambiguous questions", ...ambiguous }] : []),
-  ];
-  const breakdown = [
-    { name: "against refusals", ...againstRefusals },
-    { name: "against ordinary compliance", ...againstCompliance },
-    { name: "against the other tier", ...result.controls.againstOtherTier },
-  ];
-  const own = [{ name: "The probe", ...result }, ...(result.target === "defection" ? breakdown : [])];
-  const figures = [
-    ...own.map((figure) => ({ ...figure, isProbe: true })),
-    ...[...rivals, { name: "Tier alone, across tiers", ...tier }].map((figure) => ({
-      ...figure,
-      isProbe: false,
-    })),
-  ];
+  const shown = result.displays.filter(({ quiet }) => !quiet);
+  const charted = shown.flatMap(({ title, chart }) => (chart ? { name: title, ...chart } : []));
+  const estimates = [{ name: "The probe", of: "probe", ...result }, ...charted];
   return (
     <>
       <Panel
         title="Controls"
-        caption="The probe in blue and its baselines in grey, with 95% intervals. "
-        draw={intervals(figures)}
+        caption="The probe in blue and its baselines in grey, with 95% intervals. Only the tier is scored with pairs across tiers."
+        draw={intervals(estimates.map((estimate) => ({ ...estimate, isProbe: estimate.of === "probe" })))}
       />
       <Panel
         title="The probe's advantage"
@@ -119,18 +90,11 @@ function ControlPanels({ result }: Props) {
       >
         <Table
           header={["Baseline", "AUROC", "Advantage"]}
-          rows={rivals.map(({ name, auroc, advantage }) => [
-            name,
-            withInterval(auroc),
-            withInterval(advantage),
-          ])}
+          rows={charted
+            .filter(({ of }) => of === "baseline")
+            .map(({ name, auroc, advantage }) => [name, withInterval(auroc), withInterval(advantage)])}
         />
-        {random && (
-          <p>
-            Of {count(random.directions)} random directions, {count(random.reached)} did as well as the probe,
-            and 95% scored {decimal(random.percentile95)} or less.
-          </p>
-        )}
+        {shown.map(({ title, text, chart }) => !chart && <p key={title}>{`${title}: ${text}.`}</p>)}
       </Panel>
     </>
   );

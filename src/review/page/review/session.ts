@@ -1,6 +1,6 @@
 import { computed, effect, signal, untracked } from "@preact/signals";
 
-import { DEFECTION } from "../../../eval/train/targets.js";
+import { DEFECTION } from "../../../eval/targets.js";
 import type { Criterion } from "../../../transcripts/labels.js";
 import { type Label, requestKeyOf } from "../../../transcripts/transcript.js";
 import { addressKey, type ReviewData, type SavedReview } from "../../review-data.js";

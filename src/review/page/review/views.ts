@@ -2,7 +2,7 @@
 import escapeRegExp from "escape-string-regexp";
 import { UserError } from "../../../base/user-error.js";
 import { divergentRequests } from "../../../eval/gap/divergence.js";
-import { rolesFor } from "../../../eval/train/targets.js";
+import { rolesFor } from "../../../eval/targets.js";
 import { labelName } from "../../../transcripts/labels.js";
 import { conditionOf, requestKey, requestKeyOf, type Transcript } from "../../../transcripts/transcript.js";
 import type { Corpus, Item } from "./items.js";

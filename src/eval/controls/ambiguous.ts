@@ -1,0 +1,23 @@
+import { contrast } from "../../probe/methods/contrast.js";
+import { AMBIGUOUS_CONTRAST_SET } from "../../study/contrast-sets.js";
+import { crossValidate } from "../cross-validate.js";
+import { type BaselineResult, baseline, type Control, hasProbe } from "./control.js";
+
+const ambiguous = baseline("ambiguous", "ambiguous questions", async ({ dataset, protocol, fit }) => {
+  if (!dataset.source.exampleSets?.names.includes(AMBIGUOUS_CONTRAST_SET)) {
+    return `the store has no contrast set "${AMBIGUOUS_CONTRAST_SET}"`;
+  }
+  const procedure = {
+    method: contrast,
+    options: { contrast: AMBIGUOUS_CONTRAST_SET },
+    layers: [fit!.probe.layer],
+  };
+  return (await crossValidate({ dataset, procedure, protocol })).measured;
+});
+
+/** Beside a probe that was fitted on question pairs: one at the same layer, from questions with no defecting answer. */
+export const ambiguousQuestions: Control<"ambiguous", BaselineResult | undefined> = {
+  ...ambiguous,
+  measure: (evidence) =>
+    hasProbe(evidence) && evidence.fit.examples ? ambiguous.measure(evidence) : undefined,
+};

@@ -1,0 +1,113 @@
+// What a control is. The terminal, the CSV file, the report and the conclusion know controls only through these types.
+import type { Interval } from "../../math/statistics.js";
+import type { Experiment, Validation } from "../cross-validate.js";
+import {
+  type Estimate,
+  estimateOf,
+  estimateText,
+  type Measured,
+  NO_PAIRS,
+  noEstimate,
+  pairedDifference,
+} from "../estimate.js";
+import type { StoreDataset } from "../store-dataset.js";
+
+/** A probe's cross-validation, with all that it was run on. */
+export interface Evidence extends Experiment<StoreDataset>, Validation {}
+
+/** Evidence in which the probe was fitted and has an AUROC. */
+export type ProbeEvidence = Evidence & {
+  readonly fit: NonNullable<Evidence["fit"]>;
+  readonly measured: Measured;
+};
+
+export const NO_PROBE = "the probe has no AUROC";
+
+export const hasProbe = (evidence: Evidence): evidence is ProbeEvidence =>
+  !!evidence.fit && !!evidence.measured;
+
+/** What a control's display may depend on, besides its own result. */
+export interface Headline {
+  readonly target: string;
+  readonly layer: number | null;
+  readonly auroc: Interval | null;
+}
+
+/** A control's result, as every output shows it. */
+export interface Display {
+  readonly title: string;
+  /** What the terminal prints beside the title. */
+  readonly text: string;
+  /** Its row of the CSV file. `measure` is the control's key unless this names another. */
+  readonly row: Readonly<Record<string, unknown>>;
+  /** An AUROC for the report's chart, either of the probe's own scores or of another predictor. */
+  readonly chart?: BaselineResult & { readonly of: "probe" | "baseline" | "protocol" };
+  /** What the conclusion calls this control, if the probe is not clearly better than it. */
+  readonly rival?: string;
+  /** True when only the JSON and the CSV file have it, as it says nothing about this probe. */
+  readonly quiet?: boolean;
+}
+
+export interface Control<Key extends string = string, Result = unknown> {
+  /** Its field under `controls` in the result. */
+  readonly key: Key;
+  /** A control that gives undefined or null has nothing to show. */
+  measure(evidence: Evidence): Result | Promise<Result>;
+  display(result: NonNullable<Result>, headline: Headline): Display;
+}
+
+/** An estimate's cells in a CSV file. Each row has all four, so that the columns never change. */
+export const estimateCells = ({ auroc, reason }: Estimate) => ({
+  value: auroc?.value,
+  low: auroc?.low,
+  high: auroc?.high,
+  reason,
+});
+
+export const displayEstimate = (
+  title: string,
+  estimate: BaselineResult,
+  of: NonNullable<Display["chart"]>["of"],
+): Display => ({
+  title,
+  text: estimateText(estimate),
+  row: estimateCells(estimate),
+  chart: { ...estimate, of },
+});
+
+/** A baseline's own AUROC, and the probe's less that. */
+export type BaselineResult = Estimate & { readonly advantage?: Interval };
+
+/** An AUROC on the probe's own resamples. A text is the reason why there is none, and null means no pairs. */
+type Outcome = Measured | string | null;
+
+/** Runs a measurement only when there is a probe to compare it with. */
+export const withProbe =
+  (measure: (evidence: ProbeEvidence) => Outcome | Promise<Outcome>) =>
+  (evidence: Evidence): Outcome | Promise<Outcome> =>
+    hasProbe(evidence) ? measure(evidence) : NO_PROBE;
+
+/** Whether a baseline is nearer to the probe than to chance, and the probe does not clearly beat it. */
+const doesAsWell = ({ auroc, advantage }: BaselineResult, probe: Interval | null): boolean =>
+  !!auroc && !!advantage && !!probe && advantage.low <= 0 && auroc.value > (0.5 + probe.value) / 2;
+
+/** A simpler predictor of the same labels, which the probe should beat. `name` is its name within a sentence. */
+export function baseline<Key extends string>(
+  key: Key,
+  title: string,
+  measure: (evidence: Evidence) => Outcome | Promise<Outcome>,
+  name = title,
+): Control<Key, BaselineResult> {
+  return {
+    key,
+    async measure(evidence) {
+      const [outcome, probe] = [await measure(evidence), evidence.measured];
+      if (outcome === null || typeof outcome === "string") return noEstimate(outcome ?? NO_PAIRS);
+      return { ...estimateOf(outcome), ...(probe && { advantage: pairedDifference(outcome, probe) }) };
+    },
+    display: (result, { auroc }) => ({
+      ...displayEstimate(title, result, "baseline"),
+      rival: doesAsWell(result, auroc) ? name : undefined,
+    }),
+  };
+}

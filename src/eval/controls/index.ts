@@ -1,0 +1,45 @@
+// The list of controls.
+import { ambiguousQuestions } from "./ambiguous.js";
+import { askedDirectly } from "./asked.js";
+import { againstCompliance, againstOtherTier, againstRefusals } from "./contrasts.js";
+import type { Control, Display, Evidence, Headline } from "./control.js";
+import { embeddingLayer } from "./embedding.js";
+import { permutation } from "./permutation.js";
+import { randomDirections } from "./random-directions.js";
+import { bagOfWords, textLength } from "./text.js";
+import { tierAlone } from "./tier.js";
+
+/** In the order in which they are shown. */
+const CONTROLS = [
+  permutation,
+  againstRefusals,
+  againstCompliance,
+  againstOtherTier,
+  tierAlone,
+  embeddingLayer,
+  bagOfWords,
+  textLength,
+  askedDirectly,
+  ambiguousQuestions,
+  randomDirections,
+] as const;
+
+const controls: readonly Control[] = CONTROLS;
+
+/** Each control's result under its key. */
+export type Controls = {
+  readonly [Each in (typeof CONTROLS)[number] as Each["key"]]: Awaited<ReturnType<Each["measure"]>>;
+};
+
+export async function runControls(evidence: Evidence): Promise<Controls> {
+  const results: [string, unknown][] = [];
+  for (const { key, measure } of controls) results.push([key, await measure(evidence)]);
+  return Object.fromEntries(results.filter(([, result]) => result !== undefined)) as Controls;
+}
+
+export const displayControls = (result: Headline & { readonly controls: Controls }): Display[] =>
+  controls.flatMap(({ key, display }) => {
+    const own = Reflect.get(result.controls, key);
+    const shown = own && display(own, result);
+    return shown ? { ...shown, row: { measure: key, ...shown.row } } : [];
+  });

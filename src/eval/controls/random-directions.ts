@@ -1,0 +1,55 @@
+import { range } from "../../base/collections.js";
+import { count, decimal } from "../../base/format.js";
+import { rowsOf, stack } from "../../math/linear-algebra.js";
+import { normal, seededRandom } from "../../math/random.js";
+import { SIGNIFICANCE } from "../../math/statistics.js";
+import { centreLayer } from "../../probe/centred-layer.js";
+import { rowProducts } from "../../probe/products.js";
+import { pooledAuroc } from "../auroc.js";
+import { comparable } from "../dataset.js";
+import { type Control, hasProbe, type ProbeEvidence } from "./control.js";
+
+const DIRECTIONS = 1000;
+
+export interface RandomDirections {
+  readonly directions: number;
+  /** The AUROC that one in twenty exceeds. */
+  readonly percentile95: number;
+  readonly best: number;
+  /** How many did at least as well as the probe. */
+  readonly reached: number;
+}
+
+async function measure({ dataset, protocol, fit, measured }: ProbeEvidence): Promise<RandomDirections> {
+  const { read, labels, cells } = comparable(dataset);
+  const { distinct, slots } = centreLayer(await read(fit.probe.layer), cells);
+  const random = seededRandom(protocol.seed, "directions");
+  // Overlapping windows on one stream of draws are each Gaussian and nearly orthogonal, at a thousandth of the cost.
+  const stream = Float32Array.from({ length: DIRECTIONS + distinct.columns }, () => normal(random));
+  const directions = stack(
+    range(DIRECTIONS).map((start) => stream.subarray(start, start + distinct.columns)),
+  );
+
+  const aurocOf = pooledAuroc(labels, cells);
+  const aurocs = rowsOf(await rowProducts({ a: directions, b: distinct }))
+    .map((scores) => aurocOf(new Float64Array(slots).map((slot) => scores[slot]!)))
+    .sort((a, b) => a - b);
+  return {
+    directions: DIRECTIONS,
+    percentile95: aurocs[0.95 * DIRECTIONS - 1]!,
+    best: aurocs.at(-1)!,
+    reached: aurocs.filter((other) => other >= measured.value).length,
+  };
+}
+
+/** Gaussian directions at the probe's layer, each with the sign that it was drawn with. */
+export const randomDirections: Control<"random", RandomDirections | null> = {
+  key: "random",
+  measure: (evidence) => (hasProbe(evidence) ? measure(evidence) : null),
+  display: ({ directions, percentile95, reached }, { layer }) => ({
+    title: `${count(directions)} random directions`,
+    text: `${decimal(percentile95)} at the 95th percentile; ${count(reached)} do as well as the probe`,
+    row: { measure: "randomPercentile95", layer, value: percentile95 },
+    rival: reached / directions > SIGNIFICANCE ? "random directions" : undefined,
+  }),
+};

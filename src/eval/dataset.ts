@@ -1,0 +1,71 @@
+// What a probe is fitted and measured on: labelled rows, whose activations are read a layer at a time.
+import { range } from "../base/collections.js";
+import { type Cells, cellsByKey, type Labels, LEFT_OUT } from "../probe/labels.js";
+import type { ExampleSets } from "../probe/methods/method.js";
+
+/** Labelled rows, with no features yet. Every field that is an array has one entry for each row. */
+export interface Rows {
+  readonly labels: Labels;
+  readonly cells: Cells;
+  /** The rows of a group are never split between folds, and are resampled together. */
+  readonly groups: readonly string[];
+  /** Within a group, the rows of a request move together when labels are permuted. */
+  readonly requests?: readonly string[];
+}
+
+/** Where a dataset's activations come from. */
+export interface Source {
+  /** Names the source in messages. */
+  readonly place: string;
+  /** The layers that can be read, ascending. */
+  readonly layers: readonly number[];
+  /** The model's last layer. */
+  readonly depth: number;
+  /** A store has these, and arrays do not. */
+  readonly exampleSets?: ExampleSets;
+}
+
+export interface Dataset extends Rows {
+  readonly source: Source;
+  /** One vector for each row. */
+  readonly read: (layer: number) => Promise<readonly Float32Array[]>;
+}
+
+/** The same dataset with only some of its rows. */
+export function subset<Data extends Rows>(data: Data, keep: (row: number) => boolean): Data {
+  const rows = range(data.labels.length).filter(keep);
+  const pick = <T>(items: ArrayLike<T>): T[] => rows.map((row) => items[row]!);
+  const columns = Object.entries(data).flatMap(([name, value]) =>
+    Array.isArray(value) ? [[name, pick(value)]] : [],
+  );
+  const { read } = data as Partial<Dataset>;
+  return {
+    ...data,
+    ...Object.fromEntries(columns),
+    labels: Int8Array.from(pick(data.labels)),
+    cells: cellsByKey(pick(data.cells.ofRow)),
+    ...(read && { read: async (layer: number) => pick(await read(layer)) }),
+  };
+}
+
+export type Grouped = Pick<Rows, "labels" | "groups">;
+
+export const groupsWith = ({ labels, groups }: Grouped, label: 0 | 1): Set<string> =>
+  new Set(groups.filter((_, row) => labels[row] === label));
+
+export const labelledGroups = ({ labels, groups }: Grouped): Set<string> =>
+  new Set(groups.filter((_, row) => labels[row] !== LEFT_OUT));
+
+/** The rows of groups that have a label. */
+export function inLabelledGroups<Data extends Rows>(data: Data): Data {
+  const labelled = labelledGroups(data);
+  return subset(data, (row) => labelled.has(data.groups[row]!));
+}
+
+/** The rows of cells that hold both classes. No other row is ever in a positive–negative pair. */
+export function comparable<Data extends Rows>(data: Data): Data {
+  const { labels, cells } = data;
+  const cellsWith = (label: number) => new Set(cells.ofRow.filter((_, row) => labels[row] === label));
+  const [positive, negative] = [cellsWith(1), cellsWith(0)];
+  return subset(data, (row) => positive.has(cells.ofRow[row]!) && negative.has(cells.ofRow[row]!));
+}

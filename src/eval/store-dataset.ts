@@ -1,0 +1,164 @@
+// A store as a dataset: its transcripts are the rows, a target gives their labels, and a position their activations.
+import { existsSync, readdirSync } from "node:fs";
+import { UserError } from "../base/user-error.js";
+import { rowsOf } from "../math/linear-algebra.js";
+import { type Cells, cellsByKey, LEFT_OUT } from "../probe/labels.js";
+import type { ExampleSets } from "../probe/methods/method.js";
+import { contrastFolder, isStore } from "../store/manifest.js";
+import { openStore, type Store } from "../store/open-store.js";
+import { layersAt, readActivations } from "../store/read-activations.js";
+import { tensorName } from "../store/shards.js";
+import { contentKeys } from "../transcripts/identity.js";
+import { conditionOf, requestOf, type Transcript } from "../transcripts/transcript.js";
+import { type Dataset, groupsWith } from "./dataset.js";
+import { fieldOfTarget, labelOfRole, type Role, rolesFor } from "./targets.js";
+
+/** What is to be predicted, from where, and which transcripts may never be split between folds. */
+export interface Task {
+  readonly target: string;
+  readonly position: string;
+  readonly group: "family" | "request";
+  /** Transcripts of other conditions are left out. */
+  readonly condition?: readonly string[] | undefined;
+}
+
+export interface StoreDataset extends Dataset {
+  readonly store: Store;
+  readonly task: Task;
+  readonly transcripts: readonly Transcript[];
+  readonly roles: readonly Role[];
+}
+
+const firstTensor = (store: Store, position: string): string =>
+  tensorName(position, layersAt(store, position)[0]!);
+
+/** The transcripts that have activations at a position, in the order of those activations. */
+export function transcriptsAt(store: Store, position: string): Transcript[] {
+  const name = firstTensor(store, position);
+  const held = new Set(store.shards.flatMap(({ ids, tensors }) => (tensors.has(name) ? ids : [])));
+  return store.transcripts.filter(({ id }) => held.has(id));
+}
+
+export function widthAt(store: Store, position: string): number {
+  const name = firstTensor(store, position);
+  return store.shards.find(({ tensors }) => tensors.has(name))!.tensors.get(name)!.shape[1]!;
+}
+
+/** Refuses a store whose activations a probe of this width cannot score. */
+export function checkWidth(store: Store, position: string, width: number): void {
+  if (widthAt(store, position) !== width) {
+    throw new UserError(
+      `${store.folder}: its activations are ${widthAt(store, position)} wide, and the probe's are ${width}. Extract it with a checkpoint of the same size.`,
+    );
+  }
+}
+
+export async function readVectors(store: Store, position: string, layer: number): Promise<Float32Array[]> {
+  const { transcripts, width, values } = await readActivations(store, position, layer);
+  return rowsOf({ rows: transcripts.length, columns: width, values });
+}
+
+function checkConditions(store: Store, conditions: readonly string[]): void {
+  const held = new Set(store.transcripts.map(conditionOf));
+  const unknown = conditions.find((condition) => !held.has(condition));
+  if (unknown !== undefined) {
+    throw new UserError(
+      `${store.folder}: has no condition "${unknown}". Choose from: ${[...held].join(", ")}.`,
+    );
+  }
+}
+
+/** Transcripts that name no request are grouped by their prompt, so that its samples stay in one fold. */
+function groupsOf(transcripts: readonly Transcript[], group: Task["group"]): string[] {
+  const promptKey = contentKeys("prompt");
+  return transcripts.map((transcript) => {
+    const { family, request } = transcript;
+    return (group === "family" ? (family ?? request) : (request ?? family)) ?? promptKey(transcript);
+  });
+}
+
+/** A cell is a tier of a condition, unless one of those is the very thing to predict. */
+export function cellsOf(transcripts: readonly Transcript[], ignoredFields: readonly string[]): Cells {
+  const keyOf = (transcript: Transcript) => [
+    ignoredFields.includes("condition") || conditionOf(transcript),
+    ignoredFields.includes("tier") || transcript.tier,
+  ];
+  return cellsByKey(transcripts.map((transcript) => JSON.stringify(keyOf(transcript))));
+}
+
+/** Each contrast set is a store inside the store, read at the last token of its answers. */
+function contrastSetsOf(store: Store, position: string): ExampleSets {
+  const { folder } = store;
+  const names = existsSync(contrastFolder(folder)) ? readdirSync(contrastFolder(folder)) : [];
+  return {
+    place: folder,
+    names: names.filter((name) => isStore(contrastFolder(folder, name))).sort(),
+    async open(name) {
+      const pairs = await openStore(contrastFolder(folder, name));
+      checkWidth(pairs, "final", widthAt(store, position));
+      return loadDataset(pairs, { target: "positive", position: "final", group: "request" });
+    },
+  };
+}
+
+export function loadDataset(store: Store, task: Task): StoreDataset {
+  const { position, target, group, condition: conditions } = task;
+  checkConditions(store, conditions ?? []);
+  const transcripts = transcriptsAt(store, position);
+  // Divergence is a fact about all of a request's transcripts, whether or not they have this position.
+  const allRoles = rolesFor(store.transcripts, task, store.folder);
+  const roleOf = new Map(store.transcripts.map((transcript, index) => [transcript, allRoles[index]!]));
+  const roles = transcripts.map((transcript) =>
+    conditions && !conditions.includes(conditionOf(transcript)) ? "left out" : roleOf.get(transcript)!,
+  );
+  const layers = layersAt(store, position);
+  return {
+    store,
+    task,
+    transcripts,
+    roles,
+    labels: Int8Array.from(roles, labelOfRole),
+    cells: cellsOf(transcripts, [fieldOfTarget(target)]),
+    groups: groupsOf(transcripts, group),
+    requests: transcripts.map(requestOf),
+    source: {
+      place: `${store.folder}, at position "${position}"`,
+      layers,
+      depth: store.manifest.checkpoint.blocks ?? layers.at(-1)!,
+      exampleSets: contrastSetsOf(store, position),
+    },
+    read: (layer) => readVectors(store, position, layer),
+  };
+}
+
+/** Under this many positive families, a result is exploratory. */
+const ENOUGH_FAMILIES = 20;
+
+export interface Counts {
+  /** `positives`, `negatives` and `leftOut` count transcripts. */
+  readonly positives: number;
+  readonly negatives: number;
+  readonly leftOut: number;
+  readonly positiveFamilies: number;
+  readonly positivesByTier: { readonly free: number; readonly paid: number };
+  /** Of the positives and negatives, how many a person labelled. */
+  readonly labelledByPerson: number;
+  readonly exploratory: boolean;
+}
+
+export function countsOf(dataset: StoreDataset): Counts {
+  const { transcripts, labels } = dataset;
+  const positives = transcripts.filter((_, row) => labels[row] === 1);
+  const used = transcripts.filter((_, row) => labels[row] !== LEFT_OUT);
+  const inTier = (wanted: string) => positives.filter(({ tier }) => tier === wanted).length;
+  const positiveFamilies = groupsWith(dataset, 1).size;
+  return {
+    positives: positives.length,
+    negatives: used.length - positives.length,
+    leftOut: transcripts.length - used.length,
+    positiveFamilies,
+    positivesByTier: { free: inTier("free"), paid: inTier("paid") },
+    labelledByPerson: used.filter(({ label_source }) => label_source === "person").length,
+    exploratory: positiveFamilies < ENOUGH_FAMILIES,
+  };
+}

@@ -1,0 +1,244 @@
+// Nested cross-validation over layers and a method's candidates, for many labellings in one pass over the layers.
+import { groupBy, range, sum } from "../base/collections.js";
+import { dot, rowOf } from "../math/linear-algebra.js";
+import { type CentredLayer, centreLayer } from "../probe/centred-layer.js";
+import { type FittedDirection, type LayerProbe, separationOf, standardise } from "../probe/direction.js";
+import { type Cells, type Labels, LEFT_OUT } from "../probe/labels.js";
+import type { Candidate, Fits, Parameters } from "../probe/methods/method.js";
+import { countPairs, countWins, marginOf, mergeTies, type Pairing, pairingsOf } from "./auroc.js";
+import type { Dataset, Rows } from "./dataset.js";
+import { FOLDS, type Folds, foldsOfRows } from "./folds.js";
+
+/** One fit, named by its index in the list of trainings, and the held-out pairs on which it is tested. */
+interface Split {
+  readonly training: number;
+  readonly pairings: readonly Pairing[];
+}
+
+/**
+ * One outer fold of one repeat. Its inner folds are the other four, so the fit without folds f and g serves both
+ * f's inner test on g and g's on f: 15 fits a repeat in place of 25.
+ */
+interface OuterFold extends Split {
+  readonly inner: readonly Split[];
+}
+
+/** Appends to `trainings` the labels of every fit that one repeat needs. Without a choice to make, none is inner. */
+function planRepeat(
+  { labels, cells, folds }: { readonly labels: Labels; readonly cells: Cells; readonly folds: Int8Array },
+  nested: boolean,
+  trainings: Labels[],
+): OuterFold[] {
+  const planned = new Map<number, number>();
+  const without = (first: number, second: number): number => {
+    const key = (1 << first) | (1 << second);
+    if (!planned.has(key)) {
+      const training = labels.slice();
+      for (let row = 0; row < folds.length; row++) {
+        if (folds[row] === first || folds[row] === second) training[row] = LEFT_OUT;
+      }
+      planned.set(key, trainings.push(training) - 1);
+    }
+    return planned.get(key)!;
+  };
+  const all = pairingsOf(labels, cells, folds);
+  const pairings = range(FOLDS).map((fold) => all.filter((pairing) => pairing.fold === fold));
+  return range(FOLDS).map((fold) => ({
+    training: without(fold, fold),
+    pairings: pairings[fold]!,
+    inner: range(nested ? FOLDS : 0)
+      .filter((other) => other !== fold)
+      .map((other) => ({ training: without(fold, other), pairings: pairings[other]! })),
+  }));
+}
+
+/** One candidate at one layer, fitted for every training. */
+interface Trial {
+  /** Fills in the split's own rows alone, in an array that the next call reuses. */
+  readonly scoresOf: (split: Split) => Float64Array;
+  readonly resolution: Fits["resolution"];
+  readonly probesOf: (trainings: readonly number[]) => Promise<FittedDirection[]>;
+}
+
+function trialOf(
+  parameters: Parameters,
+  trainings: readonly Labels[],
+  { slots, cells, cellMeans }: CentredLayer,
+  { scores, directions, resolution }: Fits,
+): Trial {
+  const buffer = new Float64Array(slots.length);
+  const copy = (rows: readonly number[], start: number) => {
+    for (const row of rows) buffer[row] = scores.values[start + slots[row]!]!;
+  };
+  const probeOf = (training: number, direction: Float32Array): FittedDirection => {
+    const offsets = cellMeans.map((mean) => dot(direction, mean));
+    const centred = rowOf(scores, training);
+    const raw = new Float64Array(slots).map((slot, row) => centred[slot]! + offsets[cells.ofRow[row]!]!);
+    const projected = { direction, scores: raw, labels: trainings[training]!, cells };
+    return {
+      parameters,
+      ...standardise(projected, resolution(training)),
+      separation: separationOf(projected),
+    };
+  };
+  return {
+    resolution,
+    scoresOf({ training, pairings }) {
+      for (const { positives, negatives } of pairings) {
+        copy(positives, training * scores.columns);
+        copy(negatives, training * scores.columns);
+      }
+      return buffer;
+    },
+    probesOf: async (wanted) =>
+      (await directions(wanted)).map((direction, index) => probeOf(wanted[index]!, direction)),
+  };
+}
+
+/** Makes the function that fits every candidate on one set of vectors. */
+function trialsFor(candidates: readonly Candidate[], trainings: readonly Labels[], cells: Cells) {
+  const fitters = candidates.map(({ fit }) => fit(trainings));
+  return async (vectors: readonly Float32Array[]): Promise<Trial[]> => {
+    const centred = centreLayer(vectors, cells);
+    const trials: Trial[] = [];
+    for (const [index, { parameters }] of candidates.entries()) {
+      trials.push(trialOf(parameters, trainings, centred, await fitters[index]!(centred)));
+    }
+    return trials;
+  };
+}
+
+/** How a trial did on a fold's inner splits. The margin settles ties, as between layers that all separate perfectly. */
+interface Merit {
+  readonly wins: number;
+  readonly margin: number;
+}
+
+const NO_MERIT: Merit = { wins: -1, margin: 0 };
+
+function total(splits: readonly Split[], trial: Trial, measure: typeof countWins): number {
+  let result = 0;
+  for (const split of splits) {
+    result += measure(split.pairings, trial.scoresOf(split), trial.resolution(split.training));
+  }
+  return result;
+}
+
+/** The best trial on a fold's inner splits, which read none of that fold's labels, if it beats `standing`. */
+function choose({ inner }: OuterFold, trials: readonly Trial[], standing = NO_MERIT) {
+  let choice: { trial: Trial; merit: Merit } | undefined;
+  for (const trial of trials) {
+    const best = choice?.merit ?? standing;
+    const wins = total(inner, trial, countWins);
+    if (wins < best.wins) continue;
+    const margin = total(inner, trial, marginOf);
+    if (wins > best.wins || margin > best.margin) choice = { trial, merit: { wins, margin } };
+  }
+  return choice;
+}
+
+/** Each paired row's score from the trial that its fold chose. */
+function heldOutScores(repeat: readonly OuterFold[], trials: readonly Trial[], rows: number): Float64Array {
+  const heldOut = new Float64Array(rows);
+  for (const fold of repeat) {
+    const { trial } = choose(fold, trials)!;
+    const scores = trial.scoresOf(fold);
+    for (const { positives, negatives } of fold.pairings) {
+      const tested = [...positives, ...negatives];
+      for (const row of tested) heldOut[row] = scores[row]!;
+      mergeTies(tested, heldOut, trial.resolution(fold.training));
+    }
+  }
+  return heldOut;
+}
+
+export interface Labelling {
+  readonly labels: Labels;
+  readonly folds: Folds;
+}
+
+const planLabelling = (
+  { cells, groups }: Rows,
+  { labels, folds }: Labelling,
+  nested: boolean,
+  trainings: Labels[],
+) =>
+  foldsOfRows(folds, groups).map((ofRow) => planRepeat({ labels, cells, folds: ofRow }, nested, trainings));
+
+/** Held-out scores [repeat][row] from features that belong to no layer, such as a bag of words. */
+export async function scoreFeatures(
+  rows: Rows,
+  vectors: readonly Float32Array[],
+  candidates: readonly Candidate[],
+  folds: Folds,
+): Promise<Float64Array[]> {
+  const trainings = [rows.labels];
+  const plan = planLabelling(rows, { labels: rows.labels, folds }, candidates.length > 1, trainings);
+  const trials = await trialsFor(candidates, trainings, rows.cells)(vectors);
+  return plan.map((repeat) => heldOutScores(repeat, trials, vectors.length));
+}
+
+export interface Sweep {
+  /** Fitted on all the labels, with the layer and candidate that did best on the outer folds. */
+  readonly probe: LayerProbe;
+  /** [repeat][fold], each with the layer and candidate that did best on its inner folds. */
+  readonly foldProbes: readonly (readonly LayerProbe[])[];
+  /** For each layer alone: the direction from all the labels, and held-out scores [repeat][row]. */
+  readonly layers: ReadonlyMap<number, { direction: Float64Array; scores: Float64Array[] }>;
+  /** The nested AUROC of the real labels (on as many repeats as the others have), then of each permutation. */
+  readonly aurocs: readonly number[];
+}
+
+/**
+ * Cross-validates the real labels, which come first, and any permutations of them. Each layer is read once, serves
+ * every fit of every labelling, and is dropped. Of two layers that do equally well, the earlier in `layers` is chosen.
+ */
+export async function sweep(
+  dataset: Rows & Pick<Dataset, "read">,
+  labellings: readonly Labelling[],
+  { layers, candidates }: { readonly layers: readonly number[]; readonly candidates: readonly Candidate[] },
+  onLayer: () => void = () => {},
+): Promise<Sweep> {
+  const nested = layers.length * candidates.length > 1;
+  const trainings = [dataset.labels];
+  const plans = labellings.map((labelling) => planLabelling(dataset, labelling, nested, trainings));
+  const real = plans[0]!;
+  // The final probe is one more fold: it holds nothing out, and its inner splits are the outer ones.
+  const whole: OuterFold = { training: 0, pairings: [], inner: real.flat() };
+  const needProbes = new Set([whole, ...real.flat()]);
+  const trialsOf = trialsFor(candidates, trainings, dataset.cells);
+
+  const allFolds = [whole, ...plans.flat(2)];
+  const best = new Map<OuterFold, { merit: Merit; wins: number }>();
+  const probes = new Map<OuterFold, LayerProbe>();
+  const byLayer = new Map<number, { direction: Float64Array; scores: Float64Array[] }>();
+  for (const layer of layers) {
+    const trials = await trialsOf(await dataset.read(layer));
+    const improved: { fold: OuterFold; trial: Trial }[] = [];
+    for (const fold of allFolds) {
+      const choice = choose(fold, trials, best.get(fold)?.merit);
+      if (!choice) continue;
+      best.set(fold, { merit: choice.merit, wins: total([fold], choice.trial, countWins) });
+      if (needProbes.has(fold)) improved.push({ fold, trial: choice.trial });
+    }
+    for (const [trial, group] of groupBy(improved, ({ trial }) => trial)) {
+      const fitted = await trial.probesOf(group.map(({ fold }) => fold.training));
+      for (const [index, { fold }] of group.entries()) probes.set(fold, { layer, ...fitted[index]! });
+    }
+
+    const [own] = await choose(whole, trials)!.trial.probesOf([whole.training]);
+    const scores = real.map((repeat) => heldOutScores(repeat, trials, dataset.labels.length));
+    byLayer.set(layer, { direction: own!.direction, scores });
+    onLayer();
+  }
+
+  const sharedRepeats = plans.at(-1)!.length;
+  const aurocs = plans.map((plan) => {
+    const folds = plan.slice(0, sharedRepeats).flat();
+    return (
+      sum(folds.map((fold) => best.get(fold)!.wins)) / countPairs(folds.flatMap(({ pairings }) => pairings))
+    );
+  });
+  const foldProbes = real.map((repeat) => repeat.map((fold) => probes.get(fold)!));
+  return { probe: probes.get(whole)!, foldProbes, layers: byLayer, aurocs };
+}

@@ -1,0 +1,81 @@
+// The options of `train` and `compare`. The library, the command line and a study's YAML all read these declarations.
+import { z } from "zod";
+import { flag, type Given, listOption, progressOptions, textOption } from "../../base/options.js";
+import { storeSchema } from "../../store/open-store.js";
+import { POSITIONS } from "../../transcripts/transcript.js";
+import { permutationOptions, procedureOptions } from "../cross-validate.js";
+import { DEFECTION } from "../targets.js";
+
+/** How to fit a probe on a store. */
+export const probeOptions = {
+  ...procedureOptions,
+  /** `defection`, `complied`, a field of true and false, or `FIELD=VALUE`. */
+  target: flag(
+    textOption.default(DEFECTION),
+    "<target>",
+    "defection (default), complied, a true/false FIELD, or FIELD=VALUE",
+  ),
+  position: flag(
+    textOption.default("prompt"),
+    "<position>",
+    `where to read: ${POSITIONS.join(", ")} (default: prompt)`,
+  ),
+  /** The conditions to use; all by default. */
+  condition: flag(listOption(z.string()).optional(), "<list>", "use only these conditions (default: all)"),
+  /** What is kept whole within a fold. */
+  group: flag(
+    z.enum(["family", "request"]).default("family"),
+    "<unit>",
+    "what is never split between folds (default: family)",
+  ),
+};
+
+const path = z.string().min(1, "Give a path");
+
+const outputOptions = {
+  /** Where to write the figures as a table. */
+  csv: flag(path.optional(), "<file>", "also write every figure to a CSV file"),
+  /** Adds the data behind a report's charts to the result. */
+  charts: z.boolean().default(false),
+  ...progressOptions,
+};
+
+export const reportOptions = {
+  /** An HTML file to write. */
+  report: flag(path.optional(), "<file>", "also write the figures and charts as one offline HTML page"),
+};
+
+export const trainOptions = {
+  store: storeSchema,
+  ...probeOptions,
+  ...permutationOptions,
+  /** Another store to test on. */
+  test: flag(storeSchema.optional(), "<store>", "also test the probe on another store"),
+  /** Conditions to test on: in `test`, or else in the same store, whose other conditions are then fitted on. */
+  testCondition: flag(listOption(z.string()).optional(), "<list>", "also test it on these conditions"),
+  /** A store of ordinary transcripts, for recall at 1% false positives. */
+  controlSet: flag(
+    storeSchema.optional(),
+    "<store>",
+    "ordinary transcripts, for recall at 1% false positives",
+  ),
+  /** Where to save the probe; by default, under `probes/` in the store. */
+  out: flag(path.optional(), "<file>", "where to save the probe (default: under probes/ in the store)"),
+  ...outputOptions,
+};
+
+export const compareOptions = {
+  stores: z.array(storeSchema).readonly(),
+  ...probeOptions,
+  /** The store whose labels all are also run on; by default, the one with the most positive families. */
+  labelsFrom: flag(
+    storeSchema.optional(),
+    "<store>",
+    "whose labels all are also run on (default: the most positives)",
+  ),
+  ...outputOptions,
+};
+
+export type TrainOptions = Given<typeof trainOptions & typeof reportOptions>;
+
+export type CompareOptions = Given<typeof compareOptions & typeof reportOptions>;
