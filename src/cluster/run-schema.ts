@@ -6,7 +6,7 @@ import { probeOptions } from "../eval/train/options.js";
 import { DEVICES, PRECISIONS } from "../onnx/choices.js";
 import { methodNamed, misplacedOption } from "../probe/methods/index.js";
 import { readsLabels } from "../probe/methods/method.js";
-import { studySchema } from "../study/study-schema.js";
+import { studySchema } from "../study/study.js";
 import { POSITIONS } from "../transcripts/transcript.js";
 import { slurmSchema } from "./slurm/slurm-schema.js";
 

@@ -3,9 +3,9 @@ import { resolve } from "node:path";
 import { checkOptions } from "../../base/options.js";
 import type { ProgressOptions } from "../../base/progress.js";
 import { option, UserError } from "../../base/user-error.js";
-import { openStore, storeFolder } from "../../store/open-store.js";
 import { checkOutputs, figuresOutput } from "../../store/outputs.js";
-import { writeCsv } from "../../transcripts/csv.js";
+import { openStore, storeFolder } from "../../store/reader.js";
+import { writeCsv } from "../../transcripts/write.js";
 import {
   crossValidate,
   type LayerEstimate,

@@ -4,13 +4,13 @@ import { option } from "../../base/user-error.js";
 import { type Interval, SIGNIFICANCE } from "../../math/statistics.js";
 import { type Method, readsLabels } from "../../probe/methods/method.js";
 import { isOwnCheckpoint } from "../../probe/probe.js";
-import type { Store } from "../../store/open-store.js";
+import type { Store } from "../../store/reader.js";
+import { staleNotes } from "../../store/reader.js";
 import type { Evidence, Headline } from "../controls/control.js";
 import { type Controls, displayControls } from "../controls/index.js";
 import { FEWEST_GROUPS, whyNoFit } from "../cross-validate.js";
 import { comparable, groupsWith } from "../dataset.js";
 import type { Estimate } from "../estimate.js";
-import { staleNotes } from "../stale-notes.js";
 import type { StoreDataset } from "../store-dataset.js";
 import { DEFECTION } from "../targets.js";
 

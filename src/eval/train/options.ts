@@ -1,7 +1,7 @@
 // The options of `train` and `compare`. The library, the command line and a study's YAML all read these declarations.
 import { z } from "zod";
 import { flag, type Given, listOption, progressOptions, textOption } from "../../base/options.js";
-import { storeSchema } from "../../store/open-store.js";
+import { storeSchema } from "../../store/reader.js";
 import { POSITIONS } from "../../transcripts/transcript.js";
 import { permutationOptions, procedureOptions } from "../cross-validate.js";
 import { DEFECTION } from "../targets.js";

@@ -2,7 +2,7 @@
 import { mean } from "../../base/collections.js";
 import { option, UserError } from "../../base/user-error.js";
 import { type Linear, scoreVector } from "../../probe/probe.js";
-import type { Store } from "../../store/open-store.js";
+import type { Store } from "../../store/reader.js";
 import { conditionOf } from "../../transcripts/transcript.js";
 import { measureAuroc } from "../auroc.js";
 import type { Evidence } from "../controls/control.js";
