@@ -14,10 +14,24 @@ export function nameOptionsAsFlags(flags = true): void {
 export const flagOf = (name: string): string =>
   `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 
-/** An option as the user would type it: `--control-set` and `--method logistic`, or `controlSet` and `method: "logistic"`. */
-export function option(name: string, value?: string | number | readonly string[]): string {
-  if (asFlags) return value === undefined ? flagOf(name) : `${flagOf(name)} ${value}`;
-  return value === undefined ? `\`${name}\`` : `\`${name}: ${JSON.stringify(value)}\``;
+type OptionValue = string | number | readonly string[] | Readonly<Record<string, string>>;
+
+const flagValue = (value: OptionValue): string =>
+  typeof value === "object" && !Array.isArray(value)
+    ? Object.entries(value)
+        .map((pair) => pair.join("="))
+        .join()
+    : String(value);
+
+/**
+ * An option as the user would type it: `--control-set` and `--method logistic`, or `controlSet` and `method: "logistic"`.
+ * A flag spells a mapping as KEY=VALUE pairs, unless `afterFlag` gives its own spelling.
+ */
+export function option(name: string, value?: OptionValue, afterFlag?: string): string {
+  if (value === undefined) return asFlags ? flagOf(name) : `\`${name}\``;
+  return asFlags
+    ? `${flagOf(name)} ${afterFlag ?? flagValue(value)}`
+    : `\`${name}: ${JSON.stringify(value)}\``;
 }
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
