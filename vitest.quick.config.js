@@ -11,17 +11,26 @@ const startProcesses = readdirSync("test", { recursive: true })
   .map((path) => join("test", path).replaceAll("\\", "/"))
   .filter((path) => path.endsWith(".test.js") && STARTS_A_PROCESS.test(readFileSync(path, "utf8")));
 
-/** Points our code's paths into dist at a folder that does not exist, so that no test can pass on a stale build. */
+/**
+ * No test may pass on a stale build. One that asks the library for a file in dist, such as a page's script, is skipped
+ * at that point. Any other path into dist is pointed at a folder that does not exist.
+ */
 const hideDist = {
   name: "hide-dist",
   transform: (code, file) =>
-    file.includes("/node_modules/") ? null : code.replace(/(?<=["'`/])dist(?=\/)/g, "no-dist-in-quick-tests"),
+    file.includes("/node_modules/")
+      ? null
+      : code
+          .replace(/\bshippedFile\((["`])dist\//g, "skipForLackOfDist($1")
+          .replace(/(?<=["'`/])dist(?=\/)/g, "no-dist-in-quick-tests"),
 };
 
 export default mergeConfig(everything, {
   plugins: [hideDist],
   test: {
-    // The review's pages and its worker exist only in dist, and a calibration simulates hundreds of studies.
-    exclude: [...startProcesses, "test/review/**", "**/calibration.test.js"],
+    setupFiles: ["test/support/setup-quick.js"],
+    maxWorkers: "100%",
+    // The review's tests need its built pages. The parsers' fuzzing and the calibrations are slow by design.
+    exclude: [...startProcesses, "test/review/**", "test/parsers/**", "**/calibration.test.js"],
   },
 });
