@@ -16,7 +16,7 @@ import { readWeights, type Weights } from "./weights.js";
 const { FLOAT, INT32 } = DataType;
 
 /** The whole model as an ONNX graph. All rows' tokens lie flat: [rows × tokens, width]. */
-export function buildLlama(
+function buildLlama(
   architecture: Architecture,
   weights: Weights,
   adapter: Adapter | undefined,

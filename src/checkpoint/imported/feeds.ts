@@ -8,7 +8,7 @@ import type { Step } from "../run/runtime.js";
  * Where a short row's past lies in a batch. Graphs that concatenate their cache need it padded on the left.
  * GroupQueryAttention counts a row's tokens from the start, and with left padding is silently wrong.
  */
-export type Padding = "left" | "right";
+type Padding = "left" | "right";
 
 export function pastLengths({ rows, positions }: Step): number[] {
   return range(rows).map((row) => positions[(row * positions.length) / rows]!);

@@ -1,4 +1,4 @@
-import { range } from "../../base/collections.js";
+import { range, roundUp } from "../../base/collections.js";
 import { KeyCache, type Prefix } from "../../checkpoint/run/key-cache.js";
 import type { Runtime } from "../../checkpoint/run/runtime.js";
 import { rowsOf, withRows } from "../../math/linear-algebra.js";
@@ -8,8 +8,6 @@ const GROWTH = 16;
 
 /** In a packed call each row weighs all rows' own keys, so past this many of those, another call is quicker. */
 const PACKED_KEYS = 6144;
-
-const roomFor = (length: number): number => Math.ceil(length / GROWTH) * GROWTH;
 
 /** Rows that advance one token a step behind a shared prefix. Rows may join and leave between steps. */
 export class Batch<Row> {
@@ -22,7 +20,7 @@ export class Batch<Row> {
     maxRows: number,
     longest: number,
   ) {
-    this.own = KeyCache.withRoom(runtime.keyShape, maxRows, roomFor(longest - shared.length));
+    this.own = KeyCache.withRoom(runtime.keyShape, maxRows, roundUp(longest - shared.length, GROWTH));
   }
 
   get rows(): Row[] {
@@ -87,6 +85,6 @@ export class Batch<Row> {
   }
 
   private reserve(length: number): void {
-    if (length > this.own.capacity) this.own = this.own.grown(roomFor(length));
+    if (length > this.own.capacity) this.own = this.own.grown(roundUp(length, GROWTH));
   }
 }
