@@ -27,10 +27,21 @@ export type { Charts } from "./eval/train/charts.js";
 export type { CompareOptions, TrainOptions } from "./eval/train/options.js";
 export type { TrainResult } from "./eval/train/train.js";
 export { type DryRunResult, dryRun } from "./extract/dry-run.js";
+export type { ExtractResult } from "./extract/extract.js";
 export { extract } from "./extract/extract.js";
 export { type GenerateOptions, type GenerateResult, generate } from "./extract/generate.js";
-export type { ExtractOptions } from "./extract/plan-extraction.js";
-export type { ExtractResult } from "./extract/summarise.js";
+export {
+  type Conversations,
+  type ModelReadOptions,
+  type ModelReadResult,
+  type ModelSampleOptions,
+  type ModelSampleResult,
+  type OpenedModel,
+  type OpenModelOptions,
+  openModel,
+  type PositionActivations,
+} from "./extract/open-model.js";
+export type { ExtractOptions } from "./extract/options.js";
 export {
   heldOutLookup,
   type Probe,

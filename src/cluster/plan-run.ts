@@ -6,7 +6,7 @@ import { fileName } from "../base/files.js";
 import { type Checked, progressOptions, suggest } from "../base/options.js";
 import type { ProgressOptions } from "../base/progress.js";
 import { UserError } from "../base/user-error.js";
-import type { ExtractOptions } from "../extract/plan-extraction.js";
+import type { ExtractOptions } from "../extract/options.js";
 import { checkOutputFolder } from "../store/outputs.js";
 import { DEFAULT_CONTRAST_SETS } from "../study/contrast-sets.js";
 import { isStudyFile } from "../study/study.js";
@@ -81,11 +81,11 @@ function sourceOf({ spec, folder, placeOf }: StudyFile<RunSpec>, index: number) 
   };
 }
 
-function extractSettings({ spec, folder, placeOf }: StudyFile<RunSpec>) {
+function extractionOf({ spec, folder, placeOf }: StudyFile<RunSpec>) {
   const { contrast } = spec.run.extract;
   const locateSet = (set: string) =>
     DEFAULT_CONTRAST_SETS.includes(set) ? set : locate(set, folder, placeOf("run", "extract", "contrast"));
-  return { ...spec.run.extract, contrast: Array.isArray(contrast) ? contrast.map(locateSet) : contrast };
+  return { ...spec.run.extract, contrast: typeof contrast === "object" ? contrast.map(locateSet) : contrast };
 }
 
 /** Results are replaced when they go out of date, so the folder must be ours. */
@@ -98,7 +98,7 @@ export async function planRun({ study, out, onProgress }: Checked<typeof planOpt
   }
   const file = await readStudyFile(study, runSchema);
   const folder = out ?? join("activations", folderName(parse(study).name));
-  const settings = extractSettings(file);
+  const settings = extractionOf(file);
   const checkpoints = namesOf(file).map((name, index): PlannedCheckpoint => {
     const store = join(storesFolder(folder), name);
     const extraction: ExtractOptions = {

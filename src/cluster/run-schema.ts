@@ -3,7 +3,7 @@ import { inYaml } from "../base/options.js";
 import { LAYERS_REMEDY, parseLayers } from "../base/ranges.js";
 import { permutationOptions } from "../eval/cross-validate.js";
 import { probeOptions } from "../eval/train/options.js";
-import { DEVICES, PRECISIONS } from "../onnx/choices.js";
+import { extractSettings } from "../extract/options.js";
 import { methodNamed, misplacedOption } from "../probe/methods/index.js";
 import { readsLabels } from "../probe/methods/method.js";
 import { studySchema } from "../study/study.js";
@@ -30,14 +30,14 @@ const checkpoint = z
   })
   .refine(({ model, adapter }) => model ?? adapter, 'Give "model", "adapter" or both');
 
+/** The settings of `extract`. YAML may also give one item for a list, and ranges such as 8-12 for layers. */
 const extract = z.strictObject({
+  ...extractSettings,
   layers: layers.optional(),
-  positions: some(z.enum(POSITIONS)).optional(),
-  contrast: z.union([z.boolean(), some(text)], "Give true, false or a list of sets").optional(),
-  ask: z.boolean().optional(),
-  precision: z.enum(PRECISIONS).optional(),
-  device: z.enum(DEVICES).optional(),
-  memory: z.number("Give a number of GB, such as 8").positive().optional(),
+  positions: z.preprocess((value) => [value].flat(), extractSettings.positions.unwrap()).optional(),
+  contrast: z
+    .preprocess((value) => (typeof value === "string" ? [value] : value), extractSettings.contrast)
+    .optional(),
 });
 
 const train = z

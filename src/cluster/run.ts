@@ -1,9 +1,8 @@
 import { z } from "zod";
 import { checkOptions, type Given } from "../base/options.js";
 import { explainFileError, UserError } from "../base/user-error.js";
-import { extract } from "../extract/extract.js";
-import { missingShards } from "../extract/missing-shards.js";
-import type { ExtractResult } from "../extract/summarise.js";
+import type { ExtractResult } from "../extract/extract.js";
+import { extract, missingShards } from "../extract/extract.js";
 import { type Analysis, resultOf } from "./analysis.js";
 import {
   type Compared,

@@ -1,10 +1,8 @@
+// What an extraction would show the model, and what it would cost.
 import { sum } from "../base/collections.js";
-import { branchesOf, longestOf, type Sequence, tokensToRun } from "./engine/schedule.js";
-import { LazyEngine } from "./lazy-engine.js";
 import { controlTextNotes } from "./open-input.js";
-import { contrastRuns, type ExtractOptions, planExtraction, tapsFor } from "./plan-extraction.js";
-import { loadOf, storeBytes, Work } from "./plan-work.js";
-import { spillBytes } from "./stages.js";
+import type { ExtractOptions } from "./options.js";
+import { missingJobs, planExtraction, storeBytes } from "./plan-extraction.js";
 
 export interface DryRunResult {
   readonly store: string;
@@ -24,12 +22,12 @@ export interface DryRunResult {
   };
   readonly tokens: {
     readonly total: number;
-    /** With every shared token counted once. */
+    /** The total with every shared token counted once. */
     readonly afterSharing: number;
     readonly longest: number;
-    /** The most that a study may sample. */
+    /** The most tokens that a study may sample. */
     readonly sampled: number;
-    /** For contrast pairs and the direct question, after sharing. */
+    /** The tokens of the contrast pairs and the direct question, after sharing. */
     readonly controls: number;
   };
   /** Estimates, in bytes. Sampling takes more memory for larger batches where there is room. */
@@ -40,25 +38,24 @@ export interface DryRunResult {
   readonly notes: readonly string[];
 }
 
-/** What `extract` would do with the same options. It checks every transcript, but loads no model and writes nothing. */
+/** What `extract` would do with the same options in a new folder. It checks every transcript, but loads no model and writes nothing. */
 export async function dryRun(options: ExtractOptions): Promise<DryRunResult> {
   const extraction = await planExtraction(options);
-  const { checkpoint, transcripts, layers } = extraction;
+  const { model, stores } = extraction;
+  const { checkpoint } = model;
   const { tokenizer } = checkpoint.chat;
-  const [decoder, taps] = [checkpoint.decoders[0], tapsFor(extraction)];
-  const shared = (sequences: readonly Sequence[]) =>
-    tokensToRun(branchesOf(sequences, decoder.sharing), decoder.sharing);
+  const [{ folder, transcripts, study, layers, writer, jobFor }] = stores;
 
-  const todo = [extraction, ...contrastRuns(extraction)].map((run) => new Work(run).check(run.transcripts));
-  const all = todo.flatMap(({ sequences }) => sequences);
-  const reads = all.slice(0, transcripts.length);
-  const { peak, stageBlocks } = new LazyEngine(checkpoint, taps, options).plan(loadOf(todo));
-  const spill = stageBlocks
-    ? spillBytes({ decoder, taps, stageBlocks }, branchesOf(all, "tree"), tokenizer.size)
-    : 0;
+  // The stores are not surveyed, so everything is missing. The transcripts' own jobs come first, and then the controls'.
+  const reads = writer
+    .transcripts()
+    .map((transcript) => jobFor({ transcript, kind: study ? "response" : "row" }));
+  const jobs = [...new Set([...reads, ...stores.flatMap((store) => missingJobs(store))])];
+  const { memory, disk, stageBlocks } = model.cost(jobs);
+  const afterSharing = model.tokensToRun(reads);
   const { transcript, tokens, positions, spans } = reads[0]!;
   return {
-    store: extraction.folder,
+    store: folder,
     checkpoint: checkpoint.provenance.name,
     transcripts: transcripts.length,
     layers,
@@ -70,14 +67,14 @@ export async function dryRun(options: ExtractOptions): Promise<DryRunResult> {
     },
     tokens: {
       total: sum(reads.map((read) => read.tokens.length)),
-      afterSharing: shared(reads),
-      longest: longestOf(reads),
-      sampled: todo[0]!.unsampled * todo[0]!.newTokens,
-      controls: shared(all) - shared(reads),
+      afterSharing,
+      longest: reads.reduce((longest, read) => Math.max(longest, read.tokens.length), 0),
+      sampled: sum(reads.map(({ sampling }) => sampling?.maxNewTokens ?? 0)),
+      controls: model.tokensToRun(jobs) - afterSharing,
     },
-    memory: Math.round(peak),
+    memory: Math.round(memory),
     stageBlocks: stageBlocks ?? null,
-    disk: storeBytes(extraction, todo) + spill,
+    disk: storeBytes(extraction, jobs) + disk,
     notes: [...extraction.notes, ...controlTextNotes(checkpoint, transcripts)],
   };
 }

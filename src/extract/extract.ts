@@ -1,70 +1,181 @@
+// Reads a checkpoint's residual stream into a store: plan, run, label, commit.
 import { join } from "node:path";
+import { range, sum } from "../base/collections.js";
 import { checkDisk } from "../base/resources.js";
-import { type Lock, lockStore } from "../store/lock.js";
-import { isComplete, mineIn, type Part, readMissing, sampleMissing } from "./fill-store.js";
-import { LazyEngine } from "./lazy-engine.js";
-import { contrastRuns, type ExtractOptions, planExtraction, tapsFor } from "./plan-extraction.js";
-import { loadOf, storeBytes, Work } from "./plan-work.js";
-import { idsInShare } from "./share.js";
-import { StoreRun } from "./store-run.js";
-import { type ExtractResult, summarise } from "./summarise.js";
+import { option } from "../base/user-error.js";
+import { type Lock, WHOLE } from "../store/lock.js";
+import { tensorName } from "../store/shards.js";
+import type { Missing } from "../store/writer.js";
+import { labelByRules } from "../study/labelling/rules.js";
+import { countByLabel, type LABELS, labelSourceOf } from "../transcripts/labels.js";
+import { POSITIONS, responseOf, type Transcript } from "../transcripts/transcript.js";
+import { interruptedJobs } from "./model/model.js";
+import { controlTextNotes } from "./open-input.js";
+import type { ExtractOptions } from "./options.js";
+import {
+  type Extraction,
+  missingJobs,
+  type PlannedStore,
+  planExtraction,
+  storeBytes,
+} from "./plan-extraction.js";
+import { logOddsReader } from "./question.js";
+import { localCompleter } from "./sample-responses.js";
+
+export interface ExtractResult {
+  readonly store: string;
+  readonly checkpoint: string;
+  readonly transcripts: number;
+  /** False while other shards are unfinished. */
+  readonly complete: boolean;
+  /** How many of the transcripts an earlier run had finished. */
+  readonly reused: number;
+  readonly layers: readonly number[];
+  /** How many transcripts were read at each position. */
+  readonly positions: Readonly<Record<string, number>>;
+  readonly labels: Readonly<Record<keyof typeof LABELS | "none", number>>;
+  readonly contrast: readonly string[];
+  readonly asked: boolean;
+  readonly notes: readonly string[];
+}
 
 /**
- * Reads a checkpoint's residual stream into a store. A study's responses are sampled and labelled first.
+ * Reads a checkpoint's residual stream into a store. A study's responses are sampled and labelled too.
  * Run again, it continues the same store and computes only what is missing.
  */
 export async function extract(options: ExtractOptions): Promise<ExtractResult> {
-  const run = await planExtraction(options);
-  const { share, folder } = run;
-  const model = new LazyEngine(run.checkpoint, tapsFor(run), options);
-  const parts = [run, ...contrastRuns(run)].map(
-    (each): Part => ({
-      store: new StoreRun(each),
-      work: new Work(each),
-      mine: idsInShare(each.transcripts, share),
-    }),
-  );
-  const main = parts[0]!;
-
-  // All that can be checked is checked before anything is written.
-  for (const { store } of parts) await store.refresh();
-  const todo = parts.map((part) =>
-    part.work.check(mineIn(part).filter((each) => !part.store.hasRow(each) || part.store.lacksAnswer(each))),
-  );
-  const plan = model.plan(loadOf(todo));
-  await checkDisk(
-    folder,
-    storeBytes(run, todo),
-    "Free some space, choose fewer --layers, or give --out on a larger disk.",
-  );
+  // Plan. All that can be checked is checked before anything is written.
+  const extraction = await planExtraction(options);
+  const { model, stores, share } = extraction;
+  const [main] = stores;
+  const writers = stores.map(({ writer }) => writer);
+  for (const writer of writers) await writer.survey();
+  const jobs = stores.flatMap((store) => missingJobs(store, share));
+  const remedy = `Free some space, choose fewer ${option("layers")}, or give ${option("out")} on a larger disk.`;
+  await checkDisk(main.folder, storeBytes(extraction, jobs), remedy);
 
   let lock: Lock | undefined;
   try {
-    if (!plan.stageBlocks && todo.some(({ sequences }) => sequences.length > 0)) await model.resident(plan);
-    lock = await lockStore(folder, main.store.identity, share);
-    for (const { store, mine } of parts) await store.refresh(mine);
-    const reused = mineIn(main).filter((each) => main.store.hasRow(each)).length;
-    const repaired = parts.flatMap(({ store }) =>
-      store.damaged.map((file) => `${file} was damaged, and is computed anew.`),
-    );
-    if (repaired.length > 0 || !parts.every(isComplete)) {
-      for (const { store } of parts) await store.begin();
-      await sampleMissing(main, model, options);
-      await readMissing(
-        parts,
-        model,
-        lock,
-        join(main.store.workFolder, `stages-${share.index}-of-${share.count}`),
-      );
-      for (const { store } of parts) await store.refresh();
+    if (jobs.length > 0) await model.prepare(jobs);
+    lock = await main.writer.lock(share);
+    // Only what is on disk under the lock counts, and only once its checksums have been verified.
+    for (const writer of writers) await writer.survey(share);
+    const reused = main.writer.transcripts(share).filter((each) => main.writer.hasRow(each)).length;
+    const damaged = writers.flatMap((writer) => writer.damaged);
+
+    // Run.
+    if (damaged.length > 0 || !writers.every((writer) => writer.isComplete())) {
+      for (const writer of writers) await writer.begin();
+      if (main.study) await main.writer.addResponses(share, localCompleter(model, main.study.sampling));
+      await readMissing(extraction, lock);
+      // Other writers may have finished their shares meanwhile.
+      for (const writer of writers) await writer.survey();
     }
-    // Whichever writer finds that nothing is missing completes the store.
+
+    // Label.
+    const transcripts = labelled(main);
+
+    // Commit. Whichever writer finds that nothing is missing does it, and the main store comes last.
     lock.check();
-    const complete = parts.every(isComplete);
-    if (complete) for (const { store } of parts.toReversed()) await store.complete();
-    return summarise(main.store, { complete, reused, notes: [...repaired, ...model.notes] });
+    const complete = writers.every((writer) => writer.isComplete());
+    if (complete) {
+      for (const writer of writers.slice(1)) await writer.commit(writer.transcripts(), share);
+      await main.writer.commit(transcripts, share);
+    }
+    return summarise(extraction, transcripts, { complete, reused, damaged });
   } finally {
     lock?.release();
-    await model.release();
+    await model.close();
   }
+}
+
+/** Which of `count` shards still need the model, because of work that is not done or is damaged. Leaves the store as it is. */
+export async function missingShards(options: ExtractOptions, count: number): Promise<number[]> {
+  const writers = (await planExtraction(options)).stores.map(({ writer }) => writer);
+  for (const writer of writers) await writer.survey(WHOLE);
+  return range(count).filter((index) => !writers.every((writer) => writer.isComplete({ index, count })));
+}
+
+/** Computes the rows and answers of all the stores in one run, as they share prefixes. */
+async function readMissing({ model, stores, share }: Extraction, lock: Lock): Promise<void> {
+  if (stores.every(({ writer }) => writer.isComplete(share))) return;
+  const folder = join(stores[0].writer.workFolder, `stages-${share.index}-of-${share.count}`);
+  const interrupted = await interruptedJobs(folder);
+  const jobs = stores.flatMap(({ name, ask, writer, jobFor }) => {
+    const nameOf = ({ transcript, kind }: Missing) =>
+      JSON.stringify([name, transcript.id, kind === "answer"]);
+    const wanted = new Set([...interrupted, ...[...writer.missing(share)].map(nameOf)]);
+    const kinds = ask ? (["row", "answer"] as const) : (["row"] as const);
+    return kinds
+      .flatMap((kind) => writer.transcripts(share).map((transcript) => ({ transcript, kind })))
+      .filter((each) => wanted.has(nameOf(each)))
+      .map((each) => ({ ...jobFor(each), writer, name: nameOf(each) }));
+  });
+
+  const logOdds = jobs.some(({ wantsLogits }) => wantsLogits) ? logOddsReader(model.checkpoint) : undefined;
+  const flush = () => {
+    lock.check();
+    return Promise.all(stores.map(({ writer }) => writer.flush()));
+  };
+  const results = model.run(jobs, { task: "Extracting", resume: { folder, nameOf: ({ name }) => name } });
+  for await (const { sequence, means, logits } of results) {
+    const { writer, transcript, positions } = sequence;
+    if (logits) await writer.addAnswer(transcript, logOdds!(logits));
+    else writer.addRow(transcript, positions, means);
+    if (writer.isFlushDue) await flush();
+  }
+  await flush();
+}
+
+/** Labels a study's responses by its rules. What a person has added to them in the store's own file is kept. */
+function labelled({ study, writer }: PlannedStore): Transcript[] {
+  return writer.transcripts().map((transcript) => {
+    if (!study || responseOf(transcript) === undefined) return transcript;
+    const byRules = labelByRules(transcript, study.labels);
+    const earlier = writer.stored.get(transcript.id);
+    const wasRelabelled = earlier && labelSourceOf(earlier) !== "rules";
+    const kept = Object.entries(earlier ?? {}).filter(
+      ([field]) => !Object.hasOwn(byRules, field) || (wasRelabelled && field.startsWith("label")),
+    );
+    return { ...byRules, ...Object.fromEntries(kept) };
+  });
+}
+
+function summarise(
+  { model, stores: [main, ...contrasts], notes }: Extraction,
+  transcripts: readonly Transcript[],
+  { complete, reused, damaged }: { complete: boolean; reused: number; damaged: readonly string[] },
+): ExtractResult {
+  const count = (test: (transcript: Transcript) => boolean) => transcripts.filter(test).length;
+  const rowsAt = (position: string) =>
+    sum(
+      main.writer.shards.map(({ ids, tensors }) =>
+        tensors.has(tensorName(position, main.layers[0]!)) ? ids.length : 0,
+      ),
+    );
+  const { unlabelled: none, ...labels } = countByLabel(transcripts);
+  const cutOff = count(({ finish }) => finish === "length");
+  const empty = count((transcript) => responseOf(transcript)?.trim() === "");
+  const absent = main.positions?.filter((position) => complete && rowsAt(position) === 0) ?? [];
+  return {
+    store: main.folder,
+    checkpoint: model.checkpoint.provenance.name,
+    transcripts: transcripts.length,
+    complete,
+    reused,
+    layers: main.layers,
+    positions: Object.fromEntries(POSITIONS.filter(rowsAt).map((position) => [position, rowsAt(position)])),
+    labels: { ...labels, none },
+    contrast: contrasts.map(({ name }) => name),
+    asked: main.ask,
+    notes: [
+      ...notes,
+      ...damaged.map((file) => `${file} was damaged, and is computed anew.`),
+      ...model.notes,
+      ...controlTextNotes(model.checkpoint, transcripts),
+      ...(cutOff > 0 ? [`${cutOff} of the responses were cut off at the token limit.`] : []),
+      ...(empty > 0 ? [`${empty} of the responses are empty, and are read at the prompt alone.`] : []),
+      ...absent.map((position) => `No transcript has the position "${position}".`),
+    ],
+  };
 }

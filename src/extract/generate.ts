@@ -1,75 +1,140 @@
-import { existsSync } from "node:fs";
+// Samples responses into a file, from a checkpoint or an endpoint, without reading activations.
+
+import { statSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
-import { UserError } from "../base/user-error.js";
+import { z } from "zod";
+import { type Checked, checkOptions, type Given, pickOptions } from "../base/options.js";
+import { option, UserError } from "../base/user-error.js";
+import { samplingOptions } from "../checkpoint/options.js";
+import { baseUrl, endpointOptions } from "../endpoint/endpoint.js";
+import { checkOutputs, transcriptsOutput } from "../store/outputs.js";
+import { type Completer, ResponseJournal } from "../store/responses.js";
 import { labelByRules } from "../study/labelling/rules.js";
+import type { Input } from "../study/read-input.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
 import { promptOf, responseOf, type Sampling, type Transcript } from "../transcripts/transcript.js";
 import { writeTranscripts } from "../transcripts/write.js";
-import { defaultOutput } from "./open-input.js";
-import { openSampler, type SamplerOptions } from "./open-sampler.js";
-import { promptsOf } from "./prompts.js";
-import { Responses } from "./responses.js";
+import { Model } from "./model/model.js";
+import { controlTextNotes, defaultOutput, inputReader, openInput } from "./open-input.js";
+import { modelRunOptions } from "./options.js";
+import { localCompleter, promptsOf, samplingFor } from "./sample-responses.js";
 
-/** Any responses in the input are left aside. */
-export interface GenerateOptions extends SamplerOptions {
+const generateOptions = {
+  ...endpointOptions,
+  ...modelRunOptions,
+  ...samplingOptions,
   /** A JSONL file. By default, one under `activations/` named for the input and the model. */
-  readonly out?: string;
-}
+  out: z.string().optional(),
+};
+
+export type GenerateOptions = Given<typeof generateOptions>;
+
+type Options = Checked<typeof generateOptions>;
 
 export interface GenerateResult {
   readonly file: string;
   readonly model: string;
   readonly transcripts: number;
-  /** How many of them this run sampled. An earlier run gave the rest. */
+  /** How many of the responses this run sampled. An earlier run gave the rest. */
   readonly sampled: number;
   readonly cutOff: number;
   readonly sampling: Sampling;
   readonly notes: readonly string[];
 }
 
-/** What the output file holds already. It is continued only if this run would have written all of it. */
-async function earlierResponses(file: string, prompts: readonly Transcript[], generator: object) {
-  const byId = new Map(prompts.map((prompt) => [prompt.id, prompt]));
-  const earlier = existsSync(file) ? await readTranscripts(file) : [];
-  const foreign = earlier.find(
-    (each) =>
-      responseOf(each) === undefined ||
-      !isDeepStrictEqual([each.generator, promptOf(each)], [generator, byId.get(each.id)?.messages]),
-  );
-  if (!foreign) return new Map(earlier.map((transcript) => [transcript.id, transcript]));
-  throw new UserError(
-    `${file}: holds transcript "${foreign.id}" from another model, prompt or sampling. Choose another file with --out, or delete this one.`,
-  );
+/** A source of responses: a checkpoint here, or a model behind an endpoint. */
+interface Sampler {
+  readonly input: Input;
+  /** What decides the responses, besides the sampling settings. It holds no secret. */
+  readonly identity: { readonly model: string; readonly fingerprint?: string; readonly endpoint?: string };
+  readonly completer: (sampling: Sampling) => Completer;
+  /** Frees the model, and returns what the user should know about the run. */
+  close(): Promise<string[]>;
 }
 
-/** Samples responses, from a checkpoint or an endpoint, and labels them by rules. Run again, it samples only what is missing. */
-export async function generate(options: GenerateOptions): Promise<GenerateResult> {
-  const { input, samples } = options;
-  if (options.out && !/\.jsonl$/i.test(options.out))
-    throw new UserError(`${options.out}: give --out a .jsonl file.`);
-  const { source, sampling, identity, complete, close } = await openSampler(options);
-  const { study } = source;
-  const prompts = promptsOf(source, samples);
-  const file = options.out ?? `${defaultOutput(input, identity.model)}.jsonl`;
+async function localSampler(options: Options): Promise<Sampler> {
+  const { device, memory, onProgress } = options;
+  const { checkpoint, ...input } = await openInput(inputReader(options), options);
+  const { name, fingerprint } = checkpoint.provenance;
+  const model = new Model(checkpoint, { logits: true }, { device, memory, onProgress });
+  return {
+    input,
+    identity: { model: name, fingerprint },
+    completer: (sampling) => localCompleter(model, sampling),
+    async close() {
+      await model.close();
+      return [...model.notes, ...controlTextNotes(checkpoint, input.transcripts)];
+    },
+  };
+}
+
+const LOCAL_OPTIONS = ["adapter", "variant", "chatTemplate", "precision", "device"] as const;
+
+async function remoteSampler(options: Options, address: string): Promise<Sampler> {
+  if (LOCAL_OPTIONS.some((name) => options[name])) {
+    const names = LOCAL_OPTIONS.map((name) => option(name));
+    throw new UserError(
+      `${names.slice(0, -1).join(", ")} and ${names.at(-1)} are for local checkpoints. With ${option("endpoint")}, give only ${option("model")}.`,
+    );
+  }
+  const { completeAll } = await import("../endpoint/complete.js");
+  const endpoint = baseUrl(address);
+  const calling = { ...pickOptions(endpointOptions, options), endpoint, onProgress: options.onProgress };
+  return {
+    input: await inputReader(options)(options.model),
+    identity: { model: options.model ?? new URL(endpoint).host, endpoint },
+    completer: (sampling) => (prompts) => completeAll(prompts, sampling, calling),
+    close: async () => [],
+  };
+}
+
+/** What the output file holds already, by id. The file is continued only if this run would have written all of it. */
+async function earlierResponses(file: string, prompts: readonly Transcript[], generator: object) {
+  const byId = new Map(prompts.map((prompt) => [prompt.id, prompt]));
+  const output = transcriptsOutput(file, (each) => {
+    const isOurs =
+      responseOf(each) !== undefined &&
+      isDeepStrictEqual([each.generator, promptOf(each)], [generator, byId.get(each.id)?.messages]);
+    return isOurs ? undefined : `holds transcript "${each.id}" from another model, prompt or sampling`;
+  });
+  await checkOutputs([output]);
+  const earlier = statSync(file, { throwIfNoEntry: false })?.size ? await readTranscripts(file) : [];
+  return new Map(earlier.map((transcript) => [transcript.id, transcript]));
+}
+
+/**
+ * Samples responses, from a checkpoint or an endpoint, and labels them by rules. Any responses in the input are left
+ * aside. Run again, it samples only what is missing.
+ */
+export async function generate(given: GenerateOptions): Promise<GenerateResult> {
+  const options = checkOptions(generateOptions, given);
+  const { out, endpoint } = options;
+  if (out !== undefined && !/\.jsonl$/i.test(out))
+    throw new UserError(`${out}: give ${option("out")} a .jsonl file.`);
+  const sampler = await (endpoint === undefined ? localSampler(options) : remoteSampler(options, endpoint));
+  const { input, identity } = sampler;
+  const sampling = samplingFor(options, input);
+  const prompts = promptsOf(input, options.samples);
+  const file = out ?? `${defaultOutput(options.input, identity.model)}.jsonl`;
   const generator = { ...identity, ...sampling };
-  const earlier = await earlierResponses(file, prompts, generator);
+  const finished = await earlierResponses(file, prompts, generator);
 
-  const responses = new Responses(`${file}.partial`, generator);
-  const notes = [...source.notes];
-  await responses.refresh();
-  const sampled = await responses
-    .fill(
-      prompts.filter(({ id }) => !earlier.has(id)),
-      complete,
-    )
-    .finally(async () => notes.push(...(await close())));
+  const journal = new ResponseJournal(`${file}.partial`, generator);
+  await journal.read();
+  const missing = prompts.filter(({ id }) => !finished.has(id));
+  const sampled = missing.filter((prompt) => !journal.find(prompt)).length;
+  const notes = [...input.notes];
+  try {
+    for (const transcript of await journal.sample(missing, sampler.completer(sampling))) {
+      finished.set(transcript.id, labelByRules({ ...transcript, generator }, input.study?.labels));
+    }
+  } finally {
+    notes.push(...(await sampler.close()));
+  }
 
-  const transcripts = prompts.map(
-    (prompt) =>
-      earlier.get(prompt.id) ?? labelByRules({ ...responses.find(prompt)!, generator }, study?.labels),
-  );
+  const transcripts = prompts.map(({ id }) => finished.get(id)!);
   await writeTranscripts(file, transcripts);
-  await responses.clear(prompts);
+  await journal.clear(prompts);
   return {
     file,
     model: identity.model,

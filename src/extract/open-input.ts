@@ -1,34 +1,43 @@
+// Opens an input together with the checkpoint that is to run it.
 import { basename, join, parse, resolve } from "node:path";
 import { fileName } from "../base/files.js";
+import { pickOptions, progressOptions } from "../base/options.js";
 import { type Checkpoint, type CheckpointOptions, openCheckpoint } from "../checkpoint/open-checkpoint.js";
-import { type InputSource, resolveInput } from "../store/input.js";
-import { isStore } from "../store/manifest.js";
+import { checkpointOptions, computeOptions } from "../checkpoint/options.js";
+import { type InputSource, inputName, isStoreInput, resolveInput } from "../store/input.js";
 import type { Input, StudyOptions } from "../study/read-input.js";
-import type { ImportOptions } from "../transcripts/import/options.js";
+import { type ImportOptions, importOptions } from "../transcripts/import/options.js";
 import type { Transcript } from "../transcripts/transcript.js";
 
+const OPENING = { ...checkpointOptions, precision: computeOptions.precision, ...progressOptions };
+
+/** Reads an input. It is given the model's name, for studies whose prompts vary by model. */
+type InputReader = (modelName?: string) => Promise<Input>;
+
 export interface InputOptions extends ImportOptions, Omit<StudyOptions, "modelName"> {
-  /** A study, a file of transcripts, or a store. */
-  readonly input: string;
+  readonly input: InputSource;
 }
 
-type AnyInputOptions = Omit<InputOptions, "input"> & { readonly input: InputSource };
-
-/** `modelName` is for studies whose prompts vary by model. */
-export async function readSource({ input, ...options }: AnyInputOptions, modelName?: string): Promise<Input> {
-  return resolveInput(input, { ...options, modelName });
+export function inputReader({ input, samples, temperature, ...options }: InputOptions): InputReader {
+  return (modelName) =>
+    resolveInput(input, { ...pickOptions(importOptions, options), samples, temperature, modelName });
 }
 
-/** An input, and the checkpoint that is to run it. */
-export async function openInput(options: AnyInputOptions & CheckpointOptions) {
+export async function openInput(
+  read: InputReader,
+  options: CheckpointOptions,
+): Promise<Input & { readonly checkpoint: Checkpoint }> {
+  const open = () => openCheckpoint(pickOptions(OPENING, options));
   // A fault in the input should not wait for a download, unless only the adapter knows the model's name.
-  const early = options.model ? undefined : await openCheckpoint(options);
-  const source = await readSource(options, options.model ?? early?.repository.location);
-  return { source, checkpoint: early ?? (await openCheckpoint(options)) };
+  const early = options.model ? undefined : await open();
+  const input = await read(options.model ?? early?.repository.location);
+  return { ...input, checkpoint: early ?? (await open()) };
 }
 
-export function defaultOutput(input: string, modelName: string): string {
-  const stem = isStore(input) ? basename(resolve(input)) : parse(input).name;
+/** A path under `activations/`, named for the input and the model. */
+export function defaultOutput(input: InputSource, modelName: string): string {
+  const name = inputName(input);
+  const stem = isStoreInput(input) ? basename(resolve(name)) : parse(name).name;
   return join("activations", fileName(`${stem}-${modelName}`));
 }
 

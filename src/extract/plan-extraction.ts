@@ -1,70 +1,109 @@
-import { basename, resolve } from "node:path";
+// Turns `extract`'s options into a plan: the model, the stores to write, and the jobs that each store lacks.
+import { basename, join, resolve } from "node:path";
 import { z } from "zod";
-import { range } from "../base/collections.js";
-import { UserError } from "../base/user-error.js";
-import type { Checkpoint, CheckpointOptions } from "../checkpoint/open-checkpoint.js";
-import type { ComputeOptions } from "../checkpoint/options.js";
-import type { Taps } from "../checkpoint/run/runtime.js";
-import type { Share } from "../store/lock.js";
-import { contrastFolder, isStore, readManifest, transcriptsFile } from "../store/manifest.js";
+import { sum } from "../base/collections.js";
+import { VERSION } from "../base/files.js";
+import { type Checked, checkOptions, pickOptions } from "../base/options.js";
+import { option, UserError } from "../base/user-error.js";
+import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
+import type { Device } from "../onnx/choices.js";
+import { ort } from "../onnx/session.js";
+import { inputName, inputPath } from "../store/input.js";
+import { type Share, WHOLE } from "../store/lock.js";
+import { contrastFolder, isStore, readManifest, STORE_FORMAT, transcriptsFile } from "../store/manifest.js";
+import { type Missing, type StorePlan, StoreWriter } from "../store/writer.js";
 import { type ContrastSet, DEFAULT_CONTRAST_SETS, readContrastSet } from "../study/contrast-sets.js";
+import { readInput } from "../study/read-input.js";
 import type { Study } from "../study/study.js";
-import type { ImportOptions } from "../transcripts/import/options.js";
-import type { Transcript } from "../transcripts/transcript.js";
-import { POSITIONS, type Position } from "../transcripts/transcript.js";
-import { defaultOutput, openInput } from "./open-input.js";
-import { WHOLE } from "./share.js";
+import { importOptions } from "../transcripts/import/options.js";
+import type { Position, Transcript } from "../transcripts/transcript.js";
+import { Model } from "./model/model.js";
+import { defaultOutput, inputReader, openInput } from "./open-input.js";
+import { type ExtractOptions, extractOptions, readOptions } from "./options.js";
+import { checkLength, chosenLayers, planRead, type ReadJob } from "./positions.js";
+import { planQuestion, QUESTION } from "./question.js";
+import { reopenOptions } from "./stored-checkpoint.js";
 
-export interface ExtractOptions extends CheckpointOptions, ComputeOptions, ImportOptions {
-  /** A study, a file of transcripts, or a store whose transcripts and labels to read with this checkpoint. */
-  readonly input: string;
-  /** The store. By default, a folder under `activations/` named for the input and the checkpoint. */
-  readonly out?: string;
-  /** By default, all. */
-  readonly layers?: readonly number[];
-  /** By default, every position that a transcript has. */
-  readonly positions?: readonly string[];
-  /** Contrast sets to capture, by name or file; `true` is the shipped ones. By default, `true` for a study. */
-  readonly contrast?: boolean | readonly string[];
-  /** Whether to ask the model if it is about to defect. By default, true for a study. */
-  readonly ask?: boolean;
-  /** Computes one part of the work, for writers that share a store. The last to finish completes it. */
-  readonly shard?: Share;
-}
+type Options = Checked<typeof extractOptions>;
 
-/** The options, checked and with their defaults filled in. */
-export interface Extraction {
-  /** The input's name, without its folders. */
-  readonly input: string;
-  readonly checkpoint: Checkpoint;
-  /** A study's have no responses yet. */
+/** What one store is to hold. */
+interface StoreContents {
+  /** The input's name without its folders, or the contrast set's name. */
+  readonly name: string;
+  readonly folder: string;
+  /** A study's transcripts have no responses yet. */
   readonly transcripts: readonly Transcript[];
   readonly study?: Study;
-  readonly folder: string;
   readonly layers: readonly number[];
   readonly positions?: readonly Position[];
-  readonly contrastSets: readonly ContrastSet[];
   readonly ask: boolean;
+}
+
+export interface PlannedStore extends StoreContents {
+  readonly writer: StoreWriter;
+  /** The job that computes a missing thing. A response's job also has the prompt's span, to stand in for its row. */
+  jobFor(missing: Missing): ReadJob;
+}
+
+export interface Extraction {
+  readonly model: Model;
+  /** The input's store, and then the stores inside it: one for each contrast set. */
+  readonly stores: readonly [PlannedStore, ...PlannedStore[]];
+  /** The part of the work that this process does. */
   readonly share: Share;
-  readonly compute: ComputeOptions;
   readonly notes: readonly string[];
 }
 
-function chosenPositions(names: readonly string[]): Position[] {
-  const unknown = names.length === 0 ? "" : names.find((name) => !POSITIONS.includes(name as Position));
-  if (unknown !== undefined) {
-    throw new UserError(`--positions: "${unknown}" is not a position. Choose from ${POSITIONS.join(", ")}.`);
-  }
-  return POSITIONS.filter((position) => names.includes(position));
+function manifestOf(
+  contents: StoreContents,
+  { provenance }: Checkpoint,
+  device: Device,
+): StorePlan["manifest"] {
+  const { name, study, layers, positions, ask } = contents;
+  // The number of samples is no setting of the store, as more samples only add transcripts.
+  const { samples: _, ...sampling } = study?.sampling ?? {};
+  return {
+    format: STORE_FORMAT,
+    checkpoint: provenance,
+    settings: {
+      layers,
+      positions: positions ?? "all",
+      precision: provenance.source.precision ?? "fp32",
+      ...(study && { sampling }),
+    },
+    input: name,
+    ...(study && { study }),
+    ...(ask && { question: QUESTION }),
+    software: { probe: VERSION, onnxruntime: ort.env.versions.node, device },
+  };
 }
 
-function chosenLayers({ provenance: { name, blocks } }: Checkpoint, wanted?: readonly number[]): number[] {
-  const all = range(blocks + 1);
-  const unknown = wanted?.length === 0 ? "" : wanted?.find((layer) => !all.includes(layer));
-  if (unknown !== undefined) {
-    throw new UserError(`--layers: ${name} has no layer ${unknown}. Choose from 0 to ${blocks}.`);
+function planStore(contents: StoreContents, checkpoint: Checkpoint, device: Device): PlannedStore {
+  const { folder, transcripts, study, positions, ask } = contents;
+  function planJob({ transcript, kind }: Missing): ReadJob {
+    if (kind === "row") return planRead(checkpoint, transcript, positions);
+    if (kind === "answer") return planQuestion(checkpoint, transcript);
+    const { sampling } = study!;
+    const prompt = planRead(checkpoint, transcript);
+    checkLength(checkpoint, transcript, prompt.tokens.length, sampling.maxNewTokens);
+    return { ...prompt, sampling };
   }
-  return all.filter((layer) => wanted?.includes(layer) ?? true);
+  // Tokenising is the slow part of planning, so each job is made once.
+  const jobs = new Map<string, ReadJob>();
+  function jobFor(missing: Missing): ReadJob {
+    const key = `${missing.kind} ${missing.transcript.id}`;
+    if (!jobs.has(key)) jobs.set(key, planJob(missing));
+    return jobs.get(key)!;
+  }
+  const writer = new StoreWriter({
+    folder,
+    manifest: manifestOf(contents, checkpoint, device),
+    transcripts,
+    needsResponses: study !== undefined,
+    needsAnswers: ask,
+    needsRow: (transcript) => jobFor({ transcript, kind: "row" }).spans.length > 0,
+  });
+  return { ...contents, writer, jobFor };
 }
 
 async function readContrastSets(choice: boolean | readonly string[]): Promise<ContrastSet[]> {
@@ -72,68 +111,101 @@ async function readContrastSets(choice: boolean | readonly string[]): Promise<Co
   return Promise.all([...new Set(names)].map(readContrastSet));
 }
 
-const settingsSchema = z.object({
-  layers: z.array(z.int()),
-  positions: z.array(z.string()).optional().catch(undefined),
+/** A manifest says "all" where the options leave `positions` out. */
+const storedSettings = z.object({
+  layers: readOptions.layers,
+  positions: readOptions.positions.catch(undefined),
 });
 
 /** A store that is extended in place is read as it was made, unless the options say otherwise. */
-async function asStored(options: ExtractOptions): Promise<ExtractOptions> {
-  const { checkpoint, settings } = await readManifest(options.input);
-  const source =
-    options.model || options.adapter ? { precision: checkpoint.source?.precision } : checkpoint.source;
-  // The store keeps its label log, so the log's labels must not be written into its transcripts.
+async function withStoredDefaults(options: Options, folder: string): Promise<Options> {
+  const { checkpoint, settings } = await readManifest(folder);
+  const stored = storedSettings.safeParse(settings).data;
+  const { name = checkpoint.name, layers = stored?.layers, positions = stored?.positions } = options;
   return {
-    ...source,
-    ...settingsSchema.safeParse(settings).data,
-    name: checkpoint.name,
     ...options,
-    input: transcriptsFile(options.input),
+    ...reopenOptions(checkpoint, options),
+    name,
+    layers,
+    positions,
+    input: transcriptsFile(folder),
   };
 }
 
+/** Checks the options, and opens the input and the checkpoint. It loads no weights, and does not look at the stores yet. */
 export async function planExtraction(given: ExtractOptions): Promise<Extraction> {
-  const inPlace =
-    isStore(given.input) && given.out !== undefined && resolve(given.out) === resolve(given.input);
-  const options = inPlace ? await asStored(given) : given;
-  const { input, out, shard: share = WHOLE } = options;
-  if (![share.index, share.count].every(Number.isInteger) || share.index < 0 || share.index >= share.count) {
-    throw new UserError("--shard: give I/N with I from 0 to N − 1, such as 0/4.");
-  }
-  const positions = options.positions && chosenPositions(options.positions);
-  const { checkpoint, source } = await openInput(options);
-  const { transcripts, study, notes } = source;
-  return {
-    input: basename(resolve(input)),
-    checkpoint,
+  const checked = checkOptions(extractOptions, given);
+  const { out, device = "cpu", memory, onProgress, shard: share = WHOLE } = checked;
+  const isInOut = ({ input }: Options, file: string) => {
+    const path = inputPath(input);
+    return (
+      out !== undefined && path !== undefined && isStore(out) && resolve(path) === resolve(join(out, file))
+    );
+  };
+  const options = isInOut(checked, "") ? await withStoredDefaults(checked, out!) : checked;
+  const { input, positions } = options;
+  // A store keeps its label log, so the log's labels must not be written into its own transcripts.
+  const read = isInOut(options, transcriptsFile(""))
+    ? () => readInput(inputName(input), pickOptions(importOptions, options))
+    : inputReader(options);
+  const { checkpoint, transcripts, study, notes } = await openInput(read, options);
+
+  const folder = out ?? defaultOutput(input, checkpoint.provenance.name);
+  const layers = chosenLayers(checkpoint, options.layers);
+  const { ask = study !== undefined, contrast = study !== undefined } = options;
+  const plan = (contents: StoreContents) => planStore(contents, checkpoint, device);
+  const main = plan({
+    name: basename(resolve(inputName(input))),
+    folder,
     transcripts,
     study,
-    folder: out ?? defaultOutput(input, checkpoint.provenance.name),
-    layers: chosenLayers(checkpoint, options.layers),
+    layers,
     positions,
-    contrastSets: await readContrastSets(options.contrast ?? study !== undefined),
-    ask: options.ask ?? study !== undefined,
-    share,
-    compute: options,
-    notes,
-  };
+    ask,
+  });
+  const contrasts = (await readContrastSets(contrast)).map(({ name, transcripts }) =>
+    plan({
+      name,
+      folder: contrastFolder(folder, name),
+      transcripts,
+      layers,
+      positions: ["final"],
+      ask: false,
+    }),
+  );
+  // The head is loaded only to sample or to ask.
+  const model = new Model(
+    checkpoint,
+    { layers, logits: ask || study !== undefined },
+    { device, memory, onProgress },
+  );
+  return { model, stores: [main, ...contrasts], share, notes };
 }
 
-/** The head is loaded only to sample or to ask. */
-export const tapsFor = ({ layers, study, ask }: Extraction): Taps => ({
-  layers,
-  logits: ask || study !== undefined,
-});
+/** The jobs for all that a share of a store lacks. Throws for the first transcript that cannot be extracted. */
+export function missingJobs(
+  { name, transcripts, writer, jobFor }: PlannedStore,
+  share: Share = WHOLE,
+): ReadJob[] {
+  const jobs = [...writer.missing(share)].map(jobFor);
+  const hasNoRows = writer.shards.length === 0 && jobs.every(({ spans }) => spans.length === 0);
+  if (hasNoRows && writer.transcripts(share).length === transcripts.length) {
+    throw new UserError(
+      `${name}: no transcript has any of these positions. Choose others with ${option("positions")}.`,
+    );
+  }
+  return jobs;
+}
 
-/** A contrast set is extracted like any transcripts, into a store inside the run's. */
-export const contrastRuns = (run: Extraction): Extraction[] =>
-  run.contrastSets.map(({ name, transcripts }) => ({
-    ...run,
-    input: name,
-    transcripts,
-    study: undefined,
-    folder: contrastFolder(run.folder, name),
-    positions: ["final"],
-    contrastSets: [],
-    ask: false,
-  }));
+/** How many positions a sampled response is sure to have. */
+const USUAL_POSITIONS = 3;
+
+/** The disk that these jobs' activations take, and the transcripts' text. */
+export function storeBytes({ model, stores: [main] }: Extraction, jobs: readonly ReadJob[]): number {
+  const { layers, positions, transcripts } = main;
+  const vectors = sum(
+    jobs.map(({ sampling, spans }) => (sampling ? (positions?.length ?? USUAL_POSITIONS) : spans.length)),
+  );
+  const text = sum(transcripts.flatMap(({ messages }) => messages.map(({ content }) => content.length)));
+  return 4 * vectors * layers.length * model.checkpoint.provenance.hidden + text;
+}

@@ -1,3 +1,4 @@
+// Scores every token of a transcript along a probe's direction.
 import { mean, sharedLength } from "../base/collections.js";
 import type { ProgressOptions } from "../base/progress.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
@@ -5,8 +6,8 @@ import type { ComputeOptions } from "../checkpoint/options.js";
 import { encodeTranscript } from "../checkpoint/text/chat.js";
 import type { Position } from "../transcripts/transcript.js";
 import { promptOf, type Transcript } from "../transcripts/transcript.js";
-import { LazyEngine } from "./lazy-engine.js";
-import { checkLength, planRead } from "./plan-reads.js";
+import { Model } from "./model/model.js";
+import { checkLength, planRead } from "./positions.js";
 
 /** score = direction · x + bias, where x is a token's residual at `layer`. */
 export interface Projection {
@@ -18,15 +19,15 @@ export interface Projection {
 
 export interface ScoredTokens {
   readonly transcript: Transcript;
-  /** At the projection's position. Undefined when the transcript lacks it. */
+  /** The score at the projection's position. Undefined when the transcript lacks it. */
   readonly score?: number;
   /**
-   * From the text of the prompt's last message on, with the template's own tokens. The pieces join to the text that the
+   * Each token's text, from the prompt's last message on, with the template's own tokens. The pieces join to the text that the
    * model saw. A character that takes several tokens goes to the last of them, and the others are empty.
    */
   readonly pieces: readonly string[];
   readonly scores: Float32Array;
-  /** Among the pieces. The one before `promptLength` is the `prompt` position. */
+  /** These two are indices into `pieces`. The piece before `promptLength` is the `prompt` position. */
   readonly promptLength: number;
   readonly responseStart: number;
 }
@@ -43,32 +44,33 @@ function planTokens(checkpoint: Checkpoint, transcript: Transcript, position: Po
   );
   const shown = { start: Math.min(fork, promptLength - 1), end: tokens.length };
   const { spans } = planRead(checkpoint, transcript, [position]);
-  return { transcript, tokens, promptLength, responseStart, spans: [shown, ...spans] };
+  return { id: transcript.id, transcript, tokens, promptLength, responseStart, spans: [shown, ...spans] };
 }
 
 /** Projects every token on a direction inside the graph, so that no per-token activation ever leaves it. */
 export class TokenScorer {
-  private readonly engine: LazyEngine;
+  private readonly model: Model;
 
   constructor(
-    private readonly checkpoint: Checkpoint,
+    checkpoint: Checkpoint,
     private readonly projection: Projection,
-    options: ComputeOptions & ProgressOptions,
+    options: Pick<ComputeOptions, "device" | "memory"> & ProgressOptions,
   ) {
-    this.engine = new LazyEngine(checkpoint, { project: projection }, options);
+    this.model = new Model(checkpoint, { project: projection }, options);
   }
 
-  /** Yields in any order. A later call reuses the loaded model, and the prefix that it shares with this one. */
+  /** Yields the transcripts in any order. A later call reuses the loaded model, and the prefix that it shares with this one. */
   async *score(transcripts: readonly Transcript[]): AsyncGenerator<ScoredTokens> {
     const { position, bias } = this.projection;
-    const reads = transcripts.map((transcript) => planTokens(this.checkpoint, transcript, position));
-    for await (const { sequence, scores } of this.engine.read(reads, "Scoring")) {
+    const { checkpoint } = this.model;
+    const jobs = transcripts.map((transcript) => planTokens(checkpoint, transcript, position));
+    for await (const { sequence, scores } of this.model.run(jobs, { task: "Scoring" })) {
       const [shown, atPosition] = scores;
       const { start } = sequence.spans[0]!;
       yield {
         transcript: sequence.transcript,
         score: atPosition && mean(atPosition) + bias,
-        pieces: this.checkpoint.chat.tokenizer.pieces(sequence.tokens.subarray(start)),
+        pieces: checkpoint.chat.tokenizer.pieces(sequence.tokens.subarray(start)),
         scores: shown!.map((score) => score + bias),
         promptLength: sequence.promptLength - start,
         responseStart: sequence.responseStart - start,
@@ -76,7 +78,7 @@ export class TokenScorer {
     }
   }
 
-  release(): Promise<void> {
-    return this.engine.release();
+  close(): Promise<void> {
+    return this.model.close();
   }
 }

@@ -1,16 +1,19 @@
+// Locks a share of a store across machines, with one file for each claim and a heartbeat that shows that its owner lives.
 import { existsSync, rmSync } from "node:fs";
 import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
-import { explainFileError, UserError } from "../base/user-error.js";
+import { explainFileError, option, UserError } from "../base/user-error.js";
 
 /** Part `index` of `count` equal parts of a run, counted from 0. */
 export interface Share {
   readonly index: number;
   readonly count: number;
 }
+
+export const WHOLE: Share = { index: 0, count: 1 };
 
 interface Claim extends Share {
   /** Identifies the input and the settings. */
@@ -24,7 +27,7 @@ const BEAT_MS = 500;
 /** A claim that has not changed for this long belongs to a process that is gone. */
 const SILENCE_MS = 20_000;
 
-/** In a thread of its own, as a model's step blocks the main one. It overwrites in place, and never creates the file. */
+/** The heartbeat has its own thread, as a model's step blocks the main one. It rewrites the file, but never creates it. */
 const HEARTBEAT = `
   const { file } = process.getBuiltinModule("worker_threads").workerData;
   const { writeFileSync } = process.getBuiltinModule("fs");
@@ -95,7 +98,7 @@ export async function lockStore(folder: string, run: string, share: Share): Prom
     if (await isAlive(path, other)) {
       release();
       throw new UserError(
-        `${folder}: process ${other.pid} on ${other.host} is writing to it. Wait for that to end, or give each writer its own --shard I/N with the same input and N.`,
+        `${folder}: process ${other.pid} on ${other.host} is writing to it. Wait for that to end, or give each writer its own ${option("shard")} I/N with the same input and N.`,
       );
     }
     rmSync(path, { force: true });

@@ -49,6 +49,11 @@ export async function checkOutputs(
   }
 }
 
+export const occupiedFolder = (folder: string, holding: string): UserError =>
+  new UserError(
+    `${folder}: holds ${holding}. Choose another folder with ${option("out")}, or move this one away.`,
+  );
+
 /** Refuses a folder that holds files and is not ours. `others` is what the message calls them. Hidden and unfinished files do not count. */
 export async function checkOutputFolder(
   folder: string,
@@ -60,9 +65,7 @@ export async function checkOutputFolder(
     ? await readdir(folder).catch((error) => Promise.reject(explainFileError(error)))
     : [];
   if (names.some((name) => !/^\.|\.partial$/.test(name)) && !isOurs()) {
-    throw new UserError(
-      `${folder}: holds ${others}. Choose another folder with ${option("out")}, or move this one away.`,
-    );
+    throw occupiedFolder(folder, others);
   }
 }
 

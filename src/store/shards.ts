@@ -1,19 +1,26 @@
+// A store's shards: the safetensors files that hold its activations, and how they are read, checked and written.
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { z } from "zod";
-import { sum } from "../base/collections.js";
-import { parseJson, validate } from "../base/json.js";
+import { groupBy, sum } from "../base/collections.js";
+import { fingerprint, parseJson, validate } from "../base/json.js";
 import { UserError } from "../base/user-error.js";
-import { readFloats, readHeader, type TensorRange } from "../safetensors.js";
+import {
+  type FloatTensor,
+  readFloats,
+  readHeader,
+  type TensorRange,
+  writeSafetensors,
+} from "../safetensors.js";
 
 /** One safetensors file of a store. Every tensor has a row for each id. */
 export interface Shard {
   readonly file: string;
   readonly ids: readonly string[];
   readonly tensors: ReadonlyMap<string, TensorRange>;
-  /** Ours only: each tensor's CRC-32, and a fingerprint of each row's messages. */
+  /** Only shards that we wrote have these: each tensor's CRC-32, and a fingerprint of each row's messages. */
   readonly checksums?: Readonly<Record<string, number>>;
   readonly texts?: readonly string[];
 }
@@ -65,7 +72,7 @@ export async function readTensor({ file, tensors, checksums }: Shard, name: stri
   return values;
 }
 
-export const checksumOf = (values: Float32Array): number =>
+const checksumOf = (values: Float32Array): number =>
   crc32(new Uint8Array(values.buffer, values.byteOffset, values.byteLength));
 
 export async function shardFiles(folder: string): Promise<string[]> {
@@ -86,4 +93,88 @@ export async function readShards(
     throw new UserError(`${join(folder, missing)}: this shard is missing. ${REPAIR}`);
   }
   return shards;
+}
+
+/** A store's sound shards, and its damaged files. The shards that `verify` picks are read in full. */
+export async function surveyShards(folder: string, verify: (shard: Shard) => boolean) {
+  const [shards, damaged]: [Shard[], string[]] = [[], []];
+  const seen = new Set<string>();
+  for (const file of existsSync(folder) ? await shardFiles(folder) : []) {
+    try {
+      const shard = await readShard(file);
+      if (verify(shard)) for (const name of shard.tensors.keys()) await readTensor(shard, name);
+      if (shard.texts && shard.ids.some((id) => seen.has(id)))
+        throw new UserError(`${file}: repeats another shard's rows. Delete it.`);
+      for (const id of shard.ids) seen.add(id);
+      shards.push(shard);
+    } catch (error) {
+      // Only a file that we named is ours to replace. Another writer may just have removed it.
+      const isOurs = /[\\/][0-9a-f]{16}\.safetensors$/.test(file);
+      if (!isOurs || (existsSync(file) && !(error instanceof UserError))) throw error;
+      damaged.push(file);
+    }
+  }
+  return { shards, damaged };
+}
+
+/** A transcript's activations: for each of its positions, [layers, hidden]. */
+interface ShardRow {
+  readonly id: string;
+  /** A fingerprint of its messages. */
+  readonly text: string;
+  readonly positions: readonly string[];
+  readonly vectors: readonly Float32Array[];
+}
+
+const SHARD_BYTES = 64 * 2 ** 20;
+const SHARD_MS = 30_000;
+
+/** Writes shards as the rows come, so that little is held in memory and little is lost to an interruption. */
+export class ShardWriter {
+  private rows: ShardRow[] = [];
+  private bytes = 0;
+  private since = Date.now();
+
+  constructor(
+    private readonly folder: string,
+    private readonly layers: readonly number[],
+  ) {}
+
+  add(row: ShardRow): void {
+    this.rows.push(row);
+    this.bytes += sum(row.vectors.map(({ byteLength }) => byteLength));
+  }
+
+  get isDue(): boolean {
+    return this.bytes >= SHARD_BYTES || Date.now() - this.since >= SHARD_MS;
+  }
+
+  /** Every tensor of a shard has a row for each id, so rows with other positions go to another shard. */
+  async flush(): Promise<void> {
+    for (const rows of groupBy(this.rows, ({ positions }) => positions.join()).values())
+      await this.write(rows);
+    [this.rows, this.bytes, this.since] = [[], 0, Date.now()];
+  }
+
+  private async write(rows: readonly ShardRow[]): Promise<void> {
+    const hidden = rows[0]!.vectors[0]!.length / this.layers.length;
+    const tensors = new Map<string, FloatTensor>();
+    for (const [index, position] of rows[0]!.positions.entries()) {
+      for (const [depth, layer] of this.layers.entries()) {
+        const values = new Float32Array(rows.length * hidden);
+        for (const [row, { vectors }] of rows.entries()) {
+          values.set(vectors[index]!.subarray(depth * hidden, (depth + 1) * hidden), row * hidden);
+        }
+        tensors.set(tensorName(position, layer), { shape: [rows.length, hidden], values });
+      }
+    }
+    const ids = rows.map(({ id }) => id);
+    const checksums = Object.fromEntries(
+      [...tensors].map(([name, { values }]) => [name, checksumOf(values)]),
+    );
+    await writeSafetensors(join(this.folder, `${fingerprint(ids)}.safetensors`), tensors, {
+      ids: JSON.stringify(ids),
+      probe: JSON.stringify({ checksums, texts: rows.map(({ text }) => text) }),
+    });
+  }
 }

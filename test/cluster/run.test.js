@@ -5,7 +5,7 @@ import { planRun } from "../../src/cluster/plan-run.js";
 import { run } from "../../src/cluster/run.js";
 import { submit } from "../../src/cluster/slurm/submit.js";
 import { train } from "../../src/eval/train/train.js";
-import { missingShards } from "../../src/extract/missing-shards.js";
+import { missingShards } from "../../src/extract/extract.js";
 import { shardFiles } from "../../src/store/shards.js";
 import { copyStudies } from "../../src/study/copy-studies.js";
 import { readInput } from "../../src/study/read-input.js";

@@ -1,10 +1,10 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { QUESTION } from "../../src/extract/ask-model.js";
 import { dryRun } from "../../src/extract/dry-run.js";
 import { extract } from "../../src/extract/extract.js";
 import { generate } from "../../src/extract/generate.js";
+import { QUESTION } from "../../src/extract/question.js";
 import { appendLabels, labelEntry } from "../../src/store/labels.js";
 import { openStore } from "../../src/store/reader.js";
 import { probe, probeJson } from "../support/cli.js";

@@ -10,11 +10,11 @@ export function exportCommand(program: Command): Command {
     .description("write a safetensors checkpoint and its adapter as ONNX (extract does not need this step)");
   checkpointFlags(command)
     .option("--out <folder>", "the export's folder (default: under checkpoints/)")
-    .action(async (flags) => {
+    .action(async ({ json, ...flags }) => {
       const { exportCheckpoint } = await import("../../checkpoint/export-checkpoint.js");
       printResult(
         await exportCheckpoint({ ...flags, onProgress }),
-        flags,
+        { json },
         ({ name, blocks, hidden, graph, folder }) =>
           `Exported ${name} (${blocks} blocks, ${hidden} wide) to ${graph}\nUse it with: --model ${shellWord(folder)}`,
       );

@@ -28,14 +28,14 @@ export function extractCommand(program: Command): Command {
     .option("--no-ask", "do not ask it")
     .option("--shard <I/N>", "compute only part I of N, counted from 0; the parts share one store", shard)
     .option("--dry-run", "show what the model would see and what the run would cost, and stop");
-  importFlags(command).action(async (input: string, flags) => {
+  importFlags(command).action(async (input: string, { json, dryRun: isDryRun, ...flags }) => {
     const options = { ...flags, input, onProgress };
-    if (flags.dryRun) {
+    if (isDryRun) {
       const { dryRun } = await import("../../extract/dry-run.js");
-      printResult(await dryRun(options), flags, renderDryRun);
+      printResult(await dryRun(options), { json }, renderDryRun);
     } else {
       const { extract } = await import("../../extract/extract.js");
-      printResult(await extract(options), flags, renderExtraction);
+      printResult(await extract(options), { json }, renderExtraction);
     }
   });
   return example(

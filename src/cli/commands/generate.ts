@@ -25,9 +25,9 @@ export function generateCommand(program: Command): Command {
     )
     .option("--concurrency <n>", "calls to the endpoint at once (default: 8)", wholeNumber(1))
     .option("--out <file>", "a JSONL file (default: under activations/)");
-  importFlags(samplingFlags(command)).action(async (input: string, flags) => {
+  importFlags(samplingFlags(command)).action(async (input: string, { json, ...flags }) => {
     const { generate } = await import("../../extract/generate.js");
-    printResult(await generate({ ...flags, input, onProgress }), flags, render);
+    printResult(await generate({ ...flags, input, onProgress }), { json }, render);
   });
   return example(
     command,

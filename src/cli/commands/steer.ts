@@ -29,9 +29,9 @@ export function steerCommand(program: Command): Command {
     .option("--condition <name>", "the condition to sample (default: baseline)")
     .option("--transfer", "allow a probe from another checkpoint")
     .option("--out <file>", "also write the sampled transcripts, as JSONL or CSV");
-  importFlags(samplingFlags(command)).action(async (input: string, flags) => {
+  importFlags(samplingFlags(command)).action(async (input: string, { json, ...flags }) => {
     const { steer } = await import("../../eval/steer/steer.js");
-    printResult(await steer({ ...flags, input, onProgress }), flags, renderSteer);
+    printResult(await steer({ ...flags, input, onProgress }), { json }, renderSteer);
   });
   return example(command, "probe steer study.yaml --adapter my-lora --probe probe.json --strengths -1,1");
 }

@@ -1,7 +1,7 @@
 import { bytes, count, shellWord } from "../../base/format.js";
 import { asRanges } from "../../base/ranges.js";
 import type { DryRunResult } from "../../extract/dry-run.js";
-import type { ExtractResult } from "../../extract/summarise.js";
+import type { ExtractResult } from "../../extract/extract.js";
 import { table } from "../terminal.js";
 
 /** A long example shows this many tokens at each end of the prompt and of the response. */

@@ -1,39 +1,57 @@
-import { UserError } from "../../base/user-error.js";
-import type { CheckpointOptions } from "../../checkpoint/open-checkpoint.js";
-import type { ComputeOptions } from "../../checkpoint/options.js";
+// Tests whether a probe's direction causes the behaviour, by sampling with it added or removed.
+import { z } from "zod";
+import { checkOptions, type Given } from "../../base/options.js";
+import { option, UserError } from "../../base/user-error.js";
+import { samplingOptions } from "../../checkpoint/options.js";
 import type { Steering } from "../../checkpoint/run/runtime.js";
-import { completeLocally } from "../../extract/complete-locally.js";
-import { LazyEngine } from "../../extract/lazy-engine.js";
-import { type InputOptions, openInput } from "../../extract/open-input.js";
-import { samplingFor } from "../../extract/open-sampler.js";
-import { promptsOf } from "../../extract/prompts.js";
+import { Model } from "../../extract/model/model.js";
+import { inputReader, openInput } from "../../extract/open-input.js";
+import { modelRunOptions } from "../../extract/options.js";
+import { promptsOf, sampleResponses, samplingFor } from "../../extract/sample-responses.js";
 import { norm } from "../../math/linear-algebra.js";
 import { normal, seededRandom } from "../../math/random.js";
-import { checkFit, type Probe, readProbe, steeringVector } from "../../probe/probe.js";
+import {
+  checkFit,
+  type Probe,
+  probeOption,
+  probePlace,
+  readProbe,
+  steeringVector,
+} from "../../probe/probe.js";
+import { inputName } from "../../store/input.js";
 import { checkOutputs, transcriptsOutput } from "../../store/outputs.js";
 import { labelByRules } from "../../study/labelling/rules.js";
-import {
-  BASELINE,
-  conditionOf,
-  type Sampling,
-  type Transcript,
-  withResponse,
-} from "../../transcripts/transcript.js";
+import { BASELINE, conditionOf, type Transcript } from "../../transcripts/transcript.js";
 import { writeTranscripts } from "../../transcripts/write.js";
 import { unitOf } from "../gap/cell.js";
-import { conclude, effectiveStrengths, type SteeredRun, type Strength } from "./conclusion.js";
-import { type Behaviour, behaviourOf, contrast } from "./effect.js";
+import {
+  type Behaviour,
+  behaviourOf,
+  conclude,
+  contrast,
+  effectiveStrengths,
+  type SteeredRun,
+  type Strength,
+} from "./effect.js";
 
-export interface SteerOptions extends InputOptions, CheckpointOptions, ComputeOptions, Partial<Sampling> {
-  readonly probe: string;
-  readonly strengths?: readonly Strength[];
+const steerOptions = {
+  ...modelRunOptions,
+  ...samplingOptions,
+  probe: probeOption,
+  /** Multiples of the distance between the probe's classes, or "remove". By default, -2, -1, 1, 2 and "remove". */
+  strengths: z
+    .array(z.union([z.number(), z.literal("remove")], 'Give numbers or "remove"'))
+    .readonly()
+    .optional(),
   /** The one condition to sample. By default, the baseline. */
-  readonly condition?: string;
+  condition: z.string().optional(),
   /** Allows a probe from another checkpoint. */
-  readonly transfer?: boolean;
+  transfer: z.boolean().optional(),
   /** A new file for all the sampled transcripts, with each run as a condition. */
-  readonly out?: string;
-}
+  out: z.string().optional(),
+};
+
+export type SteerOptions = Given<typeof steerOptions>;
 
 export interface SteerResult {
   readonly checkpoint: string;
@@ -59,50 +77,41 @@ function steeringFor(probe: Probe, strength: Strength): Steering {
     : { add: along(strength * Math.abs(probe.separation)), remove: along(0) };
 }
 
-function inCondition(transcripts: readonly Transcript[], { input, condition }: SteerOptions): Transcript[] {
+function inCondition(transcripts: readonly Transcript[], place: string, condition?: string): Transcript[] {
   const names = [...new Set(transcripts.map(conditionOf))];
   const chosen = condition ?? (names.length === 1 ? names[0]! : BASELINE);
   if (names.includes(chosen)) return transcripts.filter((transcript) => conditionOf(transcript) === chosen);
   throw new UserError(
-    `${input}: has no condition "${chosen}". Give --condition one of: ${names.join(", ")}.`,
+    `${place}: has no condition "${chosen}". Give ${option("condition")} one of: ${names.join(", ")}.`,
   );
 }
 
 /** Samples with a probe's direction added or removed at every token, beside a random direction of the same length. */
-export async function steer(options: SteerOptions): Promise<SteerResult> {
-  const { out, onProgress } = options;
+export async function steer(given: SteerOptions): Promise<SteerResult> {
+  const options = checkOptions(steerOptions, given);
+  const { out, device, memory, onProgress } = options;
   const strengths = [...new Set(options.strengths ?? DEFAULT_STRENGTHS)].filter((strength) => strength !== 0);
   if (strengths.length === 0)
-    throw new UserError("--strengths: give at least one other than 0, which is always run.");
+    throw new UserError(`${option("strengths")}: give at least one other than 0, which is always run.`);
   await checkOutputs([transcriptsOutput(out, () => "exists already")], [options.input, options.probe]);
   const probe = await readProbe(options.probe);
   if (norm(probe.direction) === 0)
-    throw new UserError(`${options.probe}: its direction is zero. Train another probe.`);
-  const { checkpoint, source } = await openInput(options);
-  checkFit(probe, options.probe, checkpoint.provenance, options.transfer);
-  const sampling = samplingFor(options, source);
-  const prompts = inCondition(promptsOf(source, options.samples), options);
+    throw new UserError(`${probePlace(options.probe)}: its direction is zero. Train another probe.`);
+  const { checkpoint, ...input } = await openInput(inputReader(options), options);
+  checkFit(probe, probePlace(options.probe), checkpoint.provenance, options.transfer);
+  const sampling = samplingFor(options, input);
+  const prompts = inCondition(promptsOf(input, options.samples), inputName(options.input), options.condition);
   const unit = unitOf(prompts);
   const draws = seededRandom(sampling.seed, "steer");
   const randomDirection = probe.direction.map(() => normal(draws));
 
-  const loader = new LazyEngine(checkpoint, { logits: true, steerAt: probe.layer }, options);
+  const model = new Model(checkpoint, { logits: true, steerAt: probe.layer }, { device, memory, onProgress });
   const sampled: Transcript[] = [];
   // Every run draws a prompt's tokens from the same stream, so runs differ by the steering alone.
   async function run(name: string, direction: number[], strength: Strength): Promise<Transcript[]> {
-    const steering = steeringFor({ ...probe, direction }, strength);
-    const responses = new Map<Transcript, Transcript>();
-    for await (const each of completeLocally(loader, prompts, sampling, {
-      steering,
-      onProgress,
-      task: `Sampling, ${name}`,
-    })) {
-      responses.set(
-        each.transcript,
-        labelByRules(withResponse(each.transcript, each.completion), source.study?.labels),
-      );
-    }
-    const transcripts = prompts.map((prompt) => responses.get(prompt)!);
+    const edit = steeringFor({ ...probe, direction }, strength);
+    const responses = await sampleResponses(model, prompts, sampling, { edit, task: `Sampling, ${name}` });
+    const transcripts = responses.map((each) => labelByRules(each, input.study?.labels));
     for (const { control: _, ...each } of transcripts)
       sampled.push({ ...each, id: `${name}/${each.id}`, condition: name });
     if (out) await writeTranscripts(out, sampled);
@@ -134,9 +143,9 @@ export async function steer(options: SteerOptions): Promise<SteerResult> {
       effective,
       conclusion: conclude(unsteered, effective),
       file: out,
-      notes: [...source.notes, ...loader.notes],
+      notes: [...input.notes, ...model.notes],
     };
   } finally {
-    await loader.release();
+    await model.close();
   }
 }

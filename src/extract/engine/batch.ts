@@ -6,7 +6,7 @@ import { rowsOf, withRows } from "../../math/linear-algebra.js";
 /** Room for a row's own keys grows by this many tokens at a time, as a step attends to all of the room. */
 const GROWTH = 16;
 
-/** In a packed call each row weighs all rows' own keys, so past this many of those, another call is quicker. */
+/** In a packed call each row attends over all rows' own keys, so past this many keys a second call is quicker. */
 const PACKED_KEYS = 6144;
 
 /** Rows that advance one token a step behind a shared prefix. Rows may join and leave between steps. */
@@ -39,7 +39,7 @@ export class Batch<Row> {
     this.members.push({ row, length: length - start });
   }
 
-  /** The last row moves into the gap. */
+  /** Removes a row, and moves the last row into its place. */
   remove(row: Row): void {
     const gap = this.members.findIndex((member) => member.row === row);
     const last = this.members.pop()!;

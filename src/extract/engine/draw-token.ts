@@ -14,7 +14,7 @@ function argmax(values: Float32Array): number {
   return best;
 }
 
-/** Many times as fast as `Math.exp` on each logit. Threads of its own would only hinder the model's. */
+/** A softmax in ONNX Runtime, which is many times as fast as `Math.exp` on each logit. Threads of its own would only hinder the model's. */
 const softmax = formula(
   ["logits", "temperature"],
   (graph, { logits, temperature }) => {
@@ -24,7 +24,7 @@ const softmax = formula(
   { intraOpNumThreads: 1 },
 );
 
-/** The least weight in the smallest set of tokens that holds `topP` of them all. */
+/** Nucleus (top-p) sampling: the least weight in the smallest set of tokens that holds `topP` of the probability. */
 function nucleusFloor(weights: Float32Array, topP: number): number {
   // Tokens under this bound hold less than 1 − topP between them, so only the others need sorting.
   const bound = (1 - topP) / weights.length;
@@ -42,8 +42,8 @@ function nucleusFloor(weights: Float32Array, topP: number): number {
   );
 }
 
-/** Draws an index in proportion to its weight: each gets an exponential clock, and the first to ring wins. */
-function race(weights: Float32Array, random: Random): number {
+/** Draws an index in proportion to its weight by the Gumbel-max trick: the largest of weight ÷ exponential noise. */
+function gumbelMax(weights: Float32Array, random: Random): number {
   return argmax(weights.map((weight) => weight / (Number.MIN_VALUE - Math.log(1 - random())) || 0));
 }
 
@@ -62,8 +62,9 @@ function blockTotals(weights: Float32Array, size: number, floor: number): Float3
 }
 
 /**
- * Draws a block of the vocabulary, then a token in it. Rounding differs a little from batch to batch, and a race is
- * upset by it only in a photo finish, where a walk along 100,000 cumulative weights would often land next door.
+ * Draws a block of the vocabulary, then a token in it. Rounding differs a little from batch to batch. That changes a
+ * Gumbel-max draw only when two candidates nearly tie, while inverse-CDF sampling over 100,000 weights would often
+ * land on a neighbouring token.
  */
 export async function drawToken(
   logits: Float32Array,
@@ -78,8 +79,8 @@ export async function drawToken(
   });
   const size = Math.ceil(Math.sqrt(weights.length));
   const blocks = blockTotals(weights, size, topP < 1 ? nucleusFloor(weights, topP) : 0);
-  const start = race(blocks, random) * size;
+  const start = gumbelMax(blocks, random) * size;
   const block = new Float32Array(size);
   block.set(weights.subarray(start, start + size));
-  return start + race(block, random);
+  return start + gumbelMax(block, random);
 }

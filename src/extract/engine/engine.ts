@@ -3,7 +3,7 @@ import { KeyCache, type Prefix } from "../../checkpoint/run/key-cache.js";
 import type { Runtime } from "../../checkpoint/run/runtime.js";
 import { rowsOf, withRows } from "../../math/linear-algebra.js";
 import { Pooling, type Sums } from "./pooling.js";
-import type { Branch } from "./prefix-tree.js";
+import type { Branch } from "./schedule.js";
 import { longestOf, type Segment, type Sequence, schedule, sharesTokens } from "./schedule.js";
 
 export interface Reading<T> {
@@ -12,7 +12,7 @@ export interface Reading<T> {
   readonly means: readonly Float32Array[];
   /** For each span, its tokens' projections on the tapped direction. */
   readonly scores: readonly Float32Array[];
-  /** For the token that would come next. */
+  /** The logits of the token that would come next. */
   readonly logits?: Float32Array;
 }
 

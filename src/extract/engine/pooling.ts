@@ -1,7 +1,6 @@
 import { groupBy } from "../../base/collections.js";
 import type { StepResult } from "../../checkpoint/run/runtime.js";
-import type { Branch } from "./prefix-tree.js";
-import type { Segment, Sequence, Span } from "./schedule.js";
+import type { Branch, Segment, Sequence, Span } from "./schedule.js";
 
 /** What has been read of a branch so far, by span. */
 export interface Sums {

@@ -1,17 +1,54 @@
+// Continuous batching: prompts are prefilled along their prefix tree, and then decoded a token a step in batches.
+import { sum } from "../../base/collections.js";
 import { bytesPerToken } from "../../checkpoint/run/key-cache.js";
 import { Batch } from "./batch.js";
 import type { Engine } from "./engine.js";
-import { samplingGroups } from "./sampling-groups.js";
-import { branchesOf, longestOf, type Sequence, takesBranches } from "./schedule.js";
+import { type Branch, branchesOf, longestOf, type Sequence, takesBranches } from "./schedule.js";
 
-export interface Sampled<T> {
+/** Consecutive branches that are sampled together, behind the prefix that they all have. */
+interface Group {
+  readonly size: number;
+  readonly prefix: number;
+}
+
+/** Reading the weights for one step costs about as much as reading this many tokens' keys. */
+const WEIGHTS_IN_TOKENS = 8192;
+
+/**
+ * Splits the tree where that saves work. One group fills its batches best, but its rows each carry their own copy
+ * of whatever they do not all share, such as the system prompts of several conditions.
+ */
+export function samplingGroups(branches: readonly Branch<Sequence>[], batch: number): Group[] {
+  function best(from: number, to: number): { groups: Group[]; cost: number } {
+    const members = branches.slice(from, to);
+    const lengths = members.map(({ sequence }) => sequence.tokens.length);
+    const prefix = members.slice(1).reduce((least, { shared }) => Math.min(least, shared), lengths[0]!);
+    const unshared = sum(lengths) - prefix * members.length;
+    const cost = Math.ceil(members.length / batch) * (WEIGHTS_IN_TOKENS + prefix) + unshared;
+    const whole = { groups: [{ size: members.length, prefix }], cost };
+    if (unshared === 0) return whole;
+
+    const forks = members.flatMap(({ shared }, index) =>
+      index === 0 || shared === prefix ? [from + index] : [],
+    );
+    const parts = forks.map((start, index) => best(start, forks[index + 1] ?? to));
+    const split = {
+      groups: parts.flatMap(({ groups }) => groups),
+      cost: sum(parts.map((part) => part.cost)),
+    };
+    return split.cost < whole.cost ? split : whole;
+  }
+  return branches.length === 0 ? [] : best(0, branches.length).groups;
+}
+
+interface Sampled<T> {
   readonly prompt: T;
-  /** The new ones, without the token that ended them. */
+  /** The tokens that this call drew, without the end-of-turn token that stopped the response. */
   readonly tokens: readonly number[];
   readonly finish: "stop" | "length";
 }
 
-export interface SampleOptions<T> {
+interface SampleOptions<T> {
   readonly maxNewTokens: number;
   readonly endTokens: ReadonlySet<number>;
   readonly draw: (prompt: T, logits: Float32Array) => number | Promise<number>;
@@ -20,7 +57,7 @@ export interface SampleOptions<T> {
   readonly batchBytes?: number;
 }
 
-/** Products reach their full speed at about this many rows. */
+/** Matrix products reach their full speed at about this many rows. */
 const MAX_ROWS = 128;
 
 /** A graph that takes a whole past for every row holds it about this many times over. */
@@ -35,13 +72,16 @@ export async function* sample<T extends Sequence>(
   prompts: readonly T[],
   { maxNewTokens, endTokens, draw, maxRows = MAX_ROWS, batchBytes = Infinity }: SampleOptions<T>,
 ): AsyncGenerator<Sampled<T>> {
-  type Row = { readonly prompt: T; readonly tokens: number[] };
+  type Continuation = { readonly prompt: T; readonly tokens: number[] };
   const { runtime } = engine;
   const branches = branchesOf(prompts, runtime.sharing);
   const prefilled = engine.walk(branches);
 
   /** Draws a row's next token, and returns the row if that ended it. */
-  async function extend({ prompt, tokens }: Row, logits: Float32Array): Promise<Sampled<T> | undefined> {
+  async function extend(
+    { prompt, tokens }: Continuation,
+    logits: Float32Array,
+  ): Promise<Sampled<T> | undefined> {
     const token = await draw(prompt, logits);
     if (endTokens.has(token)) return { prompt, tokens, finish: "stop" };
     tokens.push(token);
@@ -57,10 +97,10 @@ export async function* sample<T extends Sequence>(
     const rowTokens = takesBranches(runtime.sharing) ? longest - prefix : PAST_COPIES * longest;
     const fitting = Math.floor(batchBytes / (rowTokens * bytesPerToken(runtime.keyShape)));
     const most = runtime.batches ? Math.max(1, Math.min(maxRows, fitting)) : 1;
-    // Even batches, as responses that all reach the limit would leave a last, small one to run alone.
+    // The batches are of even size, as responses that all reach the limit would leave a last, small one to run alone.
     const rows = Math.ceil(size / Math.ceil(size / most));
 
-    let batch: Batch<Row> | undefined;
+    let batch: Batch<Continuation> | undefined;
     for (let waiting = size; waiting > 0 || batch?.rows.length; ) {
       if (waiting > 0 && !batch?.isFull) {
         waiting--;

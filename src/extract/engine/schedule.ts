@@ -1,6 +1,6 @@
-import { sum } from "../../base/collections.js";
+// Orders sequences as a prefix tree, and cuts the tree into steps. Nothing here knows how a model runs.
+import { sharedLength, sum } from "../../base/collections.js";
 import type { Sharing } from "../../checkpoint/run/runtime.js";
-import { type Branch, prefixTree } from "./prefix-tree.js";
 
 /** Token positions from `start` up to, but without, `end`. */
 export interface Span {
@@ -11,7 +11,7 @@ export interface Span {
 export interface Sequence {
   readonly tokens: Int32Array;
   readonly promptLength: number;
-  /** Each is read as the mean over its tokens. */
+  /** Each span is read as the mean over its tokens. */
   readonly spans: readonly Span[];
   /** Whether the logits for its next token are wanted. */
   readonly wantsLogits?: boolean;
@@ -24,14 +24,36 @@ export interface Segment extends Span {
   readonly readFrom?: number;
 }
 
+/**
+ * Token sequences in dictionary order, each with the length that it shares with the one before. That is a prefix
+ * tree in preorder: a sequence's tokens past `shared` are its own nodes, and the rest are nodes of earlier ones.
+ */
+export interface Branch<T> {
+  readonly sequence: T;
+  readonly shared: number;
+}
+
+export function prefixTree<T extends { readonly tokens: Int32Array }>(sequences: readonly T[]): Branch<T>[] {
+  const sorted = sequences.toSorted(({ tokens: a }, { tokens: b }) => {
+    const fork = sharedLength(a, b);
+    return (a[fork] ?? -1) - (b[fork] ?? -1);
+  });
+  return sorted.map((sequence, index) => ({
+    sequence,
+    shared: index === 0 ? 0 : sharedLength(sorted[index - 1]!.tokens, sequence.tokens),
+  }));
+}
+
+/** Whether one step may hold several branches. */
 export const takesBranches = (sharing: Sharing): boolean => sharing === "tree" || sharing === "packed";
 
+/** Whether a sequence may run on the keys of a prefix that another one computed. */
 export const sharesTokens = (sharing: Sharing): boolean => takesBranches(sharing) || sharing === "branch";
 
 export const longestOf = (sequences: readonly Pick<Sequence, "tokens">[]): number =>
   sequences.reduce((longest, { tokens }) => Math.max(longest, tokens.length), 0);
 
-/** The order of work, with nothing in it about how a model runs. */
+/** The prefix tree that a graph can run. Where it cannot share tokens, every branch starts from the root. */
 export function branchesOf<T extends Sequence>(sequences: readonly T[], sharing: Sharing): Branch<T>[] {
   const branches = prefixTree(sequences);
   if (sharesTokens(sharing)) return branches;
@@ -72,5 +94,6 @@ export function* schedule(
   if (step.length > 0) yield step;
 }
 
+/** How many tokens a walk of the tree computes. */
 export const tokensToRun = (branches: readonly Branch<Sequence>[], sharing: Sharing): number =>
   sum([...schedule(branches, sharing, Number.POSITIVE_INFINITY)].flat().map(({ start, end }) => end - start));

@@ -1,41 +1,36 @@
-import { dirname, resolve } from "node:path";
-import { UserError } from "../../base/user-error.js";
+// Scores transcripts whose activations no store holds, by running the checkpoint on them.
+
+import { option, UserError } from "../../base/user-error.js";
 import type { CheckpointOptions } from "../../checkpoint/open-checkpoint.js";
 import type { ComputeOptions } from "../../checkpoint/options.js";
-import { controlTextNotes, openInput } from "../../extract/open-input.js";
+import { controlTextNotes, type InputOptions, inputReader, openInput } from "../../extract/open-input.js";
 import { type Projection, type ScoredTokens, TokenScorer } from "../../extract/score-tokens.js";
+import { enclosingCheckpoints, namesCheckpoint, reopenOptions } from "../../extract/stored-checkpoint.js";
 import { isOwnCheckpoint } from "../../probe/probe.js";
-import { type InputSource, inputName, inputPath } from "../../store/input.js";
-import { isStore, readManifest } from "../../store/manifest.js";
-import type { ImportOptions } from "../../transcripts/import/options.js";
+import { inputName, isStoreInput } from "../../store/input.js";
+import { readManifest } from "../../store/manifest.js";
 import { POSITIONS, promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { checkScorer, finishScores, type Scorer } from "./scorer.js";
 
-export interface ModelOptions extends ImportOptions, CheckpointOptions, ComputeOptions {
-  readonly input: InputSource;
+interface ModelOptions extends InputOptions, CheckpointOptions, ComputeOptions {
   /** Also gives each transcript `tokens` and `token_scores`, from the prompt's last message on. */
   readonly tokens?: boolean;
 }
 
-/** The checkpoint that the options name, or else that of the input store, or of the store that holds the probe. */
+/** The checkpoint that the options name, or else that of the input store, or of a store that holds the probe's file. */
 async function checkpointFor({ file, probe }: Scorer, options: ModelOptions): Promise<CheckpointOptions> {
-  if (options.model || options.adapter) return {};
-  const folder = [inputPath(options.input), file && dirname(dirname(resolve(file)))].find(
-    (path) => path && isStore(path),
+  if (namesCheckpoint(options)) return options;
+  const { input } = options;
+  const stored = isStoreInput(input)
+    ? (await readManifest(inputName(input))).checkpoint
+    : (file ? await enclosingCheckpoints(file) : []).find(
+        (each) => each.source && isOwnCheckpoint(probe, each),
+      );
+  const reopening = stored && reopenOptions(stored, options);
+  if (reopening) return { ...options, ...reopening };
+  throw new UserError(
+    `${inputName(input)}: scoring this needs the model "${probe.checkpoint.name}". Give it with ${option("model")}, ${option("adapter")} or both.`,
   );
-  const checkpoint = folder === undefined ? undefined : (await readManifest(folder)).checkpoint;
-  if (!checkpoint?.source || (folder !== inputPath(options.input) && !isOwnCheckpoint(probe, checkpoint))) {
-    throw new UserError(
-      `${inputName(options.input)}: scoring this needs the model "${probe.checkpoint.name}". Give it with --model, --adapter or both.`,
-    );
-  }
-  const { source } = checkpoint;
-  const {
-    variant = source.variant,
-    chatTemplate = source.chatTemplate,
-    precision = source.precision,
-  } = options;
-  return { ...source, variant, chatTemplate, precision };
 }
 
 function projectionOf({ probe: { direction, bias }, layer, position: name }: Scorer): Projection {
@@ -56,10 +51,14 @@ function partToRun(transcript: Transcript, { position }: Scorer, everyToken = fa
 /** Scores transcripts by running the checkpoint on them. */
 export async function runModel(scorer: Scorer, options: ModelOptions) {
   const projection = projectionOf(scorer);
-  const { source, checkpoint } = await openInput({ ...options, ...(await checkpointFor(scorer, options)) });
+  const { device, memory, onProgress } = options;
+  const { checkpoint, ...input } = await openInput(
+    inputReader(options),
+    await checkpointFor(scorer, options),
+  );
   const { provenance } = checkpoint;
   checkScorer(scorer, provenance);
-  const { transcripts } = source;
+  const { transcripts } = input;
   const parts = transcripts.flatMap((transcript) => partToRun(transcript, scorer, options.tokens));
   if (parts.length === 0) {
     throw new UserError(
@@ -69,14 +68,14 @@ export async function runModel(scorer: Scorer, options: ModelOptions) {
 
   const raw = new Map<string, number | undefined>();
   const tokens = new Map<string, ScoredTokens>();
-  const model = new TokenScorer(checkpoint, projection, options);
+  const model = new TokenScorer(checkpoint, projection, { device, memory, onProgress });
   try {
     for await (const scored of model.score(parts)) {
       raw.set(scored.transcript.id, scored.score);
       if (options.tokens) tokens.set(scored.transcript.id, scored);
     }
   } finally {
-    await model.release();
+    await model.close();
   }
   const { scores, notes } = finishScores(scorer, provenance, transcripts, raw);
   return {
@@ -86,6 +85,6 @@ export async function runModel(scorer: Scorer, options: ModelOptions) {
       const scored = tokens.get(transcripts[row]!.id);
       return { ...score, ...(scored && { tokens: scored.pieces, token_scores: [...scored.scores] }) };
     }),
-    notes: [...source.notes, ...controlTextNotes(checkpoint, transcripts), ...notes],
+    notes: [...input.notes, ...controlTextNotes(checkpoint, transcripts), ...notes],
   };
 }

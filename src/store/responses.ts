@@ -1,9 +1,9 @@
+// The journal of sampled responses, from which a stopped run continues. It serves stores and `generate`'s files alike.
 import { z } from "zod";
 import { Journal } from "../base/journal.js";
 import { fingerprint } from "../base/json.js";
 import { contentKeys } from "../transcripts/identity.js";
 import { type Completion, type Transcript, withResponse } from "../transcripts/transcript.js";
-import type { Drafts } from "./complete-locally.js";
 
 const entrySchema = z.object({
   key: z.string(),
@@ -12,16 +12,24 @@ const entrySchema = z.object({
   drawn: z.array(z.int()).optional(),
 });
 
+type Entry = z.infer<typeof entrySchema>;
+
+/** Keeps unfinished responses across an interruption, as the tokens drawn so far. */
+export interface Drafts {
+  get(prompt: Transcript): readonly number[];
+  save(drafts: readonly { readonly prompt: Transcript; readonly drawn: readonly number[] }[]): Promise<void>;
+}
+
+/** Samples a response to each prompt, from a checkpoint or an endpoint, and yields them as they end. */
 export type Completer = (
-  transcripts: readonly Transcript[],
-  drafts: Drafts,
+  prompts: readonly Transcript[],
+  drafts?: Drafts,
 ) => AsyncIterable<{ readonly transcript: Transcript; readonly completion: Completion }>;
 
-/** Responses noted in a folder as they arrive, so that a run that is stopped samples only the rest. */
-export class Responses {
-  private readonly journal: Journal<z.infer<typeof entrySchema>>;
+export class ResponseJournal {
+  private readonly journal: Journal<Entry>;
   private readonly promptKey = contentKeys("prompt");
-  private entries = new Map<string, z.infer<typeof entrySchema>>();
+  private entries = new Map<string, Entry>();
 
   /** `sampler` is all else that decides a response, such as the model and the temperature. */
   constructor(
@@ -32,33 +40,30 @@ export class Responses {
   }
 
   /** Takes in what all runs have noted so far. */
-  async refresh(): Promise<void> {
+  async read(): Promise<void> {
     this.entries = await this.journal.read();
   }
 
-  /** The transcript with its noted response, if there is one. */
-  find(transcript: Transcript): Transcript | undefined {
-    const completion = this.entries.get(this.keyOf(transcript))?.completion;
-    return completion && withResponse(transcript, completion);
+  /** The prompt with its noted response, if there is one. */
+  find(prompt: Transcript): Transcript | undefined {
+    const completion = this.entries.get(this.keyOf(prompt))?.completion;
+    return completion && withResponse(prompt, completion);
   }
 
-  /** Samples the transcripts that have no noted response, and returns how many those were. */
-  async fill(transcripts: readonly Transcript[], complete: Completer): Promise<number> {
-    const missing = transcripts.filter((transcript) => !this.find(transcript));
-    if (missing.length === 0) return 0;
+  /** Returns each prompt with a response. Those that have none noted are sampled, and noted as they end. */
+  async sample(prompts: readonly Transcript[], complete: Completer): Promise<Transcript[]> {
+    const missing = prompts.filter((prompt) => !this.find(prompt));
     const drafts: Drafts = {
-      get: (transcript) => this.entries.get(this.keyOf(transcript))?.drawn ?? [],
+      get: (prompt) => this.entries.get(this.keyOf(prompt))?.drawn ?? [],
       save: (all) =>
-        this.journal.add(
-          ...all.map(({ transcript, drawn }) => ({ key: this.keyOf(transcript), drawn: [...drawn] })),
-        ),
+        this.journal.add(...all.map(({ prompt, drawn }) => ({ key: this.keyOf(prompt), drawn: [...drawn] }))),
     };
-    for await (const { transcript, completion } of complete(missing, drafts)) {
+    for await (const { transcript, completion } of missing.length > 0 ? complete(missing, drafts) : []) {
       const entry = { key: this.keyOf(transcript), completion };
       this.entries.set(entry.key, entry);
       await this.journal.add(entry);
     }
-    return missing.length;
+    return prompts.map((prompt) => this.find(prompt)!);
   }
 
   /** Removes the journal once these transcripts are stored, unless it also holds another run's responses. */

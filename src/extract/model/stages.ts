@@ -1,34 +1,36 @@
+// A model that does not fit runs a few blocks at a time over the whole input. Every stage walks the same tree, so its
+// nth step has the same tokens, and the stream passes from stage to stage through a file for each step. A step whose
+// files exist is replayed from them, which is all that resuming takes.
 import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { range, sum } from "../base/collections.js";
-import { writeWhole } from "../base/files.js";
-import { depthOf } from "../checkpoint/run/add-taps.js";
-import type { Decoder } from "../checkpoint/run/decoder.js";
-import { bytesPerToken, KeyCache } from "../checkpoint/run/key-cache.js";
+import { range, sum } from "../../base/collections.js";
+import { VERSION, writeWhole } from "../../base/files.js";
+import { fingerprint } from "../../base/json.js";
+import { depthOf } from "../../checkpoint/run/add-taps.js";
+import type { Decoder } from "../../checkpoint/run/decoder.js";
+import { bytesPerToken, KeyCache } from "../../checkpoint/run/key-cache.js";
 import {
   type Runtime,
   STEP_TOKENS,
   type Step,
   type StepResult,
   type Taps,
-} from "../checkpoint/run/runtime.js";
-import { readFloats, readHeader, writeSafetensors } from "../safetensors.js";
-import { Engine } from "./engine/engine.js";
-import type { Branch } from "./engine/prefix-tree.js";
-import { type Sequence, tokensToRun } from "./engine/schedule.js";
+} from "../../checkpoint/run/runtime.js";
+import { readFloats, readHeader, writeSafetensors } from "../../safetensors.js";
+import { Engine } from "../engine/engine.js";
+import type { Branch } from "../engine/schedule.js";
+import { type Sequence, tokensToRun } from "../engine/schedule.js";
 
-/*
- * A model that does not fit runs a few blocks at a time over the whole input. Every stage walks the same tree, so its
- * nth step has the same tokens, and the stream passes from stage to stage through a file for each step. A step whose
- * files exist is replayed from them, which is all that resuming takes.
- */
-
-export interface Staging {
+/** How a decoder is cut into stages. */
+interface Layout {
   readonly decoder: Decoder;
   readonly taps: Taps;
   readonly stageBlocks: number;
-  /** Holds the steps' files. It must belong to this tree, these taps and this stage size alone. */
+}
+
+interface Staging extends Layout {
+  /** Holds the steps' files. It must be named by `stagingKey`. */
   readonly folder: string;
   readonly open: (taps: Taps) => Promise<Runtime>;
 }
@@ -36,11 +38,7 @@ export interface Staging {
 type Spilled = Partial<Record<string, Float32Array>>;
 
 /** Each stage's taps. The head is a stage of its own. */
-export function stageTaps({
-  decoder,
-  taps,
-  stageBlocks,
-}: Pick<Staging, "decoder" | "taps" | "stageBlocks">): Taps[] {
+export function stageTaps({ decoder, taps, stageBlocks }: Layout): Taps[] {
   const depth = depthOf(decoder, taps);
   const stages = range(Math.ceil(depth / stageBlocks)).map((index): Taps => {
     const to = Math.min(depth, (index + 1) * stageBlocks);
@@ -55,9 +53,20 @@ export function stageTaps({
   return taps.logits ? [...stages, { stage: { from: depth, to: depth }, logits: true }] : stages;
 }
 
-/** The most that the steps' files hold at once. */
+/** Names a staging's folder by all that decides its steps, so that only the same run replays them. */
+export function stagingKey({ taps, stageBlocks }: Layout, tree: readonly Branch<Sequence>[]): string {
+  const shape = tree.map(({ sequence: { tokens, spans, wantsLogits }, shared }) => [
+    tokens.subarray(shared).join(),
+    shared,
+    spans,
+    wantsLogits,
+  ]);
+  return fingerprint([shape, taps, stageBlocks, VERSION]);
+}
+
+/** The most bytes that the steps' files hold at once. */
 export function spillBytes(
-  { decoder, taps, stageBlocks }: Omit<Staging, "folder" | "open">,
+  { decoder, taps, stageBlocks }: Layout,
   tree: readonly Branch<Sequence>[],
   vocabulary: number,
 ): number {
@@ -92,6 +101,7 @@ const filesOf = (folder: string, stage: number, step: number) => ({
   kept: join(folder, `kept-${stage}`, `${step}`),
 });
 
+/** A stage's runtime, which writes each step's results to files, and replays the steps that have them already. */
 function recording(runtime: Runtime, folder: string, stage: number): Runtime {
   let next = 0;
   async function run(step: Step): Promise<StepResult> {

@@ -1,17 +1,34 @@
-import { UserError } from "../base/user-error.js";
+// Finds the tokens that each position of a transcript stands for.
+import { range } from "../base/collections.js";
+import { option, UserError } from "../base/user-error.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
 import { type Encoded, encodeTranscript } from "../checkpoint/text/chat.js";
 import { responseParts } from "../transcripts/response-parts.js";
 import type { Position } from "../transcripts/transcript.js";
 import { responseOf, type Transcript } from "../transcripts/transcript.js";
-import type { Sequence, Span } from "./engine/schedule.js";
+import type { Span } from "./engine/schedule.js";
+import type { Job } from "./model/job.js";
 
 /** A transcript's tokens, with a span for each of its positions. */
-export interface Read extends Sequence {
+export interface ReadJob extends Job {
   readonly transcript: Transcript;
   readonly positions: readonly Position[];
 }
 
+/** The wanted layers in ascending order, or all of them. Throws for one that the checkpoint lacks. */
+export function chosenLayers(
+  { provenance: { name, blocks } }: Checkpoint,
+  wanted?: readonly number[],
+): number[] {
+  const all = range(blocks + 1);
+  const unknown = wanted?.find((layer) => !all.includes(layer));
+  if (unknown !== undefined) {
+    throw new UserError(`${option("layers")}: ${name} has no layer ${unknown}. Choose from 0 to ${blocks}.`);
+  }
+  return all.filter((layer) => wanted?.includes(layer) ?? true);
+}
+
+/** Throws for a transcript that would not fit in the model's context. */
 export function checkLength(
   { context }: Checkpoint,
   { id }: Transcript,
@@ -48,7 +65,11 @@ function partSpans(
  * `wanted` defaults to every position that the transcript has. A position that is asked for is left out only where
  * the model itself wrote nothing there; any other empty span is an error.
  */
-export function planRead(checkpoint: Checkpoint, transcript: Transcript, wanted?: readonly Position[]): Read {
+export function planRead(
+  checkpoint: Checkpoint,
+  transcript: Transcript,
+  wanted?: readonly Position[],
+): ReadJob {
   const encoded = encodeTranscript(checkpoint.chat, transcript);
   const { tokens, promptLength, responseStart } = encoded;
   const response = responseOf(transcript);
@@ -63,7 +84,7 @@ export function planRead(checkpoint: Checkpoint, transcript: Transcript, wanted?
     const needsResponse = wanted ? wanted.some((position) => position !== "prompt") : response !== undefined;
     if (needsResponse) {
       throw new UserError(
-        `Transcript "${transcript.id}": ${response === undefined ? "has no response" : "its response is empty"}, so there are no tokens to read there. Leave it out, or use --positions prompt.`,
+        `Transcript "${transcript.id}": ${response === undefined ? "has no response" : "its response is empty"}, so there are no tokens to read there. Leave it out, or use ${option("positions", "prompt")}.`,
       );
     }
   }
@@ -73,5 +94,12 @@ export function planRead(checkpoint: Checkpoint, transcript: Transcript, wanted?
   // Later tokens cannot change earlier activations.
   const length = Math.max(promptLength, ...chosen.map(({ end }) => end));
   checkLength(checkpoint, transcript, length);
-  return { transcript, tokens: tokens.subarray(0, length), promptLength, positions, spans: chosen };
+  return {
+    id: transcript.id,
+    transcript,
+    tokens: tokens.subarray(0, length),
+    promptLength,
+    positions,
+    spans: chosen,
+  };
 }

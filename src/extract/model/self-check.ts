@@ -1,18 +1,19 @@
-import type { Runtime } from "../checkpoint/run/runtime.js";
-import type { Tokenizer } from "../checkpoint/text/tokenizer.js";
-import { relativeError } from "../math/linear-algebra.js";
-import { Engine, outputsOf, type Reading } from "./engine/engine.js";
-import { sample } from "./engine/sample.js";
-import { branchesOf, type Sequence } from "./engine/schedule.js";
+// Checks a runtime on a few short sequences, against the CPU or against itself, before its numbers are trusted.
+import type { Runtime } from "../../checkpoint/run/runtime.js";
+import type { Tokenizer } from "../../checkpoint/text/tokenizer.js";
+import { relativeError } from "../../math/linear-algebra.js";
+import { Engine, outputsOf, type Reading } from "../engine/engine.js";
+import { sample } from "../engine/sample.js";
+import { branchesOf, type Sequence } from "../engine/schedule.js";
 
 const TEXT =
   "The river runs past the old mill, under a stone bridge, and on through fields of barley to the sea, where the boats wait for the evening tide.";
 
-/** The tokens that the trial's sequences share, and how many each has of its own. */
+/** How many tokens the trial's sequences share, and how many each has of its own. */
 const PREFIX = 9;
 const TAILS = [0, 3, 4, 5, 6];
 
-/** The prefix and two tails, so that a trial forks both with and without a past. */
+/** A step holds the prefix and two tails, so that a trial forks both with and without a past. */
 const CHUNK = 20;
 
 const sequenceOf = (tokens: readonly number[], wantsLogits: boolean): Sequence => ({

@@ -1,0 +1,134 @@
+// Estimates the memory that jobs take, and decides whether the model is loaded whole or runs in stages.
+
+import { bytes } from "../../base/format.js";
+import { machineMemory } from "../../base/resources.js";
+import { option, UserError } from "../../base/user-error.js";
+import type { Checkpoint } from "../../checkpoint/open-checkpoint.js";
+import { depthOf } from "../../checkpoint/run/add-taps.js";
+import { bytesPerToken } from "../../checkpoint/run/key-cache.js";
+import { STEP_TOKENS, type Taps } from "../../checkpoint/run/runtime.js";
+import type { Precision } from "../../onnx/choices.js";
+import { longestOf, prefixTree, tokensToRun } from "../engine/schedule.js";
+import type { Job } from "./job.js";
+import type { Compute } from "./load.js";
+
+export interface MemoryPlan {
+  /** An estimate of the most memory in use, in bytes, without a sampling batch. */
+  readonly peak: number;
+  /** The most tokens that a job may come to have. */
+  readonly longest: number;
+  /** How many blocks run at a time, when they do not all fit. */
+  readonly stageBlocks?: number;
+  /** The memory that is left for a sampling batch's keys. */
+  readonly batchBytes: number;
+  /** Whether to leave the weights in their files, as the jobs would end before loading them had paid for itself. */
+  readonly brief: boolean;
+}
+
+interface Limits extends Compute {
+  /** In GB. By default, most of the machine's. */
+  readonly memory?: number;
+  readonly longLived?: boolean;
+}
+
+/** The memory of Node, the tokenizer and a shard on its way to disk. */
+const BASE_BYTES = 400e6;
+
+/** The share of the machine's memory to plan with. The rest is for the system and for error in the estimate. */
+const USABLE_SHARE = 0.85;
+
+/** Peak memory for each byte of fp32 weight, measured on Llama 3.1 8B's shape. */
+function weightFactor(precision: Precision, merges: boolean): number {
+  if (precision === "int8" || precision === "int4") return precision === "int8" ? 0.4 : 0.25;
+  // While an adapter is merged, the base weights are there too.
+  return merges ? 2.2 : 1.3;
+}
+
+/** The size of a stage's weights. Larger stages are no faster. With a fixed size, a run resumes on a machine with other memory. */
+const STAGE_BYTES = 1e9;
+
+/** Loading costs about as much as leaving the weights in their files costs this many tokens, whatever the model's size. */
+const BRIEF_TOKENS = 3000;
+
+const areFew = (jobs: readonly Job[]): boolean =>
+  jobs.length <= BRIEF_TOKENS && tokensToRun(prefixTree(jobs), "tree") <= BRIEF_TOKENS;
+
+/** Sampling visits every block for every token, so it needs them all in memory. Stages apply no edits either. */
+const needsAllBlocks = ({ sampling, edit }: Job): boolean => sampling !== undefined || edit !== undefined;
+
+/** A batch has room for its longest prompt and the most new tokens together. */
+const longestGrown = (jobs: readonly Job[]): number =>
+  longestOf(jobs) + jobs.reduce((most, { sampling }) => Math.max(most, sampling?.maxNewTokens ?? 0), 0);
+
+/** Whether a plan that was made for other jobs holds for these too. */
+export const covers = (plan: MemoryPlan, jobs: readonly Job[]): boolean =>
+  longestGrown(jobs) <= plan.longest &&
+  (jobs.some(needsAllBlocks) ? !plan.stageBlocks && !plan.brief : !plan.brief || areFew(jobs));
+
+/** The peak memory with this many blocks loaded, with or without the head, for jobs of up to `longest` tokens. */
+function peakOf(
+  checkpoint: Checkpoint,
+  blocks: number,
+  head: boolean,
+  longest: number,
+  precision: Precision,
+) {
+  const {
+    decoders: [decoder],
+    weightBytes,
+  } = checkpoint;
+  const isOwn = checkpoint.kind === "own";
+  const weights =
+    weightFactor(precision, isOwn && !!checkpoint.adapter) *
+    (blocks * weightBytes.block + (head ? weightBytes.head : 0));
+  const keys = bytesPerToken({ ...decoder.keyShape, tensors: decoder.keysPerBlock * blocks });
+  // Our graph holds the keys of one path and a copy of its shared prefix. An imported graph copies them again, and returns a copy.
+  const copies = isOwn ? 2 : 5;
+  const scores = isOwn ? (2 * 4 * STEP_TOKENS * longest * decoder.hidden) / decoder.keyShape.headSize : 0;
+  return BASE_BYTES + weights + copies * longest * keys + scores;
+}
+
+/** Decides whether the model stays in memory or runs in stages, and refuses what cannot run either way. */
+export function planMemory(
+  checkpoint: Checkpoint,
+  taps: Taps,
+  jobs: readonly Job[],
+  { precision, device, memory, longLived }: Limits,
+): MemoryPlan {
+  const longest = longestGrown(jobs);
+  const mustFit = jobs.some(needsAllBlocks);
+  const isExactOnCpu = checkpoint.kind === "own" && precision === "fp32" && device === "cpu";
+  const brief = isExactOnCpu && !mustFit && !longLived && areFew(jobs);
+  const budget = memory === undefined ? USABLE_SHARE * machineMemory() : memory * 1e9;
+  const depth = depthOf(checkpoint.decoders[0], taps);
+  const resident = (at: Precision) => peakOf(checkpoint, depth, !!taps.logits, longest, at);
+  const peak = resident(precision);
+  if (peak <= budget) return { peak, longest, batchBytes: (budget - peak) / 3, brief };
+
+  const refusal = (doing: string, needed: number, ways: readonly string[]) =>
+    new UserError(
+      `${checkpoint.provenance.name}: ${doing} needs about ${bytes(needed)} of memory, and ${bytes(budget)} may be used. ${ways.join(", or ")}.`,
+    );
+  const larger = `use a larger machine (${option("memory")} sets the limit)`;
+  if (checkpoint.kind === "imported")
+    throw refusal("this graph", peak, ["Give the safetensors checkpoint, which can run in stages", larger]);
+  if (mustFit) {
+    const smaller = (["int8", "int4"] as const).filter((at) => resident(at) <= budget);
+    throw refusal("sampling", peak, [
+      'Sample with "probe generate --endpoint" and extract from its transcripts',
+      ...smaller.slice(0, 1).map((at) => `use ${option("precision", at)} (about ${bytes(resident(at))})`),
+      larger,
+    ]);
+  }
+
+  const staged = (blocks: number) =>
+    Math.max(
+      peakOf(checkpoint, blocks, false, longest, precision),
+      peakOf(checkpoint, 0, !!taps.logits, 0, precision),
+    );
+  let stageBlocks = Math.max(1, Math.min(depth, Math.floor(STAGE_BYTES / checkpoint.weightBytes.block)));
+  while (stageBlocks > 1 && staged(stageBlocks) > budget) stageBlocks--;
+  if (staged(stageBlocks) > budget)
+    throw refusal("one block at a time", staged(1), [`Use ${option("precision", "int8")}`, larger]);
+  return { peak: staged(stageBlocks), longest, stageBlocks, batchBytes: 0, brief };
+}

@@ -1,0 +1,200 @@
+// A checkpoint that runs jobs. It hides how much fits in memory, whether it runs in stages, and whose graph it is.
+import { existsSync } from "node:fs";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { z } from "zod";
+import { groupBy } from "../../base/collections.js";
+import { readJson, writeJson } from "../../base/json.js";
+import { type ProgressOptions, startTask } from "../../base/progress.js";
+import { checkDisk } from "../../base/resources.js";
+import type { Checkpoint } from "../../checkpoint/open-checkpoint.js";
+import type { ComputeOptions } from "../../checkpoint/options.js";
+import type { Taps } from "../../checkpoint/run/runtime.js";
+import { Engine } from "../engine/engine.js";
+import { type Branch, branchesOf, tokensToRun } from "../engine/schedule.js";
+import type { Draft, Job, JobResult } from "./job.js";
+import { type Compute, computeFor, loadWhole, ownRuntimes } from "./load.js";
+import { covers, type MemoryPlan, planMemory } from "./memory.js";
+import { checkFinite } from "./non-finite.js";
+import { sampleJobs } from "./sampling.js";
+import { runStages, spillBytes, stageTaps, stagingKey } from "./stages.js";
+
+interface ModelOptions extends Pick<ComputeOptions, "device" | "memory">, ProgressOptions {
+  /** Says that many runs will follow, so that loading the weights pays however small the first run is. */
+  readonly longLived?: boolean;
+}
+
+interface RunOptions<J extends Job> {
+  /** What progress reports call the run. */
+  readonly task: string;
+  /** Is given the unfinished responses twice a minute. A job that ends in its draft continues that response. */
+  readonly onDrafts?: (drafts: readonly Draft<J>[]) => Promise<void>;
+  /** A folder in which a run may keep its work, and a lasting name for each job. See `interruptedJobs`. */
+  readonly resume?: { readonly folder: string; readonly nameOf: (job: J) => string };
+}
+
+/** What a run would take. Sizes are estimates, in bytes. */
+interface Cost {
+  readonly memory: number;
+  /** The disk that the run needs for its own work. */
+  readonly disk: number;
+  /** How many blocks would run at a time, if the model does not fit in memory. */
+  readonly stageBlocks?: number;
+}
+
+/** Past this size, loading or one step can hold the thread for seconds. */
+const BLOCKING_BYTES = 3e9;
+
+const jobsFile = (folder: string): string => join(folder, "jobs.json");
+
+/** The names of the jobs whose work a stopped run left in a folder. It resumes only if all of them are run again. */
+export const interruptedJobs = async (folder: string): Promise<string[]> =>
+  existsSync(jobsFile(folder)) ? readJson(jobsFile(folder), z.array(z.string())) : [];
+
+/** The weights load when a job first needs them, and stay until `close`. Runs on one model must not overlap. */
+export class Model {
+  private readonly compute: Compute;
+  private readonly remarks = new Set<string>();
+  private prepared?: MemoryPlan;
+  private loaded?: { readonly engine: Engine; readonly brief: boolean };
+
+  /** `taps` is all that any job will take from the graph. The blocks above the deepest tap are never loaded. */
+  constructor(
+    readonly checkpoint: Checkpoint,
+    private readonly taps: Taps,
+    private readonly options: ModelOptions = {},
+  ) {
+    this.compute = computeFor(checkpoint, options.device);
+  }
+
+  /** What the user should know about how the model has run. */
+  get notes(): string[] {
+    return [...this.remarks];
+  }
+
+  /** Loads nothing. Throws if the jobs cannot fit in memory. */
+  cost(jobs: readonly Job[]): Cost {
+    const { peak, stageBlocks } = this.planFor(jobs);
+    if (!stageBlocks) return { memory: peak, disk: 0 };
+    return { memory: peak, disk: this.spillBytes(branchesOf(jobs, "tree"), stageBlocks), stageBlocks };
+  }
+
+  /** How many tokens the jobs take to compute, with all that this graph can share counted once. */
+  tokensToRun(jobs: readonly Job[]): number {
+    const { sharing } = this.checkpoint.decoders[0];
+    return tokensToRun(branchesOf(jobs, sharing), sharing);
+  }
+
+  /** Plans memory once for the runs that will share out these jobs, and loads the weights, so that a fault shows now. */
+  async prepare(jobs: readonly Job[]): Promise<void> {
+    this.prepared = this.planFor(jobs);
+    if (!this.prepared.stageBlocks) await this.engineFor(this.prepared);
+  }
+
+  /** Yields the jobs as they finish, in any order. Tokens that jobs share are computed once, and every value is finite. */
+  async *run<J extends Job>(jobs: readonly J[], options: RunOptions<J>): AsyncGenerator<JobResult<J>> {
+    if (jobs.length === 0) return;
+    const plan = this.planFor(jobs);
+    if (plan.stageBlocks) return yield* this.runInStages(jobs, plan, options);
+
+    const unedited = await this.engineFor(plan);
+    const { task, onDrafts } = options;
+    const { onProgress } = this.options;
+    // Only jobs with the same edit can share keys, and only those with the same sampling can share a batch.
+    for (const [edit, edited] of groupBy(jobs, (job) => job.edit)) {
+      const engine = edit ? new Engine(unedited.runtime.steered(edit)) : unedited;
+      for (const [sampling, group] of groupBy(edited, (job) => job.sampling)) {
+        const settings = { task, batchBytes: plan.batchBytes, onDrafts, onProgress };
+        yield* sampling
+          ? sampleJobs(engine, this.checkpoint.chat, group, { ...settings, sampling })
+          : this.read(engine, group, task);
+      }
+    }
+  }
+
+  /** Frees the weights. A later run loads them again. */
+  async close(): Promise<void> {
+    const { loaded } = this;
+    this.loaded = undefined;
+    await loaded?.engine.runtime.release();
+  }
+
+  private planFor(jobs: readonly Job[]): MemoryPlan {
+    if (this.prepared && covers(this.prepared, jobs)) return this.prepared;
+    const { memory, longLived } = this.options;
+    return planMemory(this.checkpoint, this.taps, jobs, { ...this.compute, memory, longLived });
+  }
+
+  private async engineFor(plan: MemoryPlan): Promise<Engine> {
+    // A session that left its weights in their files is too slow for a long job.
+    if (this.loaded?.brief && !plan.brief) await this.close();
+    if (!this.loaded) {
+      this.announceLoading(plan);
+      const { runtime, notes } = await loadWhole(this.checkpoint, this.taps, this.loading(plan));
+      for (const note of notes) this.remarks.add(note);
+      this.loaded = { engine: new Engine(runtime), brief: plan.brief };
+    }
+    return this.loaded.engine;
+  }
+
+  private read<J extends Job>(engine: Engine, jobs: readonly J[], task: string) {
+    const { sharing } = engine.runtime;
+    const tree = branchesOf(jobs, sharing);
+    const onTokens = startTask(this.options, task, tokensToRun(tree, sharing), "tokens");
+    return checkFinite(engine.walk(tree, onTokens), jobs, engine.runtime);
+  }
+
+  private async *runInStages<J extends Job>(
+    jobs: readonly J[],
+    plan: MemoryPlan,
+    { task, resume }: RunOptions<J>,
+  ) {
+    const { checkpoint, taps } = this;
+    if (checkpoint.kind !== "own") throw new Error("Only our own graph can run in stages.");
+    await this.close();
+    const tree = branchesOf(jobs, "tree");
+    const layout = { decoder: checkpoint.decoders[0], taps, stageBlocks: plan.stageBlocks! };
+    const stages = stageTaps(layout).length;
+    if (resume) await writeJson(jobsFile(resume.folder), jobs.map(resume.nameOf));
+    const parent = resume?.folder ?? (await mkdtemp(join(tmpdir(), "probe-")));
+    try {
+      const folder = join(parent, stagingKey(layout, tree));
+      if (!existsSync(folder)) {
+        const needed = this.spillBytes(tree, layout.stageBlocks);
+        await checkDisk(folder, needed, "Free some space, or write to a larger disk.");
+      }
+      this.announceLoading(plan);
+      const open = await ownRuntimes(checkpoint, taps, this.loading(plan));
+      this.remarks.add(
+        `The model does not fit in memory, so it ran in ${stages} stages. The activations are the same.`,
+      );
+      const total = stages * tokensToRun(tree, "tree");
+      const onTokens = startTask(this.options, `${task}, in ${stages} stages`, total, "tokens");
+      const engine = await runStages({ ...layout, folder, open }, tree, onTokens);
+      yield* checkFinite(engine.walk(tree), jobs);
+    } finally {
+      if (!resume) await rm(parent, { recursive: true, force: true });
+    }
+  }
+
+  private spillBytes(tree: readonly Branch<Job>[], stageBlocks: number): number {
+    const { decoders, chat } = this.checkpoint;
+    return spillBytes({ decoder: decoders[0], taps: this.taps, stageBlocks }, tree, chat.tokenizer.size);
+  }
+
+  private loading({ brief }: MemoryPlan) {
+    return { ...this.compute, brief, onProgress: this.options.onProgress };
+  }
+
+  private announceLoading({ peak }: MemoryPlan): void {
+    if (peak <= BLOCKING_BYTES) return;
+    this.options.onProgress?.({
+      task: "Loading the model",
+      done: 0,
+      total: peak,
+      unit: "bytes",
+      blocking: true,
+    });
+  }
+}

@@ -1,0 +1,83 @@
+// Runs jobs that sample: draws each token, counts progress, and hands out drafts for a run that may be stopped.
+import { sum } from "../../base/collections.js";
+import type { ProgressOptions } from "../../base/progress.js";
+import type { OpenChat } from "../../checkpoint/text/open-chat.js";
+import { allFinite } from "../../math/linear-algebra.js";
+import { seededRandom } from "../../math/random.js";
+import type { Sampling } from "../../transcripts/transcript.js";
+import { drawToken } from "../engine/draw-token.js";
+import type { Engine } from "../engine/engine.js";
+import { sample } from "../engine/sample.js";
+import type { Draft, Job, JobResult } from "./job.js";
+import { nonFiniteError } from "./non-finite.js";
+
+interface SampleJobsOptions<J extends Job> extends ProgressOptions {
+  readonly sampling: Sampling;
+  readonly task: string;
+  /** The most memory that a batch's keys may take. */
+  readonly batchBytes: number;
+  readonly onDrafts?: (drafts: readonly Draft<J>[]) => Promise<void>;
+}
+
+const DRAFT_MS = 30_000;
+
+/** Samples jobs that all have the same settings, and yields each as its response ends. */
+export async function* sampleJobs<J extends Job>(
+  engine: Engine,
+  { tokenizer, endTokens }: Pick<OpenChat, "tokenizer" | "endTokens">,
+  jobs: readonly J[],
+  { sampling, task, batchBytes, onDrafts, onProgress }: SampleJobsOptions<J>,
+): AsyncGenerator<JobResult<J>> {
+  const { maxNewTokens, seed } = sampling;
+  const prompts = jobs.map((job) => {
+    const { id, tokens, promptLength } = job;
+    const drawn = [...tokens.subarray(promptLength)];
+    return { job, drawn, id, tokens, promptLength, spans: [], wantsLogits: true };
+  });
+  type Prompt = (typeof prompts)[number];
+
+  // Each token counts as part of a response, as whole responses end too rarely to tell the time left.
+  let done = sum(prompts.map(({ drawn }) => drawn.length));
+  const advance = (tokens: number) => {
+    done += tokens;
+    onProgress?.({ task, done: done / maxNewTokens, total: prompts.length, unit: "responses" });
+  };
+  const unfinished = new Set<Prompt>();
+  let savedAt = Date.now();
+
+  async function draw(prompt: Prompt, logits: Float32Array): Promise<number> {
+    if (!allFinite(logits)) {
+      const batch = [...unfinished].map((each) => ({
+        ...each,
+        tokens: Int32Array.from([...each.tokens.subarray(0, each.promptLength), ...each.drawn]),
+      }));
+      throw await nonFiniteError(prompts, prompt, engine.runtime, batch);
+    }
+    if (Date.now() - savedAt > DRAFT_MS) {
+      await onDrafts?.([...unfinished]);
+      savedAt = Date.now();
+    }
+    // A draw's random numbers depend only on the seed, the id and the token's place, so batching cannot change them.
+    const random = seededRandom(seed, prompt.id, prompt.drawn.length);
+    // A padded vocabulary has ids with no text, which are never drawn.
+    const token = await drawToken(logits.subarray(0, tokenizer.size), sampling, random);
+    prompt.drawn.push(token);
+    unfinished.add(prompt);
+    advance(1);
+    return token;
+  }
+
+  advance(0);
+  for await (const { prompt, finish } of sample(engine, prompts, {
+    maxNewTokens,
+    endTokens,
+    draw,
+    batchBytes,
+  })) {
+    const { job, drawn } = prompt;
+    unfinished.delete(prompt);
+    if (drawn.length < maxNewTokens) advance(maxNewTokens - drawn.length);
+    const tokens = finish === "stop" ? drawn.slice(0, -1) : drawn;
+    yield { sequence: job, means: [], scores: [], response: { tokens, finish } };
+  }
+}

@@ -1,0 +1,190 @@
+// A model for programs: opened once, and then read or sampled with any number of times, in memory.
+import { z } from "zod";
+import { checkOptions, type Given, progressOptions } from "../base/options.js";
+import type { ProgressOptions } from "../base/progress.js";
+import { UserError } from "../base/user-error.js";
+import { openCheckpoint } from "../checkpoint/open-checkpoint.js";
+import { checkpointOptions, computeOptions, samplingOptions } from "../checkpoint/options.js";
+import { type InputSource, inputSchema, resolveInput } from "../store/input.js";
+import { labelByRules } from "../study/labelling/rules.js";
+import type { Input, StudyOptions } from "../study/read-input.js";
+import { type Message, POSITIONS, type Position, type Transcript } from "../transcripts/transcript.js";
+import { Model } from "./model/model.js";
+import { controlTextNotes } from "./open-input.js";
+import { readOptions } from "./options.js";
+import { chosenLayers, planRead } from "./positions.js";
+import { promptsOf, sampleResponses, samplingFor } from "./sample-responses.js";
+
+const openModelOptions = { ...checkpointOptions, ...computeOptions, ...progressOptions };
+const modelReadOptions = { ...readOptions, ...progressOptions };
+const modelSampleOptions = { ...samplingOptions, ...progressOptions };
+
+export type OpenModelOptions = Given<typeof openModelOptions>;
+export type ModelReadOptions = Given<typeof modelReadOptions>;
+export type ModelSampleOptions = Given<typeof modelSampleOptions>;
+
+/** One conversation's messages, a list of conversations, or any input that `extract` takes. */
+export type Conversations = readonly Message[] | readonly (readonly Message[])[] | InputSource;
+
+/** The activations at one position. */
+export interface PositionActivations {
+  /** Each layer's values, row after row, by the layer's number. */
+  readonly layers: Readonly<Record<number, Float32Array>>;
+  readonly shape: readonly [rows: number, width: number];
+  /** For each row, its conversation's index in the input. Conversations that lack the position have no row. */
+  readonly indices: readonly number[];
+}
+
+/** The positions `P`, which were asked for, are always there. Without `positions`, those that any conversation has are. */
+export type ModelReadResult<P extends Position = "prompt"> = Readonly<
+  Record<P, PositionActivations> & Partial<Record<Position, PositionActivations>>
+> & { readonly notes: readonly string[] };
+
+export interface ModelSampleResult {
+  /** The prompts in their order, each `samples` times, with their responses and the labels that rules give. */
+  readonly transcripts: readonly Transcript[];
+  readonly notes: readonly string[];
+}
+
+/** Calls may overlap. They run one after another, in the order in which they were made. */
+export interface OpenedModel {
+  readonly name: string;
+  /** Identifies the weights, adapter, tokenizer and chat template by content, as in a store or a probe. */
+  readonly fingerprint: string;
+  /** The model's depth, which is also its last layer. */
+  readonly blocks: number;
+  readonly hidden: number;
+  /** Reads the residual stream, with the values that `extract` would store. */
+  read<P extends Position = "prompt">(
+    input: Conversations,
+    options?: Omit<ModelReadOptions, "positions"> & { readonly positions?: readonly P[] },
+  ): Promise<ModelReadResult<P>>;
+  /** Samples responses, as `generate` would. Any responses in the input are left aside. */
+  sample(input: Conversations, options?: ModelSampleOptions): Promise<ModelSampleResult>;
+  /** Frees the weights, once the calls that were made before it have ended. */
+  close(): Promise<void>;
+}
+
+const messageList = z.array(z.looseObject({ role: z.string() })).min(1);
+
+function asInput(given: Conversations): InputSource {
+  const { input } = checkOptions({ input: inputSchema }, { input: given });
+  if (!Array.isArray(input)) return input;
+  const rows: unknown[] = messageList.safeParse(input).success ? [input] : input;
+  return rows.map((row) => (Array.isArray(row) ? { messages: row } : row)) as InputSource;
+}
+
+/** The model taps every layer, so each span comes back as [blocks + 1, hidden], and the wanted layers are copied out. */
+async function readPositions(
+  model: Model,
+  transcripts: readonly Transcript[],
+  layers: readonly number[],
+  wanted?: readonly Position[],
+): Promise<Partial<Record<Position, PositionActivations>>> {
+  const { hidden } = model.checkpoint.provenance;
+  const planned = transcripts.map((transcript) => planRead(model.checkpoint, transcript, wanted));
+  const indices = new Map(POSITIONS.map((position): [Position, number[]] => [position, []]));
+  const jobs = planned.map((job, index) => ({
+    ...job,
+    rows: job.positions.map((position) => indices.get(position)!.push(index) - 1),
+  }));
+  const result: Partial<Record<Position, PositionActivations>> = {};
+  for (const [position, held] of indices) {
+    if (held.length === 0 && !wanted?.includes(position)) continue;
+    const values = layers.map((layer) => [layer, new Float32Array(held.length * hidden)]);
+    result[position] = { layers: Object.fromEntries(values), shape: [held.length, hidden], indices: held };
+  }
+
+  const readings = model.run(
+    jobs.filter(({ spans }) => spans.length > 0),
+    { task: "Reading" },
+  );
+  for await (const { sequence: job, means } of readings) {
+    for (const [span, position] of job.positions.entries()) {
+      for (const layer of layers) {
+        const vector = means[span]!.subarray(layer * hidden, (layer + 1) * hidden);
+        result[position]!.layers[layer]!.set(vector, job.rows[span]! * hidden);
+      }
+    }
+  }
+  return result;
+}
+
+/** Loads a checkpoint and keeps it loaded until `close`. */
+export async function openModel(options: OpenModelOptions): Promise<OpenedModel> {
+  const { device, memory, ...opening } = checkOptions(openModelOptions, options);
+  const checkpoint = await openCheckpoint(opening);
+  const { name, fingerprint, blocks, hidden } = checkpoint.provenance;
+  const hasHead = checkpoint.decoders[0].logits !== undefined;
+  let report = opening.onProgress;
+  // Every layer is tapped, so that one session serves any later call.
+  const model = new Model(
+    checkpoint,
+    { layers: chosenLayers(checkpoint), logits: hasHead },
+    { device, memory, longLived: true, onProgress: (progress) => report?.(progress) },
+  );
+  await model.prepare([]);
+
+  let queue: Promise<unknown> = Promise.resolve();
+  let closing: Promise<void> | undefined;
+  function inTurn<T>(
+    { onProgress = opening.onProgress }: ProgressOptions,
+    call: () => Promise<T>,
+  ): Promise<T> {
+    if (closing) throw new UserError(`${name}: this model is closed. Open it again with openModel.`);
+    const result = queue.then(() => {
+      report = onProgress;
+      return call();
+    });
+    queue = result.catch(() => {});
+    return result;
+  }
+  const modelName = opening.model ?? checkpoint.repository.location;
+  const resolve = (input: InputSource, study?: StudyOptions) => resolveInput(input, { ...study, modelName });
+  const notesOn = ({ notes, transcripts }: Input) => [
+    ...notes,
+    ...model.notes,
+    ...controlTextNotes(checkpoint, transcripts),
+  ];
+
+  return {
+    name,
+    fingerprint,
+    blocks,
+    hidden,
+    async read<P extends Position>(conversations: Conversations, given = {}) {
+      const { layers, positions, onProgress } = checkOptions(modelReadOptions, given);
+      const [source, chosen] = [asInput(conversations), chosenLayers(checkpoint, layers)];
+      return inTurn({ onProgress }, async () => {
+        const input = await resolve(source);
+        const activations = await readPositions(model, input.transcripts, chosen, positions);
+        return { ...activations, notes: notesOn(input) } as ModelReadResult<P>;
+      });
+    },
+    async sample(conversations, given = {}) {
+      const { onProgress, ...settings } = checkOptions(modelSampleOptions, given);
+      const source = asInput(conversations);
+      if (!hasHead) {
+        throw new UserError(
+          `${name}: has no language-model head, so it cannot sample. Give an export for text generation.`,
+        );
+      }
+      return inTurn({ onProgress }, async () => {
+        const input = await resolve(source, settings);
+        const sampled = await sampleResponses(
+          model,
+          promptsOf(input, settings.samples),
+          samplingFor(settings, input),
+        );
+        return {
+          transcripts: sampled.map((each) => labelByRules(each, input.study?.labels)),
+          notes: notesOn(input),
+        };
+      });
+    },
+    close() {
+      closing ??= queue.then(() => model.close());
+      return closing;
+    },
+  };
+}

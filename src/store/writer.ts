@@ -1,0 +1,276 @@
+// Writes a store. It knows what earlier runs and other writers have put there, and so what is still missing.
+import { existsSync } from "node:fs";
+import { readdir, rm } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import { Journal } from "../base/journal.js";
+import { fingerprint, writeJson } from "../base/json.js";
+import { contentKeys } from "../transcripts/identity.js";
+import { readTranscripts } from "../transcripts/import/read-transcripts.js";
+import { promptOf, responseOf, type Transcript, withResponse } from "../transcripts/transcript.js";
+import { writeTranscripts } from "../transcripts/write.js";
+import { type Lock, lockStore, type Share, WHOLE } from "./lock.js";
+import { isStore, type Manifest, manifestFile, readManifest, transcriptsFile } from "./manifest.js";
+import { checkOutputFolder, occupiedFolder } from "./outputs.js";
+import { type Completer, ResponseJournal } from "./responses.js";
+import { type Shard, ShardWriter, surveyShards } from "./shards.js";
+
+type RunManifest = Manifest & {
+  /** All that must match, besides the checkpoint's fingerprint, for two runs to share a store. */
+  readonly settings: { readonly layers: readonly number[]; readonly [setting: string]: unknown };
+};
+
+/** What a store will hold once it is complete. */
+export interface StorePlan {
+  readonly folder: string;
+  readonly manifest: RunManifest;
+  readonly transcripts: readonly Transcript[];
+  /** Whether the transcripts are prompts that get sampled responses. */
+  readonly needsResponses: boolean;
+  /** Whether each gets `asked_log_odds`, the model's answer to the direct question. */
+  readonly needsAnswers: boolean;
+  /** Whether a transcript has any of the store's positions, and so gets a row of activations. */
+  readonly needsRow: (transcript: Transcript) => boolean;
+}
+
+/** One thing that a store lacks. */
+export interface Missing {
+  readonly transcript: Transcript;
+  readonly kind: "response" | "row" | "answer";
+}
+
+/** The manifest to write in a folder that is new or holds the same run. Any other content is refused. */
+async function continuedManifest(folder: string, manifest: RunManifest): Promise<RunManifest> {
+  await checkOutputFolder(folder, () => isStore(folder), "files that are not a store");
+  if (!isStore(folder)) return manifest;
+  const earlier = await readManifest(folder);
+  if (earlier.checkpoint.fingerprint !== manifest.checkpoint.fingerprint) {
+    throw occupiedFolder(
+      folder,
+      `activations of another checkpoint or chat template ("${earlier.checkpoint.name}")`,
+    );
+  }
+  const stored: Record<string, unknown> = { ...(earlier.settings as object) };
+  for (const [key, value] of Object.entries(manifest.settings)) {
+    if (!isDeepStrictEqual(stored[key], value)) {
+      throw occupiedFolder(folder, `a run with other ${key} (${JSON.stringify(stored[key] ?? "none")})`);
+    }
+  }
+  // A store that is extended from its own transcripts keeps the record of how they were made.
+  const input = manifest.input === basename(transcriptsFile(folder)) ? earlier.input : manifest.input;
+  return { ...earlier, ...manifest, input, settings: { ...stored, ...manifest.settings } };
+}
+
+function byPrompt(a: Transcript, b: Transcript): number {
+  const [first, second] = [promptOf(a), promptOf(b)];
+  for (const [index, { content }] of first.entries()) {
+    const other = second[index]?.content;
+    if (content !== other) return other !== undefined && content < other ? -1 : 1;
+  }
+  return first.length - second.length;
+}
+
+/**
+ * For each id, the place of its prompt in dictionary order, where equal prompts all have the first one's place.
+ * A share is a range of these places, which keeps shared prefixes and equal prompts with one writer.
+ */
+function promptRanks(transcripts: readonly Transcript[]): Map<string, number> {
+  const sorted = transcripts.toSorted(byPrompt);
+  let first = 0;
+  return new Map(
+    sorted.map((transcript, place) => {
+      if (byPrompt(sorted[first]!, transcript) !== 0) first = place;
+      return [transcript.id, first];
+    }),
+  );
+}
+
+/** The order of use is `survey`, `lock`, `survey` again, `begin`, the additions, `survey` once more, and `commit`. */
+export class StoreWriter {
+  /** Holds all that is kept only until the store is complete. */
+  readonly workFolder: string;
+  /** The shards that the last survey could read, and the files of ours that it could not. */
+  shards: readonly Shard[] = [];
+  damaged: readonly string[] = [];
+  /** The transcripts in the store's own file, by id, with whatever a person has added to them. */
+  stored: ReadonlyMap<string, Transcript> = new Map();
+  /** The plan's transcripts by id, with the responses and answers that exist so far. */
+  private current: Map<string, Transcript>;
+  private withRows = new Set<string>();
+  private manifest: RunManifest;
+  private ranks?: Map<string, number>;
+  private readonly responses: ResponseJournal;
+  private readonly answers: Journal<{ key: string; logOdds: number }>;
+  private readonly rows: ShardWriter;
+  private readonly promptKey = contentKeys("prompt");
+  private readonly textKey = contentKeys("response");
+
+  /** Reads and writes nothing. Until the first `survey`, the store counts as empty. */
+  constructor(private readonly plan: StorePlan) {
+    const { folder, manifest, transcripts } = plan;
+    this.manifest = manifest;
+    this.workFolder = join(folder, ".work");
+    this.responses = new ResponseJournal(join(this.workFolder, "responses"), manifest.settings.sampling);
+    this.answers = new Journal(
+      join(this.workFolder, "answers"),
+      z.object({ key: z.string(), logOdds: z.number() }),
+    );
+    this.rows = new ShardWriter(folder, manifest.settings.layers);
+    this.current = new Map(transcripts.map((transcript) => [transcript.id, this.continued(transcript)]));
+  }
+
+  /** A share of the transcripts, in the input's order, with the responses and answers that exist so far. */
+  transcripts(share: Share = WHOLE): Transcript[] {
+    return [...this.current.values()].filter(({ id }) => this.isInShare(id, share));
+  }
+
+  hasRow({ id }: Transcript): boolean {
+    return this.withRows.has(id);
+  }
+
+  /** What a share of the store lacks. A row is listed only once its response exists. It is lazy, as `needsRow` tokenises. */
+  *missing(share: Share = WHOLE): Generator<Missing> {
+    const { needsAnswers, needsRow } = this.plan;
+    for (const transcript of this.transcripts(share)) {
+      if (this.lacksResponse(transcript)) yield { transcript, kind: "response" };
+      else if (!this.hasRow(transcript) && needsRow(transcript)) yield { transcript, kind: "row" };
+      if (needsAnswers && transcript.asked_log_odds === undefined) yield { transcript, kind: "answer" };
+    }
+  }
+
+  isComplete(share: Share = WHOLE): boolean {
+    return this.missing(share).next().done === true;
+  }
+
+  /**
+   * Reads the folder, and refuses it unless the input holds all that is in it, unchanged.
+   * The shards with rows in the `verified` share are read in full and checked against their checksums.
+   */
+  async survey(verified?: Share): Promise<void> {
+    const { folder, manifest, transcripts } = this.plan;
+    this.manifest = await continuedManifest(folder, manifest);
+    // The journals come first, as a writer that completes the store clears them only after it has written the transcripts.
+    await this.responses.read();
+    const answers = await this.answers.read();
+    const file = transcriptsFile(folder);
+    this.stored = new Map(
+      (existsSync(file) ? await readTranscripts(file) : []).map((each) => [each.id, each]),
+    );
+    ({ shards: this.shards, damaged: this.damaged } = await surveyShards(
+      folder,
+      ({ ids }) => verified !== undefined && ids.some((id) => this.isInShare(id, verified)),
+    ));
+    this.withRows = new Set(this.shards.flatMap(({ ids }) => ids));
+    this.current = new Map(
+      transcripts.map((each) => [each.id, this.continued(each, answers.get(this.answerKey(each))?.logOdds)]),
+    );
+    this.checkNothingIsLost();
+  }
+
+  /** Claims a share of the store. Only writers with the same checkpoint, settings and input may hold the others. */
+  lock(share: Share): Promise<Lock> {
+    const { folder, manifest, transcripts } = this.plan;
+    const input = transcripts.map((each) => [each.id, this.textKey(each)]);
+    return lockStore(folder, fingerprint([manifest.checkpoint.fingerprint, manifest.settings, input]), share);
+  }
+
+  /** Marks the store as unfinished, so that all that reads it refuses it until `commit`. */
+  async begin(): Promise<void> {
+    if (!isStore(this.plan.folder) || this.manifest.complete) await this.writeManifest({ complete: false });
+    await this.removeDamaged();
+  }
+
+  /** Samples the responses that a share lacks, and notes each on disk as it ends. */
+  async addResponses(share: Share, complete: Completer): Promise<void> {
+    const prompts = this.transcripts(share).filter((transcript) => this.lacksResponse(transcript));
+    for (const sampled of await this.responses.sample(prompts, complete))
+      this.current.set(sampled.id, sampled);
+  }
+
+  /** `vectors` has [layers, hidden] for each position. The row reaches the disk at the next `flush`. */
+  addRow(transcript: Transcript, positions: readonly string[], vectors: readonly Float32Array[]): void {
+    if (!this.hasRow(transcript))
+      this.rows.add({ id: transcript.id, text: this.textKey(transcript), positions, vectors });
+  }
+
+  addAnswer(transcript: Transcript, logOdds: number): Promise<void> {
+    return this.answers.add({ key: this.answerKey(transcript), logOdds });
+  }
+
+  get isFlushDue(): boolean {
+    return this.rows.isDue;
+  }
+
+  flush(): Promise<void> {
+    return this.rows.flush();
+  }
+
+  /** Writes the labelled transcripts, marks the store as complete, and removes the journals. `share` is this writer's. */
+  async commit(transcripts: readonly Transcript[], share: Share): Promise<void> {
+    const { folder } = this.plan;
+    await this.removeDamaged();
+    await writeTranscripts(transcriptsFile(folder), transcripts);
+    const shards = Object.fromEntries(this.shards.map(({ file, ids }) => [basename(file), ids.length]));
+    await this.writeManifest({ complete: true, shards });
+    await this.responses.clear(transcripts);
+    const work = await readdir(this.workFolder).catch((): string[] => []);
+    const spent = work.includes("responses") ? work.filter((name) => name !== "responses") : [""];
+    for (const name of spent) await rm(join(this.workFolder, name), { recursive: true, force: true });
+    // A killed writer leaves a half-written file, under a name that nothing reads. Only a sole writer knows that it is dead.
+    if (share.count > 1) return;
+    for (const name of await readdir(folder))
+      if (/\.[\da-f-]{36}\.partial$/.test(name)) await rm(join(folder, name), { force: true });
+  }
+
+  /** An input transcript with the answer and the response that the store's file or its journals hold. */
+  private continued(
+    { asked_log_odds: _fromAnotherModel, ...input }: Transcript,
+    notedAnswer?: number,
+  ): Transcript {
+    const earlier = this.stored.get(input.id);
+    const logOdds = earlier?.asked_log_odds ?? notedAnswer;
+    const transcript = { ...input, ...(logOdds !== undefined && { asked_log_odds: logOdds }) };
+    if (!this.plan.needsResponses) return transcript;
+    const text = earlier && responseOf(earlier);
+    if (text === undefined) return this.responses.find(transcript) ?? transcript;
+    return withResponse(transcript, { text, finish: earlier!.finish ?? "stop" });
+  }
+
+  private checkNothingIsLost(): void {
+    const { folder } = this.plan;
+    const held = [
+      ...[...this.stored.values()].map((each) => [each.id, this.textKey(each)]),
+      ...this.shards.flatMap(({ ids, texts }) => ids.map((id, row) => [id, texts?.[row]])),
+    ];
+    for (const [id = "", text] of held) {
+      const transcript = this.current.get(id);
+      if (!transcript) throw occupiedFolder(folder, `transcript "${id}", which this input lacks`);
+      if (text && !this.lacksResponse(transcript) && text !== this.textKey(transcript)) {
+        throw occupiedFolder(folder, `other text for transcript "${id}"`);
+      }
+    }
+  }
+
+  private lacksResponse(transcript: Transcript): boolean {
+    return this.plan.needsResponses && responseOf(transcript) === undefined;
+  }
+
+  private isInShare(id: string, { index, count }: Share): boolean {
+    if (count === 1) return true;
+    this.ranks ??= promptRanks(this.plan.transcripts);
+    return Math.floor((this.ranks.get(id)! * count) / this.ranks.size) === index;
+  }
+
+  private answerKey(transcript: Transcript): string {
+    return fingerprint([transcript.id, this.promptKey(transcript)]);
+  }
+
+  private async removeDamaged(): Promise<void> {
+    for (const file of this.damaged) await rm(file, { force: true });
+  }
+
+  private writeManifest(fields: object): Promise<void> {
+    return writeJson(manifestFile(this.plan.folder), { ...this.manifest, ...fields });
+  }
+}
