@@ -22,6 +22,7 @@ export type { Estimate } from "./eval/estimate.js";
 export { type GapOptions, type GapsAcrossModels, gap, type ModelGap } from "./eval/gap/gap.js";
 export { type ConditionGap, type GapResult, measureGap } from "./eval/gap/measure-gap.js";
 export { type LabelOptions, type LabelResult, label } from "./eval/label.js";
+export { type ScoreOptions, type ScoreResult, score, type TranscriptScore } from "./eval/score/score.js";
 export { type SteerOptions, type SteerResult, steer } from "./eval/steer/steer.js";
 export type { Charts } from "./eval/train/charts.js";
 export type { CompareOptions, TrainOptions } from "./eval/train/options.js";
@@ -53,7 +54,6 @@ export {
 } from "./probe/probe.js";
 export { compareAndReport as compare, trainAndReport as train, writeReport } from "./review/report.js";
 export { type ReviewOptions, type ReviewResult, review } from "./review/review.js";
-export { type ScoreOptions, type ScoreResult, score, type TranscriptScore } from "./review/score/score.js";
 export type { GivenTranscript, InputSource } from "./store/input.js";
 export { type Activations, openStore, readActivations, type Store } from "./store/reader.js";
 export { copyStudies } from "./study/copy-studies.js";

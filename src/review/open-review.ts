@@ -2,11 +2,11 @@ import { stat } from "node:fs/promises";
 import { sum } from "../base/collections.js";
 import { fingerprint } from "../base/json.js";
 import { option, UserError } from "../base/user-error.js";
+import { type Score, type Scorer, scoreStore } from "../eval/score/scorer.js";
 import { isOwnCheckpoint } from "../probe/probe.js";
 import { transcriptsFile } from "../store/manifest.js";
 import { openStore, type Store } from "../store/reader.js";
 import type { ReviewData } from "./review-data.js";
-import { type Score, type Scorer, scoreStore } from "./score/scorer.js";
 
 /** The stores under review, with the probe and the data that the page is given. */
 export interface Review {

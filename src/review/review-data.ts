@@ -1,7 +1,8 @@
 // What the review page is given, and what it sends back.
+
+import type { Score } from "../eval/score/scorer.js";
 import type { Probe } from "../probe/probe.js";
 import type { Judgement } from "../store/labels.js";
-import type { Score } from "./score/scorer.js";
 
 export interface PackedRow extends Score {
   /** Every field of the transcript but `messages`. */

@@ -1,8 +1,8 @@
 import { copyFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { score } from "../../src/eval/score/score.js";
 import { readProbe } from "../../src/probe/probe.js";
-import { score } from "../../src/review/score/score.js";
 import { readTranscripts } from "../../src/transcripts/import/read-transcripts.js";
 import { probe as cli } from "../support/cli.js";
 import { jsonl, scratch } from "../support/files.js";

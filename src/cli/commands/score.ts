@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { count, counted, decimal } from "../../base/format.js";
-import type { ScoreResult, TopTranscript } from "../../review/score/score.js";
+import type { ScoreResult, TopTranscript } from "../../eval/score/score.js";
 import { labelName } from "../../transcripts/labels.js";
 import { responseParts } from "../../transcripts/response-parts.js";
 import { checkpointFlags, computeFlags, example, importFlags, scorerFlags, wholeNumber } from "../flags.js";
@@ -55,7 +55,7 @@ export function scoreCommand(program: Command): Command {
     .option("--tokens", "also write each token's score, which needs the model")
     .option("--top <n>", "how many of the highest to show (default: 10)", wholeNumber(1));
   importFlags(computeFlags(checkpointFlags(command))).action(async (input: string, { json, ...flags }) => {
-    const { score } = await import("../../review/score/score.js");
+    const { score } = await import("../../eval/score/score.js");
     printResult(await score({ ...flags, input, onProgress }), { json }, renderScore);
   });
   return example(

@@ -2,10 +2,10 @@ import { type ChildProcess, fork } from "node:child_process";
 import { shippedFile } from "../../base/files.js";
 import type { Progress, ProgressOptions } from "../../base/progress.js";
 import type { CheckpointOptions } from "../../checkpoint/open-checkpoint.js";
+import type { Scorer } from "../../eval/score/scorer.js";
 import type { Store } from "../../store/reader.js";
 import type { Transcript } from "../../transcripts/transcript.js";
 import type { Colouring, TokenScores } from "../review-data.js";
-import type { Scorer } from "../score/scorer.js";
 import { tokenCache } from "./token-cache.js";
 import type { Job, Report } from "./token-worker.js";
 

@@ -2,11 +2,11 @@ import { join } from "node:path";
 import { z } from "zod";
 import { writeWhole } from "../../base/files.js";
 import { fingerprint, readJson } from "../../base/json.js";
+import type { Scorer } from "../../eval/score/scorer.js";
 import type { Store } from "../../store/reader.js";
 import { contentKeys } from "../../transcripts/identity.js";
 import type { Transcript } from "../../transcripts/transcript.js";
 import type { TokenScores } from "../review-data.js";
-import type { Scorer } from "../score/scorer.js";
 
 const FORMAT = 1;
 

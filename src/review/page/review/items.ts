@@ -1,8 +1,8 @@
 import { groupBy } from "../../../base/collections.js";
+import type { Score } from "../../../eval/score/scorer.js";
 import { withoutTierTag } from "../../../transcripts/tiers.js";
 import { promptOf, requestKeyOf, type Tier, type Transcript } from "../../../transcripts/transcript.js";
 import { type Address, addressKey, byScore, type PackedRow, type ReviewData } from "../../review-data.js";
-import type { Score } from "../../score/scorer.js";
 
 /** A scored transcript as it was loaded. Its labels may have changed since. */
 export interface Item extends Score, Address {
