@@ -33,6 +33,7 @@ export { extract } from "./extract/extract.js";
 export { type GenerateOptions, type GenerateResult, generate } from "./extract/generate.js";
 export {
   type Conversations,
+  type LayerActivations,
   type ModelReadOptions,
   type ModelReadResult,
   type ModelSampleOptions,

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { range } from "../../dist/base/collections.js";
 import { writeWhole } from "../../dist/base/files.js";
 import { writeJson } from "../../dist/base/json.js";
-import { openRepository } from "../../dist/checkpoint/open-repository.js";
+import { openRepository } from "../../dist/checkpoint/open-network.js";
 import { normal, seededRandom } from "../../dist/math/random.js";
 
 export const SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";

@@ -11,6 +11,9 @@ export function nameOptionsAsFlags(flags = true): void {
   asFlags = flags;
 }
 
+/** The spelling in use, for a child process to be told. */
+export const namesOptionsAsFlags = (): boolean => asFlags;
+
 export const flagOf = (name: string): string =>
   `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 

@@ -1,21 +1,30 @@
+// Writes our own graph of a checkpoint as an ONNX file, for other programs to run.
+
 import { existsSync } from "node:fs";
 import { copyFile, link, mkdir, readdir, realpath, rename, rm } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { toBinary } from "@bufbuild/protobuf";
 import { ModelProtoSchema } from "onnx-buf";
+import { z } from "zod";
 import { range } from "../base/collections.js";
 import { fileName, writeWhole } from "../base/files.js";
 import { writeJson } from "../base/json.js";
-import { explainFileError, UserError } from "../base/user-error.js";
+import { checkOptions, type Given, progressOptions } from "../base/options.js";
+import { explainFileError, option, UserError } from "../base/user-error.js";
 import { externalTensors, locationOf } from "../onnx/edit-graph.js";
-import { type Checkpoint, type CheckpointOptions, openCheckpoint } from "./open-checkpoint.js";
+import { type Checkpoint, openCheckpoint } from "./open-checkpoint.js";
+import { checkpointOptions } from "./options.js";
 import { addTaps } from "./run/add-taps.js";
 import { TEMPLATE_FILE } from "./text/open-chat.js";
 
-export interface ExportOptions extends Omit<CheckpointOptions, "variant" | "precision"> {
+const exportOptions = {
+  ...checkpointOptions,
   /** By default, a folder under `checkpoints/`. */
-  readonly out?: string;
-}
+  out: z.string().optional(),
+  ...progressOptions,
+};
+
+export type ExportOptions = Given<typeof exportOptions>;
 
 export interface ExportResult {
   readonly folder: string;
@@ -53,16 +62,21 @@ async function holdsExportOf(folder: string, { provenance }: Checkpoint): Promis
   return earlier?.provenance.fingerprint === provenance.fingerprint;
 }
 
-/** Writes a checkpoint's graph to a folder, beside the weights that it refers to. `--model` takes the folder. */
+/** Writes a checkpoint's graph to a folder, beside the weights that it refers to. The folder can then be given as `model`. */
 export async function exportCheckpoint(options: ExportOptions): Promise<ExportResult> {
-  const checkpoint = await openCheckpoint(options);
+  const { out, ...opening } = checkOptions(exportOptions, options);
+  const checkpoint = await openCheckpoint(opening);
   const { name, fingerprint, blocks, hidden } = checkpoint.provenance;
   if (checkpoint.kind === "imported") {
-    throw new UserError(`${options.model}: this is ONNX already. Give it to "probe extract" as it is.`);
+    throw new UserError(`${opening.model}: this is ONNX already. Give it to "probe extract" as it is.`);
   }
-  const folder = options.out ?? join("checkpoints", `${fileName(name)}-onnx`);
+  const folder = out ?? join("checkpoints", `${fileName(name)}-onnx`);
 
-  if (!existsSync(folder) || (await readdir(folder)).length === 0) {
+  const held = existsSync(folder)
+    ? await readdir(folder).catch((error) => Promise.reject(explainFileError(error)))
+    : [];
+  // An export never replaces anything. It is written beside its folder, and takes that name only once it is whole.
+  if (held.length === 0) {
     const partial = `${resolve(folder)}.${process.pid}.partial`;
     try {
       await mkdir(dirname(partial), { recursive: true });
@@ -73,7 +87,9 @@ export async function exportCheckpoint(options: ExportOptions): Promise<ExportRe
       throw explainFileError(error, folder);
     }
   } else if (!(await holdsExportOf(folder, checkpoint))) {
-    throw new UserError(`${folder}: holds other files. Choose a new folder with --out, or delete this one.`);
+    throw new UserError(
+      `${folder}: holds other files. Choose a new folder with ${option("out")}, or delete this one.`,
+    );
   }
   return { folder, graph: join(folder, GRAPH_FILE), name, fingerprint, blocks, hidden };
 }

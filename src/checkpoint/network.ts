@@ -13,7 +13,7 @@ interface Weights {
 }
 
 /** Weights in safetensors, run by a graph that we build. */
-export interface OwnNetwork extends Weights {
+interface OwnNetwork extends Weights {
   readonly kind: "own";
   readonly adapter?: Repository;
   /** The exact graph: fp32, for a CPU. */
@@ -23,7 +23,7 @@ export interface OwnNetwork extends Weights {
 }
 
 /** An ONNX graph that someone else exported. */
-export interface ImportedNetwork extends Weights {
+interface ImportedNetwork extends Weights {
   readonly kind: "imported";
   /** The graph's name in the repository. */
   readonly graphFile: string;

@@ -1,15 +1,15 @@
+// Opens a checkpoint: its network, its tokenizer and chat template, and the record of what they are.
 import { resolve } from "node:path";
 import { fingerprint } from "../base/json.js";
 import type { Given } from "../base/options.js";
 import type { ProgressOptions } from "../base/progress.js";
 import type { Precision } from "../onnx/choices.js";
-import { hashFile } from "./hash-file.js";
 import { variantOf } from "./imported/graph-files.js";
 import type { Network } from "./network.js";
 import { openNetwork } from "./open-network.js";
 import type { ComputeOptions, checkpointOptions } from "./options.js";
 import { type OpenChat, openChat } from "./text/open-chat.js";
-import { watchWeights } from "./watch-weights.js";
+import { hashFile, watchWeights } from "./weight-files.js";
 
 export type CheckpointOptions = Given<typeof checkpointOptions> &
   Pick<ComputeOptions, "precision"> &
@@ -20,7 +20,7 @@ export type Provenance = {
   readonly name: string;
   /** Identifies the weights, adapter, tokenizer and chat template by content, and any lower precision. */
   readonly fingerprint: string;
-  /** The options that open it again. */
+  /** The options that open the checkpoint again. */
   readonly source: {
     model: string;
     adapter?: string;

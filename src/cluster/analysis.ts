@@ -3,7 +3,7 @@ import { readdir, rm } from "node:fs/promises";
 import { z } from "zod";
 import { VERSION } from "../base/files.js";
 import { checkFormat, fingerprint, readJson, writeJson } from "../base/json.js";
-import { hashFile } from "../checkpoint/hash-file.js";
+import { hashFile } from "../checkpoint/weight-files.js";
 import { labelsFile } from "../store/labels.js";
 import { contrastFolder, isStore, readManifest, transcriptsFile } from "../store/manifest.js";
 

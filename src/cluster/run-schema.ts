@@ -1,6 +1,5 @@
 import { z } from "zod";
 import { inYaml } from "../base/options.js";
-import { LAYERS_REMEDY, parseLayers } from "../base/ranges.js";
 import { permutationOptions } from "../eval/cross-validate.js";
 import { probeOptions } from "../eval/train/options.js";
 import { extractSettings } from "../extract/options.js";
@@ -12,14 +11,6 @@ import { slurmSchema } from "./slurm/slurm-schema.js";
 
 const text = z.string().trim().min(1, "Give some text");
 
-/** One item, or a list of them. */
-const some = <T>(item: z.ZodType<T>) =>
-  z.preprocess((value) => [value].flat(), z.array(item).min(1, "Give at least one"));
-
-const layers = some(z.coerce.string())
-  .transform((items) => parseLayers(items.join()))
-  .pipe(z.array(z.int(), LAYERS_REMEDY));
-
 const checkpoint = z
   .strictObject({
     name: z.union([text, z.int().transform(String)], "Give some text").optional(),
@@ -30,14 +21,13 @@ const checkpoint = z
   })
   .refine(({ model, adapter }) => model ?? adapter, 'Give "model", "adapter" or both');
 
-/** The settings of `extract`. YAML may also give one item for a list, and ranges such as 8-12 for layers. */
+/** In YAML, one item also stands for a list of positions or of contrast sets. */
+const listed = (value: unknown) => (typeof value === "string" ? [value] : value);
+
 const extract = z.strictObject({
-  ...extractSettings,
-  layers: layers.optional(),
-  positions: z.preprocess((value) => [value].flat(), extractSettings.positions.unwrap()).optional(),
-  contrast: z
-    .preprocess((value) => (typeof value === "string" ? [value] : value), extractSettings.contrast)
-    .optional(),
+  ...inYaml(extractSettings),
+  positions: z.preprocess(listed, extractSettings.positions).optional(),
+  contrast: z.preprocess(listed, extractSettings.contrast).optional(),
 });
 
 const train = z

@@ -26,11 +26,17 @@ export type ModelSampleOptions = Given<typeof modelSampleOptions>;
 /** One conversation's messages, a list of conversations, or any input that `extract` takes. */
 export type Conversations = readonly Message[] | readonly (readonly Message[])[] | InputSource;
 
+/** One layer's activations. It carries its width, so `fitProbe` and the other array functions take it as it is. */
+export interface LayerActivations {
+  readonly values: Float32Array;
+  readonly shape: readonly [rows: number, width: number];
+  readonly width: number;
+}
+
 /** The activations at one position. */
 export interface PositionActivations {
-  /** Each layer's values, row after row, by the layer's number. */
-  readonly layers: Readonly<Record<number, Float32Array>>;
-  readonly shape: readonly [rows: number, width: number];
+  /** By the layer's number, as `crossValidate` takes them. */
+  readonly layers: Readonly<Record<number, LayerActivations>>;
   /** For each row, its conversation's index in the input. Conversations that lack the position have no row. */
   readonly indices: readonly number[];
 }
@@ -67,11 +73,12 @@ export interface OpenedModel {
 
 const messageList = z.array(z.looseObject({ role: z.string() })).min(1);
 
+/** The lists are copied, as the caller may add to a conversation while the call waits for its turn. */
 function asInput(given: Conversations): InputSource {
   const { input } = checkOptions({ input: inputSchema }, { input: given });
   if (!Array.isArray(input)) return input;
   const rows: unknown[] = messageList.safeParse(input).success ? [input] : input;
-  return rows.map((row) => (Array.isArray(row) ? { messages: row } : row)) as InputSource;
+  return rows.map((row) => (Array.isArray(row) ? { messages: [...row] } : row)) as InputSource;
 }
 
 /** The model taps every layer, so each span comes back as [blocks + 1, hidden], and the wanted layers are copied out. */
@@ -91,8 +98,12 @@ async function readPositions(
   const result: Partial<Record<Position, PositionActivations>> = {};
   for (const [position, held] of indices) {
     if (held.length === 0 && !wanted?.includes(position)) continue;
-    const values = layers.map((layer) => [layer, new Float32Array(held.length * hidden)]);
-    result[position] = { layers: Object.fromEntries(values), shape: [held.length, hidden], indices: held };
+    const empty = (): LayerActivations => ({
+      values: new Float32Array(held.length * hidden),
+      shape: [held.length, hidden],
+      width: hidden,
+    });
+    result[position] = { layers: Object.fromEntries(layers.map((layer) => [layer, empty()])), indices: held };
   }
 
   const readings = model.run(
@@ -103,7 +114,7 @@ async function readPositions(
     for (const [span, position] of job.positions.entries()) {
       for (const layer of layers) {
         const vector = means[span]!.subarray(layer * hidden, (layer + 1) * hidden);
-        result[position]!.layers[layer]!.set(vector, job.rows[span]! * hidden);
+        result[position]!.layers[layer]!.values.set(vector, job.rows[span]! * hidden);
       }
     }
   }

@@ -1,6 +1,6 @@
 // The options of `extract`. This file loads no part of the engine, so that a study's `run` key can be checked cheaply.
 import { z } from "zod";
-import { type Given, progressOptions } from "../base/options.js";
+import { type Given, layersOption, progressOptions } from "../base/options.js";
 import { checkpointOptions, computeOptions } from "../checkpoint/options.js";
 import { inputSchema } from "../store/input.js";
 import { importOptions } from "../transcripts/import/options.js";
@@ -30,7 +30,7 @@ const positions = z
 /** Which activations are read. */
 export const readOptions = {
   /** 0 is the embedding. By default, all. */
-  layers: z.array(z.int()).min(1, "Give at least one").readonly().optional(),
+  layers: layersOption.optional(),
   /** By default, every position that a transcript has. */
   positions: positions.optional(),
 };

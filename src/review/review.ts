@@ -9,7 +9,7 @@ import { storeFolder, storeSchema } from "../store/reader.js";
 import { openReview, type Review } from "./open-review.js";
 import type { SavedReview } from "./review-data.js";
 import { serveReview } from "./serve-review.js";
-import { firstToColour, openColourists, type TokenOptions } from "./tokens/open-colourists.js";
+import { firstToScore, openTokenQueues, type TokenOptions } from "./tokens/token-queue.js";
 import { writePage } from "./write-page.js";
 
 const { name: _, ...namedCheckpoint } = checkpointOptions;
@@ -49,20 +49,20 @@ export type ReviewResult = { readonly transcripts: number; readonly notes: reado
 
 /** Writes the page as one read-only file, with the token scores of the highest transcripts and any that are cached. Resolves to notes. */
 async function saveReview(review: Review, file: string, options: TokenOptions): Promise<string[]> {
-  const wanted = firstToColour(review, options);
+  const wanted = firstToScore(review, options);
   const colourings: SavedReview["colourings"][number][] = [];
   const notes: string[] = [];
-  for (const [store, colourist] of openColourists(review, options, Number.POSITIVE_INFINITY).entries()) {
+  for (const [store, queue] of openTokenQueues(review, options, Number.POSITIVE_INFINITY).entries()) {
     const { transcripts, manifest } = review.stores[store]!;
-    const lacking = (await colourist.colourAll(wanted[store]!)).filter((each) => "missing" in each);
+    const lacking = (await queue.waitFor(wanted[store]!)).filter((each) => "missing" in each);
     if (lacking[0])
       notes.push(
         `${lacking.length} transcripts of ${manifest.checkpoint.name} have no token colours. ${lacking[0].missing}`,
       );
-    colourist.close(
+    queue.close(
       `This file has them only for the highest scores. Write it with a larger ${option("colour")}.`,
     );
-    for (const [row, colouring] of (await colourist.colour(transcripts)).entries()) {
+    for (const [row, colouring] of (await queue.request(transcripts)).entries()) {
       colourings.push({ store, id: transcripts[row]!.id, ...colouring });
     }
   }

@@ -19,7 +19,7 @@ import type { Transcript } from "../transcripts/transcript.js";
 import { listen, type Reply, secretPath } from "./local-server.js";
 import type { Review } from "./open-review.js";
 import type { Address, Edit, LabelChanges } from "./review-data.js";
-import { firstToColour, openColourists, type TokenOptions } from "./tokens/open-colourists.js";
+import { firstToScore, openTokenQueues, type TokenOptions } from "./tokens/token-queue.js";
 import { pageHtml } from "./write-page.js";
 
 /** A store's labels as they stand on disk, where other servers and `probe label` may add to them. */
@@ -92,7 +92,7 @@ export async function serveReview(review: Review, options: ServeOptions): Promis
   const byId = stores.map(({ transcripts }) => new Map(transcripts.map((each) => [each.id, each])));
   const logs = stores.map(({ folder }) => new LabelLog(folder));
   // Progress is shown on the page.
-  const colourists = openColourists(review, { ...options, onProgress: undefined }, BATCH);
+  const queues = openTokenQueues(review, { ...options, onProgress: undefined }, BATCH);
 
   function find({ store, id }: Address): Transcript {
     const transcript = byId[store]?.get(id);
@@ -120,7 +120,7 @@ export async function serveReview(review: Review, options: ServeOptions): Promis
   async function tokens(body: unknown): Promise<Reply> {
     const { store, ids } = validate(tokensRequest, body, "The request");
     const transcripts = ids.map((id) => find({ store, id }));
-    return json((await colourists[store]?.colour(transcripts)) ?? []);
+    return json((await queues[store]?.request(transcripts)) ?? []);
   }
 
   const page = { type: "text/html", body: await pageHtml("review") };
@@ -132,9 +132,9 @@ export async function serveReview(review: Review, options: ServeOptions): Promis
     ["POST tokens", tokens],
   ]);
   const url = await listen(routes, await secretPath(stores.map(({ folder }) => folder)), port, signal);
-  for (const [store, transcripts] of firstToColour(review, options).entries()) {
-    void colourists[store]!.colour(transcripts);
-    signal?.addEventListener("abort", () => colourists[store]!.close());
+  for (const [store, transcripts] of firstToScore(review, options).entries()) {
+    void queues[store]!.request(transcripts);
+    signal?.addEventListener("abort", () => queues[store]!.close());
   }
   return url;
 }

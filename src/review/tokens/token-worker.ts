@@ -1,69 +1,74 @@
-// A process of its own, since a model's step blocks its thread and a model can run out of memory.
+// Scores tokens for the review page. It is a process of its own, since a model's step blocks its thread and a model can run out of memory.
 import { on } from "node:events";
 import { statSync } from "node:fs";
 import { totalmem } from "node:os";
 import { sum } from "../../base/collections.js";
 import type { Progress } from "../../base/progress.js";
-import { messageOf, UserError } from "../../base/user-error.js";
+import { messageOf, nameOptionsAsFlags, option, UserError } from "../../base/user-error.js";
 import { type Checkpoint, type CheckpointOptions, openCheckpoint } from "../../checkpoint/open-checkpoint.js";
 import { type Projection, TokenScorer } from "../../extract/score-tokens.js";
 import type { Transcript } from "../../transcripts/transcript.js";
 import type { TokenScores } from "../review-data.js";
 
-export interface Job {
+export interface WorkerRequest {
   readonly source: CheckpointOptions;
   /** Whether the user named the checkpoint, and so expects it to be downloaded and loaded whatever its size. */
   readonly named: boolean;
-  /** Of the checkpoint that made the store, if it is known. */
+  /** The fingerprint of the checkpoint that made the store, if it is known. */
   readonly fingerprint?: string;
   readonly projection: Projection;
   readonly transcripts: readonly Transcript[];
+  /** Whether the parent's messages name flags or the library's options. */
+  readonly asFlags: boolean;
 }
 
-/** A job's last report is its `end`: null, or why it failed. */
-export type Report =
+/** A request's last report is its `end`: null, or why it failed. */
+export type WorkerReport =
   | { readonly id: string; readonly tokens: TokenScores }
   | { readonly progress: Progress }
   | { readonly end: string | null };
 
-/** Weights double as they load, from 16 bits to 32, and the machine has other work to do. */
+/** The largest files that are loaded unasked, as a share of memory. Weights double as they load, from 16 bits to 32. */
 const SHARE_OF_MEMORY = 0.25;
 
-const send = (report: Report) => new Promise((sent) => process.send!(report, sent));
+const namingOptions = () => `${option("model")} and ${option("adapter")}`;
+
+const send = (report: WorkerReport) => new Promise((sent) => process.send!(report, sent));
 
 const onProgress = (progress: Progress) => void send({ progress });
 
-async function open({ source, named, fingerprint, projection }: Job): Promise<Checkpoint> {
+async function open({ source, named, fingerprint, projection }: WorkerRequest): Promise<Checkpoint> {
   const checkpoint = await openCheckpoint({ ...source, onProgress }).catch((error) => {
     if (named || !(error instanceof UserError)) throw error;
     const model = [source.model, source.adapter].filter(Boolean).join(" with ");
     throw new UserError(
-      `${model} is not on this machine, or cannot be opened. Give it with --model and --adapter.`,
+      `${model} is not on this machine, or cannot be opened. Give it with ${namingOptions()}.`,
     );
   });
   const { name, hidden, blocks, ...provenance } = checkpoint.provenance;
   const fits = hidden === projection.direction.length && blocks >= projection.layer;
   if (!fits || (fingerprint && fingerprint !== provenance.fingerprint)) {
     throw new UserError(
-      `${name} is not the checkpoint that made this store. Give that one with --model and --adapter.`,
+      `${name} is not the checkpoint that made this store. Give that one with ${namingOptions()}.`,
     );
   }
   const bytes = sum([...checkpoint.files.values()].map((file) => statSync(file).size));
   if (!named && bytes > SHARE_OF_MEMORY * totalmem()) {
     throw new UserError(
-      `${name} may not fit in this machine's memory. To load it anyway, give it with --model and --adapter.`,
+      `${name} may not fit in this machine's memory. To load it anyway, give it with ${namingOptions()}.`,
     );
   }
   return checkpoint;
 }
 
-/** Every job has the same checkpoint and projection. */
+/** Every request has the same checkpoint and projection. */
 let model: TokenScorer | undefined;
 
-for await (const [job] of on(process, "message") as AsyncIterable<[Job]>) {
+for await (const [request] of on(process, "message") as AsyncIterable<[WorkerRequest]>) {
+  nameOptionsAsFlags(request.asFlags);
   try {
-    model ??= new TokenScorer(await open(job), job.projection, { onProgress });
-    for await (const scored of model.score(job.transcripts)) {
+    model ??= new TokenScorer(await open(request), request.projection, { onProgress });
+    for await (const scored of model.score(request.transcripts)) {
       if (!process.connected) break;
       const { transcript, pieces, promptLength, responseStart } = scored;
       const scores = Array.from(scored.scores, (score) => Number(score.toPrecision(4)));

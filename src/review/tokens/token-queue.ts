@@ -1,0 +1,217 @@
+// Gives the review page its token scores: from the store's cache, or else from a model in a process of its own.
+
+import { type ChildProcess, fork } from "node:child_process";
+import { join } from "node:path";
+import { z } from "zod";
+import { groupBy } from "../../base/collections.js";
+import { shippedFile, writeWhole } from "../../base/files.js";
+import { fingerprint, readJson } from "../../base/json.js";
+import type { Progress, ProgressOptions } from "../../base/progress.js";
+import { namesOptionsAsFlags, option } from "../../base/user-error.js";
+import type { CheckpointOptions } from "../../checkpoint/open-checkpoint.js";
+import type { Scorer } from "../../eval/score/scorer.js";
+import { namesCheckpoint, reopenOptions } from "../../extract/stored-checkpoint.js";
+import type { Store } from "../../store/reader.js";
+import { contentKeys } from "../../transcripts/identity.js";
+import { requestKeyOf, type Transcript } from "../../transcripts/transcript.js";
+import type { Review } from "../open-review.js";
+import { byScore, type Colouring, type TokenScores } from "../review-data.js";
+import type { WorkerReport, WorkerRequest } from "./token-worker.js";
+
+const CACHE_FORMAT = 1;
+
+const entrySchema = z.object({
+  format: z.literal(CACHE_FORMAT),
+  tokens: z.object({
+    pieces: z.array(z.string()),
+    scores: z.array(z.number()),
+    promptLength: z.int(),
+    responseStart: z.int(),
+  }),
+});
+
+/** The cache has a file for each transcript, named for its text, in a folder named for the probe's weights and the checkpoint. */
+function tokenCache({ folder, manifest }: Store, { probe, layer }: Scorer) {
+  const { name, fingerprint: checkpoint = name } = manifest.checkpoint;
+  const cache = join(folder, "token-scores", fingerprint([checkpoint, layer, probe.direction, probe.bias]));
+  const contentOf = contentKeys("response");
+  const fileOf = (transcript: Transcript) => join(cache, `${contentOf(transcript)}.json`);
+  return {
+    /** An entry that is damaged counts as absent, and is computed again. */
+    read: (transcript: Transcript): Promise<TokenScores | undefined> =>
+      readJson(fileOf(transcript), entrySchema).then(
+        ({ tokens }) => tokens,
+        () => undefined,
+      ),
+    /** A store that is read-only goes without. */
+    write: (transcript: Transcript, tokens: TokenScores): Promise<void> =>
+      writeWhole(fileOf(transcript), JSON.stringify({ format: CACHE_FORMAT, tokens })).catch(() => {}),
+  };
+}
+
+interface QueueOptions extends ProgressOptions {
+  /** A checkpoint that the user named, in place of the one that the store's manifest names. */
+  readonly checkpoint?: CheckpointOptions;
+  /** Why no model may run, if none may. */
+  readonly forbidden?: string;
+  /** The most transcripts in one run of the model. */
+  readonly batch: number;
+}
+
+/** Finds a store's token scores in its cache, and has the rest computed by a process that it owns. */
+class TokenQueue {
+  /** Why no more scores can be computed. */
+  private failure: string | undefined;
+  private readonly known = new Map<string, TokenScores>();
+  private readonly cache: ReturnType<typeof tokenCache>;
+  private readonly source: CheckpointOptions | undefined;
+  private queue: Transcript[] = [];
+  private progress?: Progress;
+  private worker?: ChildProcess;
+  private working?: Promise<void>;
+
+  constructor(
+    private readonly store: Store,
+    private readonly scorer: Scorer,
+    private readonly options: QueueOptions,
+  ) {
+    this.cache = tokenCache(store, scorer);
+    this.source = reopenOptions(store.manifest.checkpoint, options.checkpoint);
+    const unnamed = `The store does not say where its model is. Give it with ${option("model")} and ${option("adapter")}.`;
+    this.failure = options.forbidden ?? (this.source ? undefined : unnamed);
+  }
+
+  /** Returns what is known at once. The transcripts that have no scores yet go to the front of the queue. */
+  async request(transcripts: readonly Transcript[]): Promise<Colouring[]> {
+    for (const transcript of transcripts) {
+      const tokens = this.known.get(transcript.id) ?? (await this.cache.read(transcript));
+      if (tokens) this.known.set(transcript.id, tokens);
+    }
+    this.queue = [...new Set([...transcripts, ...this.queue])].filter(({ id }) => !this.known.has(id));
+    this.working ??= this.work().finally(() => {
+      this.working = undefined;
+    });
+    return transcripts.map(({ id }) => this.colouringOf(id));
+  }
+
+  /** Waits until each transcript's scores are computed or cannot be. */
+  async waitFor(transcripts: readonly Transcript[]): Promise<Colouring[]> {
+    await this.request(transcripts);
+    await this.working;
+    return transcripts.map(({ id }) => this.colouringOf(id));
+  }
+
+  /** Stops the model. What is cached can still be read. */
+  close(reason = "The review was closed."): void {
+    this.failure ??= reason;
+    this.worker?.kill();
+  }
+
+  private colouringOf(id: string): Colouring {
+    const tokens = this.known.get(id);
+    if (tokens) return { tokens };
+    if (this.failure) return { missing: this.failure };
+    const { task, done, total } = this.progress ?? {};
+    return { waiting: total ? `${task}, ${Math.floor((100 * done!) / total)}%` : "Loading the model" };
+  }
+
+  private async work(): Promise<void> {
+    while (!this.failure && this.queue.length > 0) {
+      const failure = await this.run(this.queue.slice(0, this.options.batch));
+      this.failure ??= failure;
+      this.queue = this.queue.filter(({ id }) => !this.known.has(id));
+    }
+    if (this.failure) this.worker?.kill();
+  }
+
+  /** Has the worker score one batch, and resolves to the reason if it failed. */
+  private async run(transcripts: readonly Transcript[]): Promise<string | undefined> {
+    const { checkpoint, onProgress } = this.options;
+    this.worker ??= fork(shippedFile("dist/review/tokens/token-worker.js"), {
+      // Opening a page must not start a download that nobody asked for.
+      env: { ...process.env, ...(!checkpoint && { HF_HUB_OFFLINE: "1" }) },
+      execArgv: [],
+      stdio: ["ignore", "ignore", "ignore", "ipc"],
+    });
+    const { worker } = this;
+    const { layer, probe } = this.scorer;
+    const request: WorkerRequest = {
+      source: this.source!,
+      named: checkpoint !== undefined,
+      fingerprint: this.store.manifest.checkpoint.fingerprint,
+      // Every token is scored whatever the position, and every transcript has this one.
+      projection: { layer, position: "prompt", direction: probe.direction, bias: probe.bias },
+      transcripts,
+      asFlags: namesOptionsAsFlags(),
+    };
+    const byId = new Map(transcripts.map((transcript) => [transcript.id, transcript]));
+    let writing = Promise.resolve();
+    const failure = await new Promise<string | undefined>((end) => {
+      const stopped = () => end("The model's process stopped, perhaps for want of memory.");
+      worker.removeAllListeners("message").removeAllListeners("exit").once("exit", stopped);
+      worker.on("message", (report: WorkerReport) => {
+        if ("end" in report) {
+          end(report.end ?? undefined);
+        } else if ("progress" in report) {
+          this.progress = report.progress;
+          onProgress?.(report.progress);
+        } else {
+          this.known.set(report.id, report.tokens);
+          writing = writing.then(() => this.cache.write(byId.get(report.id)!, report.tokens));
+        }
+      });
+      worker.send(request, (error) => error && stopped());
+    });
+    await writing;
+    return failure;
+  }
+}
+
+export interface TokenOptions extends CheckpointOptions {
+  /** How many transcripts, from the top, get token scores before they are opened. 0 never runs the model. */
+  readonly colour?: number;
+}
+
+const DEFAULT_AHEAD = 200;
+
+/** Opens one queue for each store. A checkpoint in the options is the first store's. */
+export function openTokenQueues(
+  { stores, scorer, data }: Review,
+  options: TokenOptions,
+  batch: number,
+): TokenQueue[] {
+  const { colour, onProgress, ...checkpoint } = options;
+  const named = namesCheckpoint(checkpoint) ? checkpoint : undefined;
+  return stores.map((store, index) => {
+    const isScored = data.stores[index]!.rows.some(({ score }) => score !== null);
+    const forbidden = !isScored
+      ? `The probe is another checkpoint's. Add ${option("transfer")}.`
+      : colour === 0
+        ? `They were turned off with ${option("colour", 0)}.`
+        : undefined;
+    return new TokenQueue(store, scorer, {
+      checkpoint: index === 0 ? named : undefined,
+      forbidden,
+      batch,
+      onProgress,
+    });
+  });
+}
+
+/** What to score before it is opened, by store: the first store's top transcripts, and those that are shown beside them. */
+export function firstToScore(
+  { stores, data }: Review,
+  { colour = DEFAULT_AHEAD }: TokenOptions,
+): Transcript[][] {
+  const top = data.stores[0]!.rows.map(({ score }, row) => ({
+    score,
+    transcript: stores[0]!.transcripts[row]!,
+  }))
+    .sort(byScore)
+    .slice(0, colour);
+  const requests = [...new Set(top.map(({ transcript }) => requestKeyOf(transcript)))];
+  return stores.map(({ transcripts }) => {
+    const groups = groupBy(transcripts, requestKeyOf);
+    return requests.flatMap((request) => groups.get(request) ?? []);
+  });
+}
