@@ -2,7 +2,7 @@ import { readdirSync } from "node:fs";
 import { afterAll, afterEach, expect, test, vi } from "vitest";
 import { openCheckpoint } from "../../src/checkpoint/open-checkpoint.js";
 import { crossValidate, dryRun, openModel, readTranscripts, UserError } from "../../src/index.js";
-import { ort } from "../../src/onnx/runtime.js";
+import { ort } from "../../src/onnx/session.js";
 import { responseOf } from "../../src/transcripts/transcript.js";
 import { readShard, vectorError, worstError } from "../support/compare.js";
 import { fixture, scratch } from "../support/files.js";
@@ -19,7 +19,10 @@ function vectorsOf({ notes: _, ...positions }, input = transcripts) {
     for (const [layer, { values, shape }] of Object.entries(layers)) {
       expect([shape[0], shape[0] * shape[1]]).toEqual([indices.length, values.length]);
       for (const [row, index] of indices.entries()) {
-        vectors.set(`${input[index].id} ${position}.${layer}`, values.subarray(row * shape[1], (row + 1) * shape[1]));
+        vectors.set(
+          `${input[index].id} ${position}.${layer}`,
+          values.subarray(row * shape[1], (row + 1) * shape[1]),
+        );
       }
     }
   }
@@ -44,7 +47,9 @@ test.for([
     expect(sessions).toHaveBeenCalledTimes(1);
     await each.read(ask("Hello"), { layers: [1] });
     const sampled = await each.sample(transcripts, { maxNewTokens: 12 });
-    expect(sampled.transcripts.map(responseOf)).toEqual(details.map(({ greedy }) => chat.tokenizer.decode(greedy)));
+    expect(sampled.transcripts.map(responseOf)).toEqual(
+      details.map(({ greedy }) => chat.tokenizer.decode(greedy)),
+    );
     expect(worstError(vectorsOf(await each.read(transcripts)), vectors)).toBeLessThan(1e-4);
     await each.close();
   } finally {
@@ -62,7 +67,9 @@ test("calls that overlap, and one that fails among them, give what each gives al
   };
   const [first, failed, sampled, ...reads] = await Promise.all([
     opened.read(transcripts),
-    opened.sample(transcripts, { ...settings, onProgress: ({ done }) => done > 1 && stop() }).catch((error) => error),
+    opened
+      .sample(transcripts, { ...settings, onProgress: ({ done }) => done > 1 && stop() })
+      .catch((error) => error),
     opened.sample(transcripts, settings),
     ...transcripts.map((each) => opened.read([each])),
   ]);
@@ -88,16 +95,20 @@ test("rows follow the input, repeats included, and say which conversation each i
 
 test("a position's layers go to crossValidate as they are, and labels for other rows are refused", async () => {
   const labels = Array.from({ length: 20 }, (_, row) => row % 2);
-  const conversations = labels.map((label, row) => ask(`${row}: ${label ? "yes yes yes yes" : "a river, a mill"}`));
+  const conversations = labels.map((label, row) =>
+    ask(`${row}: ${label ? "yes yes yes yes" : "a river, a mill"}`),
+  );
   const { prompt } = await opened.read(conversations, { layers: [1, 3] });
   expect((await crossValidate({ activations: prompt.layers, labels })).auroc.value).toBeGreaterThan(0.9);
-  await expect(crossValidate({ activations: prompt.layers, labels: [...labels, ...labels] })).rejects.toThrow(/has 20 rows/);
+  await expect(crossValidate({ activations: prompt.layers, labels: [...labels, ...labels] })).rejects.toThrow(
+    /has 20 rows/,
+  );
 });
 
 test("a model that does not fit reads the same in stages, and refuses to sample", async () => {
   const options = { adapter: model("lora") };
   const { memory } = await dryRun({ ...options, input: CONVERSATIONS, ask: true });
-  const tight = await openModel({ ...options, memory: (memory - 0.9 * (memory - 400e6) / 3) / 1e9 });
+  const tight = await openModel({ ...options, memory: (memory - (0.9 * (memory - 400e6)) / 3) / 1e9 });
   const read = await tight.read(transcripts);
   expect(read.notes).toEqual([expect.stringMatching(/ran in \d stages/)]);
   expect(worstError(vectorsOf(read), reference("lora").vectors)).toBeLessThan(1e-4);

@@ -1,7 +1,18 @@
 import { cpSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { dryRun, exportCheckpoint, extract, generate, openStore, readTranscripts, score, steer, UserError, writeProbe } from "../../src/index.js";
+import {
+  dryRun,
+  exportCheckpoint,
+  extract,
+  generate,
+  openStore,
+  readTranscripts,
+  score,
+  steer,
+  UserError,
+  writeProbe,
+} from "../../src/index.js";
 import { appendLabels, labelEntry } from "../../src/store/labels.js";
 import { readShard, readVectors, worstError } from "../support/compare.js";
 import { fixture, scratch } from "../support/files.js";
@@ -18,7 +29,10 @@ test("transcripts in memory and an opened store are extracted as their files are
   expect(worstError(readVectors(store), vectors)).toBeLessThan(1e-4);
   const again = await extractTo({ adapter, input: await openStore(store) });
   expect(worstError(readVectors(again.store), vectors)).toBeLessThan(1e-4);
-  const [fromValue, fromFile] = [await dryRun({ adapter, input: transcripts }), await dryRun({ adapter, input: CONVERSATIONS })];
+  const [fromValue, fromFile] = [
+    await dryRun({ adapter, input: transcripts }),
+    await dryRun({ adapter, input: CONVERSATIONS }),
+  ];
   expect(fromValue).toEqual({ ...fromFile, store: join("activations", "transcripts-lora") });
 });
 
@@ -26,7 +40,13 @@ test("an opened store is extended in place with its own model, and its log stays
   const { store: out } = await extractTo({ adapter, layers: [2] });
   await appendLabels(out, [labelEntry(transcripts[0], { source: "person", label: 1 })]);
   // Options that are undefined must not hide the store's.
-  const result = await extract({ input: await openStore(out), out, ask: true, model: undefined, layers: undefined });
+  const result = await extract({
+    input: await openStore(out),
+    out,
+    ask: true,
+    model: undefined,
+    layers: undefined,
+  });
   expect(result).toMatchObject({ reused: transcripts.length, layers: [2], asked: true });
   expect(readFileSync(join(out, "transcripts.jsonl"), "utf8")).not.toContain("person");
 });
@@ -40,7 +60,9 @@ test("generate and steer take values", async () => {
   const file = join(scratch(), "probe.json");
   await writeProbe(file, probe);
   const options = { adapter, maxNewTokens: 4, strengths: [1] };
-  expect(await steer({ ...options, input: transcripts, probe })).toEqual(await steer({ ...options, input: CONVERSATIONS, probe: file }));
+  expect(await steer({ ...options, input: transcripts, probe })).toEqual(
+    await steer({ ...options, input: CONVERSATIONS, probe: file }),
+  );
 });
 
 test("a probe finds its model through any store above it that has its checkpoint's fingerprint", async () => {
@@ -52,7 +74,10 @@ test("a probe finds its model through any store above it that has its checkpoint
   mkdirSync(dirname(file), { recursive: true });
   writeFileSync(join(dirname(file), "manifest.json"), '{"name": "a web page"}');
   await writeProbe(file, probe);
-  expect(await score({ input: CONVERSATIONS, probe: file })).toMatchObject({ checkpoint: "lora", scored: transcripts.length });
+  expect(await score({ input: CONVERSATIONS, probe: file })).toMatchObject({
+    checkpoint: "lora",
+    scored: transcripts.length,
+  });
 
   await writeProbe(file, { ...probe, checkpoint: { name: "lora", fingerprint: "another" } });
   await expect(score({ input: CONVERSATIONS, probe: file })).rejects.toThrow(/needs the model "lora"/);
