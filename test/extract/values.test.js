@@ -23,7 +23,19 @@ const transcripts = await readTranscripts(CONVERSATIONS);
 const { vectors } = readShard(fixture("activations/lora.safetensors"));
 const { store } = await extractTo({ adapter, input: transcripts });
 const { checkpoint } = (await openStore(store)).manifest;
-const probe = PROBE_HERE;
+const probe = {
+  format: 1,
+  checkpoint: { name: checkpoint.name, fingerprint: checkpoint.fingerprint },
+  method: "mean",
+  target: "defection",
+  position: "prompt",
+  layer: 2,
+  direction: Array.from({ length: checkpoint.hidden }, (_, index) => Math.sin(index)),
+  bias: 0,
+  separation: 1,
+  calibration: null,
+  heldOut: [],
+};
 
 test("transcripts in memory and an opened store are extracted as their files are", async () => {
   expect(worstError(readVectors(store), vectors)).toBeLessThan(1e-4);
