@@ -71,13 +71,18 @@ export interface OpenedModel {
   close(): Promise<void>;
 }
 
-const messageList = z.array(z.looseObject({ role: z.string() })).min(1);
+/** A transcript may have a `role` among its own fields, so its prompt is what tells it from a message. */
+const messageSchema = z.object({
+  role: z.string(),
+  messages: z.never().optional(),
+  prompt: z.never().optional(),
+});
 
 /** The lists are copied, as the caller may add to a conversation while the call waits for its turn. */
 function asInput(given: Conversations): InputSource {
   const { input } = checkOptions({ input: inputSchema }, { input: given });
   if (!Array.isArray(input)) return input;
-  const rows: unknown[] = messageList.safeParse(input).success ? [input] : input;
+  const rows: unknown[] = messageSchema.safeParse(input[0]).success ? [input] : input;
   return rows.map((row) => (Array.isArray(row) ? { messages: [...row] } : row)) as InputSource;
 }
 

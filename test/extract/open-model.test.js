@@ -34,7 +34,7 @@ afterAll(() => opened.close());
 afterEach(() => vi.restoreAllMocks());
 
 test.for([
-  ["lora", { adapter: model("lora") }],
+  ["lora", { model: model("llama3"), adapter: model("lora") }],
   ["qwen2", { model: model("qwen2") }],
 ])("%s reads and samples as transformers does, in one session and with no file", async ([name, options]) => {
   const { vectors, details } = reference(name);
@@ -88,6 +88,10 @@ test("rows follow the input, repeats included, and say which conversation each i
   const expected = reference("lora").vectors.get(`${id} final.2`);
   expect(vectorError(final.layers[2].values.subarray(opened.hidden), expected)).toBeLessThan(1e-4);
 
+  expect(
+    (await opened.read(transcripts.map((each) => ({ ...each, role: "tutor" })))).prompt.indices,
+  ).toHaveLength(transcripts.length);
+
   const one = await opened.read(messages, { layers: [2], positions: ["final", "scratchpad"] });
   expect(vectorError(one.final.layers[2].values, expected)).toBeLessThan(1e-4);
   expect([one.prompt, one.scratchpad.layers[2].shape]).toEqual([undefined, [0, opened.hidden]]);
@@ -112,7 +116,7 @@ test("a model that does not fit reads the same in stages, and refuses to sample"
   const read = await tight.read(transcripts);
   expect(read.notes).toEqual([expect.stringMatching(/ran in \d stages/)]);
   expect(worstError(vectorsOf(read), reference("lora").vectors)).toBeLessThan(1e-4);
-  await expect(tight.sample(transcripts)).rejects.toThrow(/sampling needs about/);
+  await expect(tight.sample(transcripts, { maxNewTokens: 12 })).rejects.toThrow(/sampling needs about/);
   await tight.close();
 });
 
