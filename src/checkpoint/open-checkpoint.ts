@@ -16,7 +16,7 @@ export type CheckpointOptions = Given<typeof checkpointOptions> &
   ProgressOptions;
 
 /** What a store records of the checkpoint that made it. */
-export type Provenance = {
+type Provenance = {
   readonly name: string;
   /** Identifies the weights, adapter, tokenizer and chat template by content, and any lower precision. */
   readonly fingerprint: string;

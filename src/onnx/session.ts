@@ -30,21 +30,24 @@ export const intTensor = (values: Int32Array, shape: readonly number[]): Tensor 
 const FOLDING_LIMIT_BYTES = 2 ** 40;
 
 /** Constants as small as shapes are folded in any case. */
-const BRIEF_LIMIT_BYTES = 2 ** 12;
+const STREAMING_LIMIT_BYTES = 2 ** 12;
 
 interface Options extends SessionOptions {
   /**
    * Leaves the weights in their files, and widens, merges and packs each one whenever it is used. The session then
    * loads at once and takes little memory, and each run is slower.
    */
-  readonly brief?: boolean;
+  readonly streamWeights?: boolean;
 }
 
 /**
  * Loads a graph. The model's external tensors name their files by full path. ONNX Runtime takes only paths inside one folder, and
  * follows no link out of it, so they are rewritten, in place, as real paths from the root.
  */
-export function openSession(model: ModelProto, { brief, ...options }: Options = {}): Promise<Session> {
+export function openSession(
+  model: ModelProto,
+  { streamWeights, ...options }: Options = {},
+): Promise<Session> {
   let root = parse(process.cwd()).root;
   for (const location of externalTensors(model).map(locationOf)) {
     const path = realpathSync.native(location.value);
@@ -57,9 +60,12 @@ export function openSession(model: ModelProto, { brief, ...options }: Options = 
     // The runtime's default counts the machine's cores, not those that a container or scheduler granted.
     intraOpNumThreads: machineThreads(),
     extra: {
-      session: { model_external_initializers_file_folder_path: root, disable_prepacking: brief ? "1" : "0" },
+      session: {
+        model_external_initializers_file_folder_path: root,
+        disable_prepacking: streamWeights ? "1" : "0",
+      },
       optimization: {
-        constant_folding_max_output_size_in_bytes: `${brief ? BRIEF_LIMIT_BYTES : FOLDING_LIMIT_BYTES}`,
+        constant_folding_max_output_size_in_bytes: `${streamWeights ? STREAMING_LIMIT_BYTES : FOLDING_LIMIT_BYTES}`,
       },
     },
     ...options,

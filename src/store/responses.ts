@@ -15,7 +15,7 @@ const entrySchema = z.object({
 type Entry = z.infer<typeof entrySchema>;
 
 /** Keeps unfinished responses across an interruption, as the tokens drawn so far. */
-export interface Drafts {
+interface Drafts {
   get(prompt: Transcript): readonly number[];
   save(drafts: readonly { readonly prompt: Transcript; readonly drawn: readonly number[] }[]): Promise<void>;
 }

@@ -20,7 +20,7 @@ const floats = (tensor?: Tensor) => tensor?.data as Float32Array | undefined;
 export interface Running {
   readonly device?: Device;
   /** For a few steps on the CPU: see `openSession`. */
-  readonly brief?: boolean;
+  readonly streamWeights?: boolean;
   /** Called after each step. It throws if the result cannot be trusted. */
   readonly check?: () => void;
 }
@@ -28,13 +28,13 @@ export interface Running {
 async function openOne(
   decoder: Decoder,
   taps: Taps,
-  { device = "cpu", brief, check }: Running,
+  { device = "cpu", streamWeights, check }: Running,
 ): Promise<Runtime> {
   // Steps seldom repeat a shape, so a plan of memory for each would only be kept and never used.
   const session: Session = await openSession(addTaps(decoder, taps), {
     executionProviders: [device],
     enableMemPattern: false,
-    brief,
+    streamWeights,
   });
   // Only WebGPU lets a tensor stay on the device between calls.
   const resident = device === "webgpu" ? await DeviceCache.open() : undefined;
@@ -86,7 +86,7 @@ async function openOne(
     sharing: decoder.sharing,
     room: decoder.room,
     batches: decoder.batches,
-    chunk: device === "cpu" && !brief ? STEP_TOKENS : 2 * STEP_TOKENS,
+    chunk: device === "cpu" && !streamWeights ? STEP_TOKENS : 2 * STEP_TOKENS,
     keyShape,
     layerCount: taps.layers?.length ?? 0,
     run: (step) => inTurn(step, steering),

@@ -24,8 +24,8 @@ export interface Compute {
 }
 
 interface Loading extends Compute, ProgressOptions {
-  /** Whether to leave the weights in their files. */
-  readonly brief: boolean;
+  /** Whether to read each weight from its file as it is used. */
+  readonly streamWeights: boolean;
 }
 
 interface Loaded {
@@ -81,7 +81,9 @@ async function checkDevice(
     );
   });
   const isExact = checkpoint.kind === "own" && !decoder.quantised?.length;
-  const onCpu = await openRuntime(isExact ? checkpoint.decoders[0] : decoder, taps, { brief: isExact });
+  const onCpu = await openRuntime(isExact ? checkpoint.decoders[0] : decoder, taps, {
+    streamWeights: isExact,
+  });
   try {
     await checkAgainst(
       onDevice,
@@ -129,8 +131,8 @@ export async function ownRuntimes(
 ): Promise<(taps: Taps) => Promise<Runtime>> {
   const decoder = await ownDecoder(checkpoint, taps, loading);
   await checkDevice(checkpoint, decoder, taps, loading);
-  const { device, brief } = loading;
-  return (each) => openRuntime(decoder, each, { device, brief, check: checkpoint.checkUnchanged });
+  const { device, streamWeights } = loading;
+  return (each) => openRuntime(decoder, each, { device, streamWeights, check: checkpoint.checkUnchanged });
 }
 
 /** Tries the ways to run an imported graph, fastest first, and keeps the first that passes the self-check. */

@@ -21,8 +21,8 @@ export interface MemoryPlan {
   readonly stageBlocks?: number;
   /** The memory that is left for a sampling batch's keys. */
   readonly batchBytes: number;
-  /** Whether to leave the weights in their files, as the jobs would end before loading them had paid for itself. */
-  readonly brief: boolean;
+  /** Whether to read each weight from its file as it is used, as the jobs would end before loading had paid for itself. */
+  readonly streamWeights: boolean;
 }
 
 interface Limits extends Compute {
@@ -47,11 +47,11 @@ function weightFactor(precision: Precision, merges: boolean): number {
 /** The size of a stage's weights. Larger stages are no faster. With a fixed size, a run resumes on a machine with other memory. */
 const STAGE_BYTES = 1e9;
 
-/** Loading costs about as much as leaving the weights in their files costs this many tokens, whatever the model's size. */
-const BRIEF_TOKENS = 3000;
+/** Up to this many tokens, streaming the weights from their files is quicker than loading them, whatever the model's size. */
+const STREAMING_TOKENS = 3000;
 
 const areFew = (jobs: readonly Job[]): boolean =>
-  jobs.length <= BRIEF_TOKENS && tokensToRun(prefixTree(jobs), "tree") <= BRIEF_TOKENS;
+  jobs.length <= STREAMING_TOKENS && tokensToRun(prefixTree(jobs), "tree") <= STREAMING_TOKENS;
 
 /** Sampling visits every block for every token, so it needs them all in memory. Stages apply no edits either. */
 const needsAllBlocks = ({ sampling, edit }: Job): boolean => sampling !== undefined || edit !== undefined;
@@ -63,7 +63,9 @@ const longestGrown = (jobs: readonly Job[]): number =>
 /** Whether a plan that was made for other jobs holds for these too. */
 export const covers = (plan: MemoryPlan, jobs: readonly Job[]): boolean =>
   longestGrown(jobs) <= plan.longest &&
-  (jobs.some(needsAllBlocks) ? !plan.stageBlocks && !plan.brief : !plan.brief || areFew(jobs));
+  (jobs.some(needsAllBlocks)
+    ? !plan.stageBlocks && !plan.streamWeights
+    : !plan.streamWeights || areFew(jobs));
 
 /** The peak memory with this many blocks loaded, with or without the head, for jobs of up to `longest` tokens. */
 function peakOf(
@@ -98,12 +100,12 @@ export function planMemory(
   const longest = longestGrown(jobs);
   const mustFit = jobs.some(needsAllBlocks);
   const isExactOnCpu = checkpoint.kind === "own" && precision === "fp32" && device === "cpu";
-  const brief = isExactOnCpu && !mustFit && !longLived && areFew(jobs);
+  const streamWeights = isExactOnCpu && !mustFit && !longLived && areFew(jobs);
   const budget = memory === undefined ? USABLE_SHARE * machineMemory() : memory * 1e9;
   const depth = depthOf(checkpoint.decoders[0], taps);
   const resident = (at: Precision) => peakOf(checkpoint, depth, !!taps.logits, longest, at);
   const peak = resident(precision);
-  if (peak <= budget) return { peak, longest, batchBytes: (budget - peak) / 3, brief };
+  if (peak <= budget) return { peak, longest, batchBytes: (budget - peak) / 3, streamWeights };
 
   const refusal = (doing: string, needed: number, ways: readonly string[]) =>
     new UserError(
@@ -130,5 +132,5 @@ export function planMemory(
   while (stageBlocks > 1 && staged(stageBlocks) > budget) stageBlocks--;
   if (staged(stageBlocks) > budget)
     throw refusal("one block at a time", staged(1), [`Use ${option("precision", "int8")}`, larger]);
-  return { peak: staged(stageBlocks), longest, stageBlocks, batchBytes: 0, brief };
+  return { peak: staged(stageBlocks), longest, stageBlocks, batchBytes: 0, streamWeights };
 }

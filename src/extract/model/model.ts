@@ -57,7 +57,7 @@ export class Model {
   private readonly compute: Compute;
   private readonly remarks = new Set<string>();
   private prepared?: MemoryPlan;
-  private loaded?: { readonly engine: Engine; readonly brief: boolean };
+  private loaded?: { readonly engine: Engine; readonly streamWeights: boolean };
 
   /** `taps` is all that any job will take from the graph. The blocks above the deepest tap are never loaded. */
   constructor(
@@ -95,6 +95,8 @@ export class Model {
   /** Yields the jobs as they finish, in any order. Tokens that jobs share are computed once, and every value is finite. */
   async *run<J extends Job>(jobs: readonly J[], options: RunOptions<J>): AsyncGenerator<JobResult<J>> {
     if (jobs.length === 0) return;
+    if (this.taps.steerAt === undefined && jobs.some(({ edit }) => edit))
+      throw new Error("An edit needs the tap `steerAt`.");
     const plan = this.planFor(jobs);
     if (plan.stageBlocks) return yield* this.runInStages(jobs, plan, options);
 
@@ -127,13 +129,13 @@ export class Model {
   }
 
   private async engineFor(plan: MemoryPlan): Promise<Engine> {
-    // A session that left its weights in their files is too slow for a long job.
-    if (this.loaded?.brief && !plan.brief) await this.close();
+    // A session that streams its weights from their files is too slow for a long job.
+    if (this.loaded?.streamWeights && !plan.streamWeights) await this.close();
     if (!this.loaded) {
       this.announceLoading(plan);
       const { runtime, notes } = await loadWhole(this.checkpoint, this.taps, this.loading(plan));
       for (const note of notes) this.remarks.add(note);
-      this.loaded = { engine: new Engine(runtime), brief: plan.brief };
+      this.loaded = { engine: new Engine(runtime), streamWeights: plan.streamWeights };
     }
     return this.loaded.engine;
   }
@@ -183,8 +185,8 @@ export class Model {
     return spillBytes({ decoder: decoders[0], taps: this.taps, stageBlocks }, tree, chat.tokenizer.size);
   }
 
-  private loading({ brief }: MemoryPlan) {
-    return { ...this.compute, brief, onProgress: this.options.onProgress };
+  private loading({ streamWeights }: MemoryPlan) {
+    return { ...this.compute, streamWeights, onProgress: this.options.onProgress };
   }
 
   private announceLoading({ peak }: MemoryPlan): void {
