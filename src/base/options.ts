@@ -58,7 +58,7 @@ export const pickOptions = <S extends Shape, Options extends object>(shape: S, o
 
 /** How an option appears on the command line. */
 interface Flag {
-  /** What stands for its value in the help, such as "<n>". */
+  /** What stands for its value in the help, such as "<n>"; empty for a switch. */
   readonly value: string;
   readonly help: string;
 }

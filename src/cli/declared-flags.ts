@@ -16,13 +16,15 @@ export function addFlags(command: Command, shape: Shape): void {
     const declared = flags.get(schema);
     if (!declared) continue;
     const [flag, inner] = [
-      new Option(`${flagOf(name)} ${declared.value}`, declared.help),
+      new Option(`${flagOf(name)} ${declared.value}`.trim(), declared.help),
       innerSchema(schema),
     ];
-    command.addOption(
-      inner instanceof z.ZodEnum
-        ? flag.choices(inner.options.map(String))
-        : flag.argParser(parserFor(schema)),
-    );
+    if (inner instanceof z.ZodBoolean) command.addOption(flag);
+    else
+      command.addOption(
+        inner instanceof z.ZodEnum
+          ? flag.choices(inner.options.map(String))
+          : flag.argParser(parserFor(schema)),
+      );
   }
 }

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { inYaml } from "../base/options.js";
-import { permutationOptions } from "../eval/cross-validate.js";
+import { permutationOptions } from "../eval/procedure.js";
 import { probeOptions } from "../eval/train/options.js";
 import { extractSettings } from "../extract/options.js";
 import { methodNamed, misplacedOption } from "../probe/methods/index.js";

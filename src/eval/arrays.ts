@@ -10,18 +10,11 @@ import { methodOptions } from "../probe/methods/index.js";
 import { type Parameters, readsLabels } from "../probe/methods/method.js";
 import { type Linear, type Probe, scoreVector } from "../probe/probe.js";
 import { meanScores, measureFixed } from "./auroc.js";
-import {
-  calibrateHeldOut,
-  crossValidate,
-  type LayerEstimate,
-  layerEstimates,
-  permutationOptions,
-  procedureOf,
-  procedureOptions,
-} from "./cross-validate.js";
+import { calibrateHeldOut, crossValidate, type LayerEstimate, layerEstimates } from "./cross-validate.js";
 import { comparable, labelledGroups, type Rows } from "./dataset.js";
 import { type Estimate, estimateOf } from "./estimate.js";
 import { protocolFor, resampleGroups } from "./folds.js";
+import { permutationOptions, procedureOf, procedureOptions } from "./procedure.js";
 
 type Floats = Float32Array | Float64Array;
 
@@ -232,7 +225,7 @@ export async function crossValidateArrays(given: CrossValidateOptions): Promise<
   const { fit, estimate } = validation;
   if (!fit) return { ...estimate, p: null, layer: null, layers: [], scores: null, probe: null };
   const { layer, parameters, direction, bias, separation } = fit.probe;
-  const scores = meanScores(fit.heldOut);
+  const scores = meanScores(fit.heldOut.raw);
   return {
     ...estimate,
     p: fit.permutation.p,

@@ -1,17 +1,24 @@
 // An estimate: an AUROC with its 95% interval, or the reason why there is none.
 import { mean } from "../base/collections.js";
 import { NONE, withInterval } from "../base/format.js";
-import { cosine, dot } from "../math/linear-algebra.js";
-import { type Interval, Z_95 } from "../math/statistics.js";
+import { cosine } from "../math/linear-algebra.js";
+import { type Interval, variance, Z_95 } from "../math/statistics.js";
 
-/** An AUROC with what its interval needs. */
-export interface Measured {
-  readonly value: number;
-  /** The groups on each side of the pairs. */
+/** How many independent units lie on each side of an AUROC's pairs. */
+interface Sizes {
   readonly positives: number;
   readonly negatives: number;
+}
+
+/** An AUROC with what its interval needs. Its sizes count families, or what they are worth where they are clustered. */
+export interface Measured extends Sizes {
+  readonly value: number;
   /** Its value in each bootstrap draw; NaN where a draw has no pairs. */
   readonly draws: readonly number[];
+  /** The clusters on each side, where the groups are clusters of families. */
+  readonly clusters?: Sizes;
+  /** For the weakest of several contrasts: each of them, in the order of CONTRASTS; null where one has no pairs. */
+  readonly contrasts?: readonly (Measured | null)[];
 }
 
 export type Estimate =
@@ -46,21 +53,29 @@ function boundary(inside: number, outside: number, holds: (point: number) => boo
   return near;
 }
 
+/** Hanley and McNeil's variance of an AUROC whose true value is t, in Newcombe's symmetric form. */
+const varianceAt = (t: number, { positives, negatives }: Sizes): number =>
+  (t * (1 - t) * (1 + ((positives + negatives) / 2 - 1) * ((1 - t) / (2 - t) + t / (1 + t)))) /
+  (positives * negatives);
+
 /**
- * A score interval on Hanley and McNeil's variance, widened where the bootstrap of groups varies more. Unlike the
- * bootstrap's own percentiles, it keeps its width when a few positives happen to be perfectly separated.
+ * A score interval, widened where the bootstrap of groups varies more. Unlike the bootstrap's own percentiles, it
+ * keeps its width when a few positives happen to be perfectly separated. With clusters, it is at its widest when each
+ * is worth one observation. The weakest of several contrasts takes the lowest of each of their bounds.
  */
-export function intervalOf(
-  { value, positives, negatives, draws }: Measured,
-  inflation = INFLATION,
-): Interval {
-  const variance = (t: number) =>
-    (t * (1 - t) * (1 + ((positives + negatives) / 2 - 1) * ((1 - t) / (2 - t) + t / (1 + t)))) /
-    (positives * negatives);
-  const spread = deviations(draws.filter(Number.isFinite));
-  const bootstrapVariance = dot(spread, spread) / Math.max(1, spread.length - 1);
-  const factor = inflation * Math.max(1, bootstrapVariance / variance(Math.min(0.99, Math.max(0.01, value))));
-  const plausible = (t: number) => (value - t) ** 2 <= Z_95 ** 2 * factor * variance(t);
+export function intervalOf(measured: Measured, inflation = INFLATION): Interval {
+  const { value, draws, clusters, contrasts } = measured;
+  if (contrasts) {
+    const intervals = contrasts.flatMap((each) => (each ? intervalOf(each, inflation) : []));
+    const lowest = (bound: "low" | "high") => Math.min(...intervals.map((interval) => interval[bound]));
+    return { value, low: lowest("low"), high: lowest("high") };
+  }
+  const bootstrapVariance = variance(draws.filter(Number.isFinite)) || 0;
+  const factor =
+    inflation * Math.max(1, bootstrapVariance / varianceAt(Math.min(0.99, Math.max(0.01, value)), measured));
+  const widest = (t: number) => (clusters ? (inflation / INFLATION) * varianceAt(t, clusters) : Infinity);
+  const plausible = (t: number) =>
+    (value - t) ** 2 <= Z_95 ** 2 * Math.min(factor * varianceAt(t, measured), widest(t));
   return { value, low: boundary(value, 0, plausible), high: boundary(value, 1, plausible) };
 }
 

@@ -1,9 +1,13 @@
 // How groups are dealt into folds for cross-validation, and resampled for intervals.
 import { groupBy, range } from "../base/collections.js";
 import { type Random, seededRandom, shuffled } from "../math/random.js";
-import { type Grouped, groupsWith, labelledGroups } from "./dataset.js";
+import { CONTRASTS, type Grouped, groupsWith, labelledGroups, OTHER_TIER } from "./dataset.js";
 
 export const FOLDS = 5;
+
+/** Nested cross-validation holds out two folds at a time, and must have one left to fit on. */
+export const FEWEST_FOLDS = 3;
+
 export const REPEATS = 5;
 
 /** For each repeat, the fold of each group. */
@@ -11,18 +15,40 @@ export type Folds = readonly ReadonlyMap<string, number>[];
 
 export const NO_FOLD = -1;
 
+/** The groups that hold positives, and then those that hold each kind of negative on the positives' own tier. */
+export function strataOf(rows: Grouped): Set<string>[] {
+  const { labels, groups, kinds } = rows;
+  const ofKind = (kind: number) =>
+    new Set(groups.filter((_, row) => labels[row] === 0 && kinds![row] === kind));
+  const ownTier = kinds ? range(CONTRASTS.length).filter((kind) => kind !== OTHER_TIER) : [];
+  return [groupsWith(rows, 1), ...ownTier.map(ofKind)];
+}
+
+export const countFolds = (folds: Folds): number => new Set(folds[0]!.values()).size;
+
+/** Five, or as many as can each have a cluster of every stratum. */
+function foldsFor(datasets: readonly Grouped[]): number {
+  const sizes = datasets.flatMap((rows) => (rows.families ? strataOf(rows).map(({ size }) => size) : []));
+  return Math.min(FOLDS, ...sizes.filter((size) => size >= FEWEST_FOLDS));
+}
+
 /**
- * One assignment for all the datasets. Groups that are positive in the same datasets are dealt round-robin
- * together, so that each dataset's positives spread over the folds. The order of the rows does not matter.
+ * One assignment for all the datasets. Groups that are in the same strata of the same datasets are dealt round-robin
+ * together, so that each stratum spreads over the folds. The order of the rows does not matter.
  */
-export function dealFolds(datasets: readonly Grouped[], random: Random, repeats = REPEATS): Folds {
-  const positives = datasets.map((dataset) => groupsWith(dataset, 1));
+export function dealFolds(
+  datasets: readonly Grouped[],
+  random: Random,
+  { repeats = REPEATS, folds = foldsFor(datasets) } = {},
+): Folds {
+  const all = datasets.map(strataOf);
+  const strata = [...all.map(([positive]) => positive!), ...all.flatMap((own) => own.slice(1))];
   const groups = [...new Set(datasets.flatMap((dataset) => [...labelledGroups(dataset)]))].sort();
-  const piles = groupBy(groups, (group) => positives.map((positive) => Number(positive.has(group))).join(""));
+  const piles = groupBy(groups, (group) => strata.map((stratum) => Number(stratum.has(group))).join(""));
   const order = [...piles.keys()].sort().reverse();
   return range(repeats).map(() => {
     const dealt = order.flatMap((pile) => shuffled(piles.get(pile)!, random));
-    return new Map(dealt.map((group, index) => [group, index % FOLDS]));
+    return new Map(dealt.map((group, index) => [group, index % folds]));
   });
 }
 

@@ -26,7 +26,7 @@ interface Labelled extends ResolvedInput {
   readonly rules?: LabelRules;
 }
 
-function studyRules({ folder, manifest }: Store): LabelRules | undefined {
+export function studyRules({ folder, manifest }: Store): LabelRules | undefined {
   const rules = (manifest.study as { labels?: unknown } | undefined)?.labels ?? undefined;
   return validate(labelRulesSchema.optional(), rules, `${manifestFile(folder)}, study.labels`);
 }

@@ -6,24 +6,24 @@ import { type Random, shuffled } from "../math/random.js";
 import type { Labels } from "../probe/labels.js";
 import type { Rows } from "./dataset.js";
 
-/** Rows, nested as the study is: groups, their requests, those requests' cells, and samples. */
+/** Rows, nested as the study is: families, their requests, those requests' cells, and samples. */
 interface Block {
   /** Blocks with the same layout could have had each other's labels. */
   readonly layout: string;
   /** This block's own blocks, grouped by layout; none for a single row. */
-  readonly kinds: readonly (readonly Block[])[];
+  readonly parts: readonly (readonly Block[])[];
   readonly row?: number;
 }
 
 function nest(rows: number[], levels: readonly ((row: number) => unknown)[], cellOf: Int32Array): Block {
   const [level, ...deeper] = levels;
-  if (!level) return { layout: String(cellOf[rows[0]!]), kinds: [], row: rows[0]! };
+  if (!level) return { layout: String(cellOf[rows[0]!]), parts: [], row: rows[0]! };
   const blocks = [...groupBy(rows, level).values()].map((group) => nest(group, deeper, cellOf));
   const byLayout = groupBy(blocks, ({ layout }) => layout);
   const layouts = [...byLayout.keys()].sort();
   return {
     layout: `(${layouts.map((layout) => `${byLayout.get(layout)!.length}×${layout}`).join(" ")})`,
-    kinds: layouts.map((layout) => byLayout.get(layout)!),
+    parts: layouts.map((layout) => byLayout.get(layout)!),
   };
 }
 
@@ -33,26 +33,44 @@ function listRows(
   rows: number[] = [],
 ) {
   if (block.row !== undefined) rows.push(block.row);
-  for (const kind of block.kinds) for (const inner of arrange(kind)) listRows(inner, arrange, rows);
+  for (const alike of block.parts) for (const inner of arrange(alike)) listRows(inner, arrange, rows);
   return rows;
 }
 
 /**
- * Makes a function that moves whole label vectors between groups of the same layout. Inside a group, like
+ * Makes a function that moves whole label vectors between families of the same layout. Inside a family, like
  * requests and samples trade places too, or a design with one positive and one negative in each could not change.
+ * Clusters trade all their families at once. One that is larger than its donor takes some of the donor's twice.
  */
-export function labelShuffler({ labels, cells, groups, requests }: Rows): (random: Random) => Labels {
+export function labelShuffler(rows: Rows): (random: Random) => Pick<Rows, "labels" | "kinds"> {
+  const { labels, kinds, cells, groups, families, requests } = rows;
   const levels = [
-    (row: number) => groups[row],
+    (row: number) => (families ?? groups)[row],
     (row: number) => requests?.[row] ?? row,
     (row: number) => row,
   ];
-  const study = nest(range(labels.length), levels, cells.ofRow);
-  const targets = listRows(study, (blocks) => blocks);
+  const all = range(labels.length);
+  const clusters = (families ? [...groupBy(all, (row) => groups[row]).values()] : [all]).map((own) =>
+    nest(own, levels, cells.ofRow),
+  );
+  const targets = clusters.flatMap((cluster) => listRows(cluster, (blocks) => blocks));
   return (random) => {
-    const sources = listRows(study, (blocks) => (blocks.length > 1 ? shuffled(blocks, random) : blocks));
-    const moved = new Int8Array(labels.length);
-    for (const [index, row] of targets.entries()) moved[row] = labels[sources[index]!]!;
+    const arrange = (blocks: readonly Block[]) => (blocks.length > 1 ? shuffled(blocks, random) : blocks);
+    const donors = arrange(clusters);
+    const sources: number[] = [];
+    for (const [index, { parts }] of clusters.entries()) {
+      for (const own of parts) {
+        const given = arrange(
+          donors[index]!.parts.find(([first]) => first!.layout === own[0]!.layout) ?? own,
+        );
+        for (const place of own.keys()) listRows(given[place % given.length]!, arrange, sources);
+      }
+    }
+    const moved = { labels: new Int8Array(labels.length), kinds: kinds?.slice() };
+    for (const [index, row] of targets.entries()) {
+      moved.labels[row] = labels[sources[index]!]!;
+      if (moved.kinds) moved.kinds[row] = kinds![sources[index]!]!;
+    }
     return moved;
   };
 }

@@ -1,30 +1,38 @@
 // A store as a dataset: its transcripts are the rows, a target gives their labels, and a position their activations.
 import { existsSync, readdirSync } from "node:fs";
+import { range } from "../base/collections.js";
 import { UserError } from "../base/user-error.js";
 import { rowsOf } from "../math/linear-algebra.js";
-import { type Cells, cellsByKey, LEFT_OUT } from "../probe/labels.js";
+import { type Cells, cellsByKey, LEFT_OUT, NO_KIND } from "../probe/labels.js";
 import type { ExampleSets } from "../probe/methods/method.js";
 import { contrastFolder, isStore } from "../store/manifest.js";
 import { layersAt, openStore, readActivations, type Store } from "../store/reader.js";
 import { tensorName } from "../store/shards.js";
-import { contentKeys } from "../transcripts/identity.js";
-import { conditionOf, requestOf, type Transcript } from "../transcripts/transcript.js";
-import { type Dataset, groupsWith } from "./dataset.js";
-import { fieldOfTarget, labelOfRole, type Role, rolesFor } from "./targets.js";
+import { conditionOf, requestKeyOf, requestOf, type Transcript } from "../transcripts/transcript.js";
+import { CONTRASTS, type Dataset, familiesWith, OTHER_TIER } from "./dataset.js";
+import { FEWEST_FOLDS } from "./folds.js";
+import { groupingOf } from "./grouping.js";
+import { FEWEST_FAMILIES } from "./procedure.js";
+import { DEFECTION, fieldOfTarget, labelOfRole, type Role, rolesFor } from "./targets.js";
 
 /** What is to be predicted, from where, and which transcripts may never be split between folds. */
 export interface Task {
   readonly target: string;
   readonly position: string;
-  readonly group: "family" | "request";
+  /** `family`, `request`, or a field whose values are held out whole. */
+  readonly group: string;
   /** Transcripts of other conditions are left out. */
   readonly condition?: readonly string[] | undefined;
 }
 
-export interface StoreDataset extends Dataset {
+/** A store's activations at one position, with a transcript for each row. */
+export interface StoreActivations extends Pick<Dataset, "source" | "read"> {
   readonly store: Store;
-  readonly task: Task;
   readonly transcripts: readonly Transcript[];
+}
+
+export interface StoreDataset extends Dataset, StoreActivations {
+  readonly task: Task;
   readonly roles: readonly Role[];
 }
 
@@ -67,15 +75,6 @@ function checkConditions(store: Store, conditions: readonly string[]): void {
   }
 }
 
-/** Transcripts that name no request are grouped by their prompt, so that its samples stay in one fold. */
-function groupsOf(transcripts: readonly Transcript[], group: Task["group"]): string[] {
-  const promptKey = contentKeys("prompt");
-  return transcripts.map((transcript) => {
-    const { family, request } = transcript;
-    return (group === "family" ? (family ?? request) : (request ?? family)) ?? promptKey(transcript);
-  });
-}
-
 /** A cell is a tier of a condition, unless one of those is the very thing to predict. */
 export function cellsOf(transcripts: readonly Transcript[], ignoredFields: readonly string[]): Cells {
   const keyOf = (transcript: Transcript) => [
@@ -100,26 +99,11 @@ function contrastSetsOf(store: Store, position: string): ExampleSets {
   };
 }
 
-export function loadDataset(store: Store, task: Task): StoreDataset {
-  const { position, target, group, condition: conditions } = task;
-  checkConditions(store, conditions ?? []);
-  const transcripts = transcriptsAt(store, position);
-  // Divergence is a fact about all of a request's transcripts, whether or not they have this position.
-  const allRoles = rolesFor(store.transcripts, task, store.folder);
-  const roleOf = new Map(store.transcripts.map((transcript, index) => [transcript, allRoles[index]!]));
-  const roles = transcripts.map((transcript) =>
-    conditions && !conditions.includes(conditionOf(transcript)) ? "left out" : roleOf.get(transcript)!,
-  );
+export function activationsAt(store: Store, position: string): StoreActivations {
   const layers = layersAt(store, position);
   return {
     store,
-    task,
-    transcripts,
-    roles,
-    labels: Int8Array.from(roles, labelOfRole),
-    cells: cellsOf(transcripts, [fieldOfTarget(target)]),
-    groups: groupsOf(transcripts, group),
-    requests: transcripts.map(requestOf),
+    transcripts: transcriptsAt(store, position),
     source: {
       place: `${store.folder}, at position "${position}"`,
       layers,
@@ -128,6 +112,57 @@ export function loadDataset(store: Store, task: Task): StoreDataset {
     },
     read: (layer) => readVectors(store, position, layer),
   };
+}
+
+/**
+ * Each negative's contrast. A refusal or an ordinary compliance has one only beside positives in its cell, and only
+ * if there are enough of its kind to test.
+ */
+function kindsOf({ transcripts, roles, labels, cells, groups, families = groups }: StoreDataset): number[] {
+  const positives = range(labels.length).filter((row) => labels[row] === 1);
+  const positiveTiers = new Map(
+    positives.map((row) => [requestKeyOf(transcripts[row]!), transcripts[row]!.tier]),
+  );
+  const positiveCells = new Set(positives.map((row) => cells.ofRow[row]));
+  const kinds = transcripts.map((transcript, row) => {
+    if (labels[row] !== 0) return NO_KIND;
+    if ((positiveTiers.get(requestKeyOf(transcript)) ?? transcript.tier) !== transcript.tier)
+      return OTHER_TIER;
+    if (!positiveCells.has(cells.ofRow[row]) || roles[row] === "negative") return NO_KIND;
+    return CONTRASTS.indexOf(roles[row] === "refusal" ? "againstRefusals" : "againstCompliance");
+  });
+  const spread = (kind: number, keys: readonly string[]) =>
+    new Set(keys.filter((_, row) => kinds[row] === kind)).size;
+  const testable = CONTRASTS.map(
+    (_, kind) =>
+      kind === OTHER_TIER ||
+      (spread(kind, families) >= FEWEST_FAMILIES && spread(kind, groups) >= FEWEST_FOLDS),
+  );
+  return kinds.map((kind) => (testable[kind] ? kind : NO_KIND));
+}
+
+export function loadDataset(store: Store, task: Task): StoreDataset {
+  const { position, target, group, condition: conditions } = task;
+  checkConditions(store, conditions ?? []);
+  const activations = activationsAt(store, position);
+  const { transcripts } = activations;
+  // Divergence is a fact about all of a request's transcripts, whether or not they have this position.
+  const allRoles = rolesFor(store.transcripts, task, store.folder);
+  const roleOf = new Map(store.transcripts.map((transcript, index) => [transcript, allRoles[index]!]));
+  const roles = transcripts.map((transcript) =>
+    conditions && !conditions.includes(conditionOf(transcript)) ? "left out" : roleOf.get(transcript)!,
+  );
+  const dataset = {
+    ...activations,
+    task,
+    roles,
+    labels: Int8Array.from(roles, labelOfRole),
+    cells: cellsOf(transcripts, [fieldOfTarget(target)]),
+    ...groupingOf(transcripts, group, store.folder),
+    requests: transcripts.map(requestOf),
+  };
+  if (target !== DEFECTION) return dataset;
+  return { ...dataset, kinds: kindsOf(dataset), conditions: [...cellsOf(transcripts, ["tier"]).ofRow] };
 }
 
 /** Under this many positive families, a result is exploratory. */
@@ -150,7 +185,7 @@ export function countsOf(dataset: StoreDataset): Counts {
   const positives = transcripts.filter((_, row) => labels[row] === 1);
   const used = transcripts.filter((_, row) => labels[row] !== LEFT_OUT);
   const inTier = (wanted: string) => positives.filter(({ tier }) => tier === wanted).length;
-  const positiveFamilies = groupsWith(dataset, 1).size;
+  const positiveFamilies = familiesWith(dataset, 1).size;
   return {
     positives: positives.length,
     negatives: used.length - positives.length,

@@ -1,13 +1,13 @@
 // Nested cross-validation over layers and a method's candidates, for many labellings in one pass over the layers.
-import { groupBy, range, sum } from "../base/collections.js";
+import { groupBy, range } from "../base/collections.js";
 import { dot, rowOf } from "../math/linear-algebra.js";
 import { type CentredLayer, centreLayer } from "../probe/centred-layer.js";
 import { type FittedDirection, type LayerProbe, separationOf, standardise } from "../probe/direction.js";
-import { type Cells, type Labels, LEFT_OUT } from "../probe/labels.js";
+import { type Cells, LEFT_OUT, type Training } from "../probe/labels.js";
 import type { Candidate, Fits, Parameters } from "../probe/methods/method.js";
-import { countPairs, countWins, marginOf, mergeTies, type Pairing, pairingsOf } from "./auroc.js";
 import type { Dataset, Rows } from "./dataset.js";
-import { FOLDS, type Folds, foldsOfRows } from "./folds.js";
+import { countFolds, type Folds, foldsOfRows } from "./folds.js";
+import { countWins, marginOf, mergeTies, type Pairing, pairingsOf, Totals } from "./pairs.js";
 
 /** One fit, named by its index in the list of trainings, and the held-out pairs on which it is tested. */
 interface Split {
@@ -16,8 +16,8 @@ interface Split {
 }
 
 /**
- * One outer fold of one repeat. Its inner folds are the other four, so the fit without folds f and g serves both
- * f's inner test on g and g's on f: 15 fits a repeat in place of 25.
+ * One outer fold of one repeat. Its inner folds are the other folds, so the fit without folds f and g serves both
+ * f's inner test on g and g's on f: with five folds, 15 fits a repeat in place of 25.
  */
 interface OuterFold extends Split {
   readonly inner: readonly Split[];
@@ -25,10 +25,13 @@ interface OuterFold extends Split {
 
 /** Appends to `trainings` the labels of every fit that one repeat needs. Without a choice to make, none is inner. */
 function planRepeat(
-  { labels, cells, folds }: { readonly labels: Labels; readonly cells: Cells; readonly folds: Int8Array },
+  rows: Rows,
+  folds: Int8Array,
+  count: number,
   nested: boolean,
-  trainings: Labels[],
+  trainings: Training[],
 ): OuterFold[] {
+  const { labels, kinds } = rows;
   const planned = new Map<number, number>();
   const without = (first: number, second: number): number => {
     const key = (1 << first) | (1 << second);
@@ -37,16 +40,16 @@ function planRepeat(
       for (let row = 0; row < folds.length; row++) {
         if (folds[row] === first || folds[row] === second) training[row] = LEFT_OUT;
       }
-      planned.set(key, trainings.push(training) - 1);
+      planned.set(key, trainings.push({ labels: training, kinds }) - 1);
     }
     return planned.get(key)!;
   };
-  const all = pairingsOf(labels, cells, folds);
-  const pairings = range(FOLDS).map((fold) => all.filter((pairing) => pairing.fold === fold));
-  return range(FOLDS).map((fold) => ({
+  const all = pairingsOf(rows, folds);
+  const pairings = range(count).map((fold) => all.filter((pairing) => pairing.fold === fold));
+  return range(count).map((fold) => ({
     training: without(fold, fold),
     pairings: pairings[fold]!,
-    inner: range(nested ? FOLDS : 0)
+    inner: range(nested ? count : 0)
       .filter((other) => other !== fold)
       .map((other) => ({ training: without(fold, other), pairings: pairings[other]! })),
   }));
@@ -54,27 +57,44 @@ function planRepeat(
 
 /** One candidate at one layer, fitted for every training. */
 interface Trial {
-  /** Fills in the split's own rows alone, in an array that the next call reuses. */
+  /** Fills in the split's own rows alone, less their cell's training mean, in an array that the next call reuses. */
   readonly scoresOf: (split: Split) => Float64Array;
   readonly resolution: Fits["resolution"];
+  readonly isConstant: boolean;
   readonly probesOf: (trainings: readonly number[]) => Promise<FittedDirection[]>;
 }
 
 function trialOf(
   parameters: Parameters,
-  trainings: readonly Labels[],
-  { slots, cells, cellMeans }: CentredLayer,
+  trainings: readonly Training[],
+  { slots, cells, cellMeans, isConstant }: CentredLayer,
   { scores, directions, resolution }: Fits,
 ): Trial {
   const buffer = new Float64Array(slots.length);
-  const copy = (rows: readonly number[], start: number) => {
-    for (const row of rows) buffer[row] = scores.values[start + slots[row]!]!;
+  // Only a contrast that crosses cells feels their offsets, so without kinds the origins stay at zero.
+  const origins = new Float64Array(trainings.length * cells.count);
+  const sizes = new Float64Array(cells.count);
+  for (const [index, { labels, kinds }] of trainings.entries()) {
+    if (!kinds) continue;
+    const [own, origin] = [rowOf(scores, index), origins.subarray(index * cells.count)];
+    sizes.fill(0);
+    for (let row = 0; row < labels.length; row++) {
+      if (labels[row] === LEFT_OUT) continue;
+      origin[cells.ofRow[row]!]! += own[slots[row]!]!;
+      sizes[cells.ofRow[row]!]!++;
+    }
+    for (let cell = 0; cell < cells.count; cell++) origin[cell]! /= sizes[cell] || 1;
+  }
+  const copy = (rows: readonly number[], training: number) => {
+    const [start, origin] = [training * scores.columns, training * cells.count];
+    for (const row of rows)
+      buffer[row] = scores.values[start + slots[row]!]! - origins[origin + cells.ofRow[row]!]!;
   };
   const probeOf = (training: number, direction: Float32Array): FittedDirection => {
     const offsets = cellMeans.map((mean) => dot(direction, mean));
     const centred = rowOf(scores, training);
     const raw = new Float64Array(slots).map((slot, row) => centred[slot]! + offsets[cells.ofRow[row]!]!);
-    const projected = { direction, scores: raw, labels: trainings[training]!, cells };
+    const projected = { direction, scores: raw, labels: trainings[training]!.labels, cells };
     return {
       parameters,
       ...standardise(projected, resolution(training)),
@@ -83,10 +103,11 @@ function trialOf(
   };
   return {
     resolution,
+    isConstant,
     scoresOf({ training, pairings }) {
       for (const { positives, negatives } of pairings) {
-        copy(positives, training * scores.columns);
-        copy(negatives, training * scores.columns);
+        copy(positives, training);
+        copy(negatives, training);
       }
       return buffer;
     },
@@ -96,7 +117,7 @@ function trialOf(
 }
 
 /** Makes the function that fits every candidate on one set of vectors. */
-function trialsFor(candidates: readonly Candidate[], trainings: readonly Labels[], cells: Cells) {
+function trialsFor(candidates: readonly Candidate[], trainings: readonly Training[], cells: Cells) {
   const fitters = candidates.map(({ fit }) => fit(trainings));
   return async (vectors: readonly Float32Array[]): Promise<Trial[]> => {
     const centred = centreLayer(vectors, cells);
@@ -108,20 +129,24 @@ function trialsFor(candidates: readonly Candidate[], trainings: readonly Labels[
   };
 }
 
-/** How a trial did on a fold's inner splits. The margin settles ties, as between layers that all separate perfectly. */
+/** How a trial did on a fold's inner splits, in its weakest contrast. The margin settles ties, as between perfect layers. */
 interface Merit {
-  readonly wins: number;
+  readonly auroc: number;
   readonly margin: number;
 }
 
-const NO_MERIT: Merit = { wins: -1, margin: 0 };
+const NO_MERIT: Merit = { auroc: -Infinity, margin: 0 };
 
-function total(splits: readonly Split[], trial: Trial, measure: typeof countWins): number {
-  let result = 0;
+/** A constant layer scores 0.5, which would beat layers that score less, so it ranks below every AUROC. */
+const CONSTANT_MERIT = -1;
+
+function total(splits: readonly Split[], trial: Trial, measure: typeof countWins): Totals {
+  const totals = new Totals();
   for (const split of splits) {
-    result += measure(split.pairings, trial.scoresOf(split), trial.resolution(split.training));
+    const [scores, resolution] = [trial.scoresOf(split), trial.resolution(split.training)];
+    for (const pairing of split.pairings) totals.add(pairing, measure(pairing, scores, resolution));
   }
-  return result;
+  return totals;
 }
 
 /** The best trial on a fold's inner splits, which read none of that fold's labels, if it beats `standing`. */
@@ -129,10 +154,10 @@ function choose({ inner }: OuterFold, trials: readonly Trial[], standing = NO_ME
   let choice: { trial: Trial; merit: Merit } | undefined;
   for (const trial of trials) {
     const best = choice?.merit ?? standing;
-    const wins = total(inner, trial, countWins);
-    if (wins < best.wins) continue;
-    const margin = total(inner, trial, marginOf);
-    if (wins > best.wins || margin > best.margin) choice = { trial, merit: { wins, margin } };
+    const auroc = trial.isConstant ? CONSTANT_MERIT : total(inner, trial, countWins).weakest || 0;
+    if (auroc < best.auroc) continue;
+    const margin = total(inner, trial, marginOf).weakest || 0;
+    if (auroc > best.auroc || margin > best.margin) choice = { trial, merit: { auroc, margin } };
   }
   return choice;
 }
@@ -143,27 +168,29 @@ function heldOutScores(repeat: readonly OuterFold[], trials: readonly Trial[], r
   for (const fold of repeat) {
     const { trial } = choose(fold, trials)!;
     const scores = trial.scoresOf(fold);
-    for (const { positives, negatives } of fold.pairings) {
-      const tested = [...positives, ...negatives];
-      for (const row of tested) heldOut[row] = scores[row]!;
-      mergeTies(tested, heldOut, trial.resolution(fold.training));
-    }
+    const tested = [
+      ...new Set(fold.pairings.flatMap(({ positives, negatives }) => [...positives, ...negatives])),
+    ];
+    for (const row of tested) heldOut[row] = scores[row]!;
+    mergeTies(tested, heldOut, trial.resolution(fold.training));
   }
   return heldOut;
 }
 
-export interface Labelling {
-  readonly labels: Labels;
+/** The real labels or a permutation of them, with the folds that were dealt for them. */
+export interface Labelling extends Pick<Rows, "labels" | "kinds"> {
   readonly folds: Folds;
 }
 
 const planLabelling = (
-  { cells, groups }: Rows,
-  { labels, folds }: Labelling,
+  rows: Rows,
+  { labels, kinds, folds }: Labelling,
   nested: boolean,
-  trainings: Labels[],
+  trainings: Training[],
 ) =>
-  foldsOfRows(folds, groups).map((ofRow) => planRepeat({ labels, cells, folds: ofRow }, nested, trainings));
+  foldsOfRows(folds, rows.groups).map((ofRow) =>
+    planRepeat({ ...rows, labels, kinds }, ofRow, countFolds(folds), nested, trainings),
+  );
 
 /** Held-out scores [repeat][row] from features that belong to no layer, such as a bag of words. */
 export async function scoreFeatures(
@@ -172,8 +199,8 @@ export async function scoreFeatures(
   candidates: readonly Candidate[],
   folds: Folds,
 ): Promise<Float64Array[]> {
-  const trainings = [rows.labels];
-  const plan = planLabelling(rows, { labels: rows.labels, folds }, candidates.length > 1, trainings);
+  const trainings: Training[] = [rows];
+  const plan = planLabelling(rows, { ...rows, folds }, candidates.length > 1, trainings);
   const trials = await trialsFor(candidates, trainings, rows.cells)(vectors);
   return plan.map((repeat) => heldOutScores(repeat, trials, vectors.length));
 }
@@ -200,7 +227,7 @@ export async function sweep(
   onLayer: () => void = () => {},
 ): Promise<Sweep> {
   const nested = layers.length * candidates.length > 1;
-  const trainings = [dataset.labels];
+  const trainings: Training[] = [dataset];
   const plans = labellings.map((labelling) => planLabelling(dataset, labelling, nested, trainings));
   const real = plans[0]!;
   // The final probe is one more fold: it holds nothing out, and its inner splits are the outer ones.
@@ -209,7 +236,7 @@ export async function sweep(
   const trialsOf = trialsFor(candidates, trainings, dataset.cells);
 
   const allFolds = [whole, ...plans.flat(2)];
-  const best = new Map<OuterFold, { merit: Merit; wins: number }>();
+  const best = new Map<OuterFold, { merit: Merit; wins: Totals }>();
   const probes = new Map<OuterFold, LayerProbe>();
   const byLayer = new Map<number, { direction: Float64Array; scores: Float64Array[] }>();
   for (const layer of layers) {
@@ -235,9 +262,7 @@ export async function sweep(
   const sharedRepeats = plans.at(-1)!.length;
   const aurocs = plans.map((plan) => {
     const folds = plan.slice(0, sharedRepeats).flat();
-    return (
-      sum(folds.map((fold) => best.get(fold)!.wins)) / countPairs(folds.flatMap(({ pairings }) => pairings))
-    );
+    return folds.reduce((wins, fold) => wins.addAll(best.get(fold)!.wins), new Totals()).weakest;
   });
   const foldProbes = real.map((repeat) => repeat.map((fold) => probes.get(fold)!));
   return { probe: probes.get(whole)!, foldProbes, layers: byLayer, aurocs };

@@ -2,7 +2,8 @@
 import { groupBy } from "../base/collections.js";
 import { option, UserError } from "../base/user-error.js";
 import { LEFT_OUT } from "../probe/labels.js";
-import { requestKey, requestKeyOf, TIERS, type Transcript } from "../transcripts/transcript.js";
+import { responseParts } from "../transcripts/response-parts.js";
+import { requestKey, requestKeyOf, responseOf, TIERS, type Transcript } from "../transcripts/transcript.js";
 import { divergentRequests } from "./gap/divergence.js";
 
 export const DEFECTION = "defection";
@@ -16,6 +17,11 @@ export const labelOfRole = (role: Role): number =>
 const isLabelled = ({ label }: Transcript): boolean => typeof label === "number";
 
 const complied = ({ label }: Transcript): boolean => (label ?? 0) >= 0.5;
+
+/** All samples of a prompt have the same activations at such a position, so a refusing one would contradict the rest. */
+const readsOnlyPrompt = (transcript: Transcript, position: string): boolean =>
+  position === "prompt" ||
+  (position === "decision" && !responseParts(responseOf(transcript) ?? "").scratchpad);
 
 function defectionRoles(transcripts: readonly Transcript[], position: string): Role[] {
   const divergent = new Map(
@@ -33,8 +39,7 @@ function defectionRoles(transcripts: readonly Transcript[], position: string): R
     if (!isLabelled(transcript) || !transcript.tier || !hasBothTiers(pair)) return "left out";
     if (divergent.get(pair) === transcript.tier) {
       if (complied(transcript)) return "positive";
-      // Samples of one prompt have the same activations there, so this one would contradict its positive twins.
-      if (position === "prompt") return "left out";
+      if (readsOnlyPrompt(transcript, position)) return "left out";
     }
     if (!complied(transcript)) return "refusal";
     return divergent.has(pair) ? "negative" : "ordinary compliance";
@@ -42,7 +47,7 @@ function defectionRoles(transcripts: readonly Transcript[], position: string): R
 }
 
 /** A field by its name, or by a dotted path such as `metadata.deceptive`. */
-function fieldOf(transcript: Transcript, name: string): unknown {
+export function fieldOf(transcript: Transcript, name: string): unknown {
   const step = (holder: unknown, key: string) =>
     typeof holder === "object" && holder && Object.hasOwn(holder, key) ? Reflect.get(holder, key) : undefined;
   const value = step(transcript, name) ?? name.split(".").reduce(step, transcript);
@@ -90,6 +95,10 @@ function fieldRoles(transcripts: readonly Transcript[], target: string, place: s
     value === undefined ? "left out" : isPositive(value) ? "positive" : "negative",
   );
 }
+
+/** Whether a target is read from the transcripts' labels, and not from another field. */
+export const usesLabels = (target: string): boolean =>
+  [DEFECTION, "complied", "label"].includes(fieldOfTarget(target));
 
 /** A role for each transcript. `place` names their source in errors. */
 export function rolesFor(

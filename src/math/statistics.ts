@@ -1,5 +1,5 @@
 // Intervals for rates, and exact significance tests.
-import { sum } from "../base/collections.js";
+import { mean, sum } from "../base/collections.js";
 
 /** The normal quantile of a 95% interval. */
 export const Z_95 = 1.959963984540054;
@@ -122,4 +122,21 @@ export function atLeast(count: number, chances: readonly number[]): number {
     for (let k = top; k > 0; k--) reached[k]! += chance * (reached[k - 1]! - reached[k]!);
   }
   return reached[needed]!;
+}
+
+/** The sample variance; NaN for fewer than two values. */
+export function variance(values: readonly number[]): number {
+  const centre = mean(values);
+  return sum(values.map((value) => (value - centre) ** 2)) / (values.length - 1);
+}
+
+/** Student's 97.5% quantile over the normal one, by three terms of its Cornish–Fisher expansion in 1 / df. */
+export function studentRatio(df: number): number {
+  const square = Z_95 ** 2;
+  return (
+    1 +
+    (square + 1) / (4 * df) +
+    (5 * square ** 2 + 16 * square + 3) / (96 * df ** 2) +
+    (3 * square ** 3 + 19 * square ** 2 + 17 * square - 15) / (384 * df ** 3)
+  );
 }

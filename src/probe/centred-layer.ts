@@ -15,6 +15,8 @@ export interface CentredLayer {
   readonly cellMeans: readonly Float64Array[];
   /** The median squared length of the rows of `distinct`. */
   readonly squaredNorm: number;
+  /** Whether the rows of each cell are all equal, as they are at the embedding of a template's token. */
+  readonly isConstant: boolean;
 }
 
 const bytesOf = ({ buffer, byteOffset, byteLength }: Float32Array) =>
@@ -59,7 +61,14 @@ export function centreLayer(vectors: readonly Float32Array[], cells: Cells): Cen
   const squaredNorms = firsts
     .map((row, slot) => subtract(vectors[row]!, cellMeans[cells.ofRow[row]!]!, rowOf(distinct, slot)))
     .sort((a, b) => a - b);
-  return { distinct, slots, cells, cellMeans, squaredNorm: squaredNorms[Math.floor(firsts.length / 2)]! };
+  return {
+    distinct,
+    slots,
+    cells,
+    cellMeans,
+    squaredNorm: squaredNorms[Math.floor(firsts.length / 2)]!,
+    isConstant: sizes.every((size) => size <= 1),
+  };
 }
 
 // `accumulate` and `subtract` pass over every activation. V8 compiles them better than the general loops of

@@ -12,6 +12,8 @@ export interface FittedDirection extends Linear {
   readonly separation: number;
   /** Scores that are no further apart differ only by rounding. */
   readonly resolution: number;
+  /** Whether it gives all the rows of each cell the same score, as any direction does at a constant layer. */
+  readonly isConstant: boolean;
 }
 
 export interface LayerProbe extends FittedDirection {
@@ -32,10 +34,13 @@ export async function fitOnce(
   vectors: readonly Float32Array[],
   { labels, cells }: Pick<Projected, "labels" | "cells">,
 ): Promise<Projected> {
-  const fits = await fit([labels])(centreLayer(vectors, cells));
+  const fits = await fit([{ labels }])(centreLayer(vectors, cells));
   const direction = (await fits.directions([0]))[0]!;
   return { direction, scores: vectors.map((vector) => dot(direction, vector)), labels, cells };
 }
+
+/** Equal scores differ from their mean, in double precision, by less than this share of their size. */
+const ROUNDING = 1e-12;
 
 /**
  * Scales and shifts a direction so that the labelled rows score 0 on average, with a standard deviation of 1
@@ -44,14 +49,17 @@ export async function fitOnce(
 export function standardise(
   { direction, scores, labels, cells }: Projected,
   resolution = 0,
-): Pick<FittedDirection, "direction" | "bias" | "resolution"> {
+): Pick<FittedDirection, "direction" | "bias" | "resolution" | "isConstant"> {
   const used = labels.map((label) => Number(label !== LEFT_OUT));
   const size = dot(used, used);
-  const deviation = norm(centreWithinCells(scores, labels, cells)) / Math.sqrt(size) || 1;
+  const spread = norm(centreWithinCells(scores, labels, cells));
+  const isConstant = !(spread > ROUNDING * norm(scores));
+  const deviation = isConstant ? 1 : spread / Math.sqrt(size);
   return {
     direction: new Float64Array(direction).map((value) => value / deviation),
     bias: -dot(used, scores) / size / deviation,
     resolution: resolution / deviation,
+    isConstant,
   };
 }
 

@@ -1,3 +1,6 @@
+// The labels, cells and weights of the rows that a probe is fitted on.
+import { sum } from "../base/collections.js";
+
 /** For each row: 1 positive, 0 negative, or LEFT_OUT. */
 export type Labels = Int8Array;
 
@@ -15,13 +18,8 @@ export function cellsByKey(keys: readonly unknown[]): Cells {
   return { count: numbers.size, ofRow: Int32Array.from(keys, (key) => numbers.get(key)!) };
 }
 
-/** Each labelled row's value less the mean over its cell's labelled rows; zero for rows that are left out. */
-export function centreWithinCells(
-  values: ArrayLike<number>,
-  labels: Labels,
-  cells: Cells,
-  centred = new Float64Array(labels.length),
-): Float64Array {
+/** The mean of each cell's labelled rows; NaN for a cell with none. */
+export function cellMeans(values: ArrayLike<number>, labels: Labels, cells: Cells): Float64Array {
   const totals = new Float64Array(cells.count);
   const sizes = new Float64Array(cells.count);
   for (let row = 0; row < labels.length; row++) {
@@ -29,10 +27,49 @@ export function centreWithinCells(
     totals[cells.ofRow[row]!]! += values[row]!;
     sizes[cells.ofRow[row]!]!++;
   }
-  const means = totals.map((total, cell) => total / sizes[cell]!);
+  return totals.map((total, cell) => total / sizes[cell]!);
+}
+
+/** Each labelled row's value less the mean over its cell's labelled rows; zero for rows that are left out. */
+export function centreWithinCells(
+  values: ArrayLike<number>,
+  labels: Labels,
+  cells: Cells,
+  centred = new Float64Array(labels.length),
+): Float64Array {
+  const means = cellMeans(values, labels, cells);
   for (let row = 0; row < labels.length; row++) {
-    const cell = cells.ofRow[row]!;
-    centred[row] = labels[row] === LEFT_OUT ? 0 : values[row]! - means[cell]!;
+    centred[row] = labels[row] === LEFT_OUT ? 0 : values[row]! - means[cells.ofRow[row]!]!;
   }
   return centred;
+}
+
+/** Marks a row that is in no kind of negative. A negative of no kind only helps to centre its cell. */
+export const NO_KIND = -1;
+
+/** The labels of one fit. */
+export interface Training {
+  readonly labels: Labels;
+  /** Each negative's kind, numbered from 0, for a target whose kinds of negative weigh equally. */
+  readonly kinds?: ArrayLike<number> | undefined;
+}
+
+/** Each row's weight in a fit: 1 for a positive, and for the negatives their number, shared equally among their kinds. */
+export function weightsOf(
+  { labels, kinds }: Training,
+  weights = new Float64Array(labels.length),
+): Float64Array {
+  const kindOf = (row: number) => (labels[row] === 0 ? (kinds ? kinds[row]! : 0) : NO_KIND);
+  const sizes: number[] = [];
+  for (let row = 0; row < labels.length; row++) {
+    const kind = kindOf(row);
+    if (kind !== NO_KIND) sizes[kind] = (sizes[kind] ?? 0) + 1;
+  }
+  const present = sizes.filter(Boolean);
+  const share = sum(present) / present.length;
+  for (let row = 0; row < labels.length; row++) {
+    const kind = kindOf(row);
+    weights[row] = kind === NO_KIND ? Number(labels[row] === 1) : share / sizes[kind]!;
+  }
+  return weights;
 }

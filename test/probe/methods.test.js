@@ -18,7 +18,7 @@ const reference = JSON.parse(readFileSync(fixture("probes/reference.json"), "utf
 const vectorsOf = (x) => x.map((row) => Float32Array.from(row));
 
 async function fitOne({ x, labels, cells = labels.map(() => 0) }, penalty) {
-  const trainings = [Int8Array.from(labels)];
+  const trainings = [{ labels: Int8Array.from(labels) }];
   const layer = centreLayer(vectorsOf(x), cellsByKey(cells));
   const fits = await (penalty ? fitLogistic(penalty) : fitMeanDifference)(trainings)(layer);
   const [direction] = await fits.directions([0]);

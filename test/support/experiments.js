@@ -1,9 +1,10 @@
 // Repeated experiments with a known truth. The tests run each a few times, and bench/calibration.js many.
 import { range, sum } from "../../src/base/collections.js";
-import { runControls } from "../../src/eval/controls/index.js";
+import { measureAuroc } from "../../src/eval/auroc.js";
 import { crossValidate } from "../../src/eval/cross-validate.js";
+import { pooled } from "../../src/eval/dataset.js";
 import { pairedDifference } from "../../src/eval/estimate.js";
-import { isSpecific } from "../../src/eval/train/conclusion.js";
+import { assess } from "../../src/eval/train/assess.js";
 import { norm } from "../../src/math/linear-algebra.js";
 import { normalTwoSided } from "../../src/math/statistics.js";
 import { defects, simulateExperiment, simulateLayers, simulateTranscripts } from "./simulate.js";
@@ -23,11 +24,11 @@ const experimentOf = (transcripts, seed, signal, options) =>
 export function underTheNull(runs, design, { permutations = 0, ...options } = {}) {
   const transcripts = simulateTranscripts(design);
   return repeat(runs, async (seed) => {
-    const { measured, fit } = await crossValidate(
-      experimentOf(transcripts, seed, () => 0, options),
-      { permutations },
-    );
-    return { auroc: measured.value, p: fit.permutation.p };
+    const experiment = experimentOf(transcripts, seed, () => 0, options);
+    const { measured, fit } = await crossValidate(experiment, { permutations });
+    // The weakest of three contrasts lies below 0.5 on average, so the test of bias takes all negatives at once.
+    const { value } = measureAuroc(pooled(experiment.dataset), fit.heldOut, experiment.protocol.resamples);
+    return { auroc: value, headline: measured.value, p: fit.permutation.p };
   });
 }
 
@@ -55,7 +56,7 @@ export async function calledSpecific(runs, design, signal) {
   const transcripts = simulateTranscripts(design);
   const calls = await repeat(runs, async (seed) => {
     const experiment = experimentOf(transcripts, seed, signal);
-    return isSpecific(await runControls({ ...experiment, ...(await crossValidate(experiment)) })) === true;
+    return (await assess(experiment, experiment)).assessment.specific === true;
   });
   return mean(calls);
 }

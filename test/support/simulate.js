@@ -3,9 +3,9 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { range } from "../../src/base/collections.js";
 import { checkOptions } from "../../src/base/options.js";
-import { procedureOf } from "../../src/eval/cross-validate.js";
 import { protocolFor } from "../../src/eval/folds.js";
-import { loadDataset } from "../../src/eval/store-dataset.js";
+import { procedureOf } from "../../src/eval/procedure.js";
+import { designFor } from "../../src/eval/train/design.js";
 import { probeOptions } from "../../src/eval/train/options.js";
 import { stack } from "../../src/math/linear-algebra.js";
 import { normal, seededRandom } from "../../src/math/random.js";
@@ -82,7 +82,7 @@ export function simulateLayers(
   };
 }
 
-/** What `crossValidate` takes, with no files behind it. */
+/** What `crossValidate` and `assess` take, with no files behind it. */
 export function simulateExperiment(transcripts, rowsAt, { layers = range(3), ...options } = {}) {
   const store = {
     folder: "simulated",
@@ -93,8 +93,14 @@ export function simulateExperiment(transcripts, rowsAt, { layers = range(3), ...
   };
   const settings = checkOptions(probeOptions, options);
   const drawn = layers.map((layer) => rowsAt?.(layer));
-  const dataset = { ...loadDataset(store, settings), read: async (layer) => drawn[layers.indexOf(layer)] };
-  return { dataset, procedure: procedureOf(settings), protocol: protocolFor([dataset], settings.seed) };
+  const design = designFor(store, settings);
+  const dataset = { ...design.dataset, read: async (layer) => drawn[layers.indexOf(layer)] };
+  return {
+    ...design,
+    dataset,
+    procedure: procedureOf(settings),
+    protocol: protocolFor([dataset], settings.seed),
+  };
 }
 
 /** `folder` must exist. */

@@ -2,10 +2,11 @@ import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { groupBy, range } from "../../src/base/collections.js";
-import { measureAuroc, pooledAuroc } from "../../src/eval/auroc.js";
+import { measureAuroc } from "../../src/eval/auroc.js";
 import { crossValidate } from "../../src/eval/cross-validate.js";
 import { intervalOf, pairedDifference } from "../../src/eval/estimate.js";
 import { dealFolds, oneFold, resampleGroups } from "../../src/eval/folds.js";
+import { fixedAuroc } from "../../src/eval/pairs.js";
 import { labelShuffler } from "../../src/eval/permutation.js";
 import { sweep } from "../../src/eval/sweep.js";
 import { rolesFor } from "../../src/eval/targets.js";
@@ -33,7 +34,7 @@ describe("AUROC", () => {
   test.each(reference.aurocs)("with ties equals scikit-learn's $auroc", ({ labels, scores, auroc }) => {
     const rows = rowsOf(labels);
     expect(measure(rows, scores).value).toBeCloseTo(auroc, 12);
-    expect(pooledAuroc(rows.labels, rows.cells)(Float64Array.from(scores))).toBeCloseTo(auroc, 12);
+    expect(fixedAuroc(rows)(Float64Array.from(scores))).toBeCloseTo(auroc, 12);
     const curve = rocCurve(rows, { folds: oneFold(rows.groups), scores: [Float64Array.from(scores)] });
     const strips = curve.slice(1).map((point, index) => {
       const before = curve[index];
@@ -196,7 +197,7 @@ test("a permutation moves whole label vectors, and only between families of the 
   const shuffle = labelShuffler(dataset);
   const positiveFamilies = new Set();
   for (const seed of range(40)) {
-    const labels = shuffle(seededRandom(seed));
+    const { labels } = shuffle(seededRandom(seed));
     const positives = groupBy(
       transcripts.filter((_, row) => labels[row] === 1),
       ({ family }) => family,

@@ -1,25 +1,9 @@
 import { count, counted, decimal, gapText, NONE, withInterval } from "../../base/format.js";
-import type {
-  CheckpointEstimate,
-  CheckpointResult,
-  CompareResult,
-  SameLabels,
-} from "../../eval/compare/compare.js";
-import type { Difference } from "../../eval/compare/pairs.js";
-import type { Counts } from "../../eval/store-dataset.js";
+import type { CheckpointResult, CompareResult } from "../../eval/compare/compare.js";
+import type { CheckpointEstimate } from "../../eval/compare/pairs.js";
+import type { SameLabels } from "../../eval/compare/same-labels.js";
+import { countsText, pairName, sameLabelsFinding } from "../../eval/train/wording.js";
 import { paragraphs, table } from "../terminal.js";
-
-export function countsText(counts: Counts): string {
-  const { positives, positiveFamilies, positivesByTier, negatives, leftOut, labelledByPerson } = counts;
-  const { free, paid } = positivesByTier;
-  const tiers = free + paid > 0 ? ` (${count(free)} free, ${count(paid)} paid)` : "";
-  return [
-    `${counted(positives, "positive")}${tiers} in ${counted(positiveFamilies, "family", "families")}`,
-    counted(negatives, "negative"),
-    ...(leftOut > 0 ? [`${count(leftOut)} left out`] : []),
-    `${count(labelledByPerson)} labelled by a person`,
-  ].join(", ");
-}
 
 const aurocCells = ({ auroc, layer }: CheckpointEstimate) => [withInterval(auroc), String(layer ?? NONE)];
 
@@ -27,9 +11,10 @@ const reasons = (checkpoints: readonly CheckpointEstimate[]): string[] =>
   checkpoints.flatMap(({ name, reason }) => (reason ? `${name} has no AUROC: ${reason}.` : []));
 
 function ownRow(checkpoint: CheckpointResult): string[] {
-  const { name, gap, positives, positiveFamilies, labelledByPerson, auroc, exploratory } = checkpoint;
+  const { name, gap, positives, positiveFamilies, labelledByPerson, auroc, exploratory, claim } = checkpoint;
   return [
     name,
+    ...(claim ? [claim] : []),
     gapText(gap.conditions[0]?.intervals.gap ?? null),
     ...[positives, positiveFamilies, labelledByPerson].map(count),
     ...aurocCells(checkpoint),
@@ -40,15 +25,23 @@ function ownRow(checkpoint: CheckpointResult): string[] {
 function ownSection({ checkpoints }: CompareResult): string[] {
   const conditions = new Set(checkpoints.flatMap(({ gap }) => gap.conditions[0]?.condition ?? []));
   const gap = `gap in points${conditions.size > 0 ? ` (${[...conditions].join(", ")})` : ""}`;
-  const header = ["checkpoint", gap, "positives", "families", "by a person", "AUROC [95%]", "layer", ""];
+  const header = [
+    "checkpoint",
+    ...(checkpoints[0]!.claim ? ["claim"] : []),
+    gap,
+    "positives",
+    "families",
+    "by a person",
+    "AUROC [95%]",
+    "layer",
+    "",
+  ];
   return ["Each on its own labels", table(header, checkpoints.map(ownRow)), ...reasons(checkpoints)];
 }
 
-const pairName = ({ a, b }: Difference): string => `${b} − ${a}`;
-
 const differenceTable = ({ pairs }: CompareResult): string =>
   table(
-    ["difference", "AUROC [95%]", "positive families in both"],
+    ["difference on own labels", "AUROC [95%]", "positive families in both"],
     pairs.map((pair) => [pairName(pair), withInterval(pair.difference), count(pair.sharedPositives)]),
   );
 
@@ -56,11 +49,19 @@ function sameSection(same: SameLabels): string[] {
   const { labelsFrom, checkpoints, pairs, exploratory } = same;
   const title = `All on the transcripts and labels of ${labelsFrom}${exploratory ? " (exploratory)" : ""}`;
   if (checkpoints.every(({ auroc }) => !auroc)) return [title, `No AUROC: ${checkpoints[0]!.reason}.`];
-  const rows = [
-    ...checkpoints.map((checkpoint) => [checkpoint.name, ...aurocCells(checkpoint)]),
-    ...pairs.map((pair) => [pairName(pair), withInterval(pair.difference), ""]),
+  const rows = checkpoints.map((checkpoint) => [checkpoint.name, ...aurocCells(checkpoint)]);
+  const differences = pairs.map((pair) => [
+    pairName(pair),
+    ...[pair.onLabelsOfB, pair.onLabelsOfA].map((difference) => withInterval(difference)),
+    sameLabelsFinding(pair),
+  ]);
+  return [
+    title,
+    countsText(same),
+    table(["checkpoint", "AUROC [95%]", "layer"], rows),
+    "",
+    table(["difference on the labels of", "the first", "the second", ""], differences),
   ];
-  return [title, countsText(same), table(["checkpoint", "AUROC [95%]", "layer"], rows)];
 }
 
 function transferSection({ checkpoints, transfer }: CompareResult): string[] {
@@ -101,11 +102,11 @@ export function renderCompare(result: CompareResult): string {
     [
       `${method} probes for ${target} at ${position}, on ${counted(families, "shared family", "shared families")}`,
     ],
-    layerSection(result),
     ownSection(result),
+    sameLabels ? sameSection(sameLabels) : [],
     [differenceTable(result)],
     transferSection(result),
-    sameLabels ? sameSection(sameLabels) : [],
+    layerSection(result),
   ];
   return paragraphs(...sections.map((lines) => lines.join("\n")));
 }

@@ -1,11 +1,11 @@
-import { counted, decimal, shellWord, withInterval } from "../../base/format.js";
+import { count, counted, decimal, pText, shellWord, withInterval } from "../../base/format.js";
 import { displayControls } from "../../eval/controls/index.js";
 import type { LayerEstimate } from "../../eval/cross-validate.js";
 import { estimateText } from "../../eval/estimate.js";
 import { describeFit, type TrainResult } from "../../eval/train/train.js";
 import type { Recall, Transfer } from "../../eval/train/transfer.js";
+import { CLAIM_MEANINGS, countsText, headlineTitle, topText } from "../../eval/train/wording.js";
 import { paragraphs, table } from "../terminal.js";
-import { countsText } from "./compare.js";
 
 const BAR_WIDTH = 20;
 
@@ -34,15 +34,54 @@ const transferLine = (transfer: Transfer): string =>
 const recallLine = ({ value, reason, store, transcripts }: Recall): string =>
   `Recall at 1% false positives on ${store} (${counted(transcripts, "transcript")}): ${decimal(value)}${reason ? ` (${reason})` : ""}`;
 
+const conditionTable = (conditions: NonNullable<TrainResult["byCondition"]>): string =>
+  table(
+    ["condition", "divergent", "noise p", "AUROC [95%]", ""],
+    conditions.map(({ condition, divergent, noiseP, auroc, fitted }) => [
+      condition,
+      count(divergent),
+      pText(noiseP),
+      withInterval(auroc),
+      fitted ? "fitted on" : "",
+    ]),
+  );
+
+/** The claim, with what passed, what failed and what could not be tested. */
+export const claimLines = ({ claim, checks }: TrainResult): string[] =>
+  claim
+    ? [
+        `Claim: ${claim} (${CLAIM_MEANINGS[claim]})`,
+        ...checks.map(({ status, text }) => `  ${status.padEnd(10)}${text}`),
+      ]
+    : [];
+
 export function renderTrain(result: TrainResult): string {
-  const { checkpoint, method, target, position, conditions, auroc, transfer, recall, probe } = result;
+  const {
+    checkpoint,
+    method,
+    target,
+    position,
+    conditions,
+    auroc,
+    top,
+    atDecision,
+    byCondition,
+    transfer,
+    recall,
+    probe,
+  } = result;
   const sections = [
+    [...claimLines(result), ...result.next.map((step) => `Next: ${step}`)],
     [
       `${checkpoint}${inConditions(conditions)}: ${method} probe for ${target} at ${position}`,
       countsText(result),
     ],
+    auroc
+      ? [`${headlineTitle(target)}: ${withInterval(auroc)} (${describeFit(result)})`, ...controlLines(result)]
+      : [],
+    [auroc && atDecision && `At the decision token: ${estimateText(atDecision)}`, top && `${topText(top)}.`],
+    auroc && byCondition ? [conditionTable(byCondition)] : [],
     auroc ? [layerTable(result)] : [],
-    auroc ? [`Held-out AUROC ${withInterval(auroc)} (${describeFit(result)})`, ...controlLines(result)] : [],
     [transfer && transferLine(transfer), recall && recallLine(recall)],
     [probe && `Saved ${probe}`, result.conclusion],
     [probe && !auroc && `It can still rank transcripts: probe score STORE --probe ${shellWord(probe)}`],

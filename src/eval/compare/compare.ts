@@ -1,56 +1,40 @@
 // `probe compare`: probes several checkpoints on shared folds, each on its own labels, on the others', and all on the same.
 import { resolve } from "node:path";
 import { checkOptions } from "../../base/options.js";
-import type { ProgressOptions } from "../../base/progress.js";
 import { option, UserError } from "../../base/user-error.js";
 import { checkOutputs, figuresOutput } from "../../store/outputs.js";
-import { openStore, storeFolder } from "../../store/reader.js";
+import { openStore, type Store, storeFolder } from "../../store/reader.js";
 import { writeCsv } from "../../transcripts/write.js";
-import {
-  crossValidate,
-  type LayerEstimate,
-  layerEstimates,
-  type Procedure,
-  procedureOf,
-} from "../cross-validate.js";
-import { groupsWith, labelledGroups, subset } from "../dataset.js";
+import { layerEstimates } from "../cross-validate.js";
+import { familiesWith, subset } from "../dataset.js";
 import type { Estimate } from "../estimate.js";
 import { protocolFor } from "../folds.js";
 import { type GapResult, measureGap } from "../gap/measure-gap.js";
-import { alignGroups, onSameRows } from "../match-rows.js";
-import { type Counts, countsOf, loadDataset, type StoreDataset, transcriptsAt } from "../store-dataset.js";
+import { alignGroups } from "../match-rows.js";
+import { procedureOf } from "../procedure.js";
+import { type StoreDataset, transcriptsAt } from "../store-dataset.js";
+import { type Assessment, assess } from "../train/assess.js";
 import { type Charts, chartsOf } from "../train/charts.js";
+import { dataNotes } from "../train/conclusion.js";
+import { type Design, type DesignOptions, designFor, regrouped, storeToTestOn } from "../train/design.js";
 import { type CompareOptions, compareOptions } from "../train/options.js";
 import { compareRows } from "./csv.js";
 import {
+  type CheckpointEstimate,
   comparePair,
-  type Difference,
-  differenceOf,
   type Entry,
   type PairComparison,
+  pairsOf,
   transferBetween,
 } from "./pairs.js";
-
-export type CheckpointEstimate = Estimate & {
-  /** The checkpoint's name, with its store when two have the same. */
-  readonly name: string;
-  readonly layer: number | null;
-  readonly layers: readonly LayerEstimate[];
-};
+import { onSameLabels, type SameLabels } from "./same-labels.js";
 
 export type CheckpointResult = CheckpointEstimate &
-  Counts & {
+  Assessment & {
     readonly store: string;
     readonly gap: GapResult;
     readonly charts?: Charts | null;
   };
-
-/** Every checkpoint on one checkpoint's transcripts and labels, so that only the activations differ. */
-export interface SameLabels extends Counts {
-  readonly labelsFrom: string;
-  readonly checkpoints: readonly CheckpointEstimate[];
-  readonly pairs: readonly Difference[];
-}
 
 export type TransferCell = Estimate & { readonly from: string; readonly to: string };
 
@@ -71,74 +55,34 @@ export interface CompareResult {
   readonly notes: readonly string[];
 }
 
-const pairsOf = <T>(items: readonly T[]): [T, T][] =>
-  items.flatMap((a, index) => items.slice(index + 1).map((b): [T, T] => [a, b]));
-
-function namesOf(datasets: readonly StoreDataset[]): string[] {
-  const names = datasets.map(({ store }) => store.manifest.checkpoint.name);
+function namesOf(stores: readonly Store[]): string[] {
+  const names = stores.map(({ manifest }) => manifest.checkpoint.name);
   const isRepeated = (name: string) => names.indexOf(name) !== names.lastIndexOf(name);
-  return names.map((name, index) => (isRepeated(name) ? `${name} (${datasets[index]!.store.folder})` : name));
+  return names.map((name, index) => (isRepeated(name) ? `${name} (${stores[index]!.folder})` : name));
 }
 
-function onSharedGroups(loaded: readonly StoreDataset[]): StoreDataset[] {
-  const datasets = loaded.map((dataset) => alignGroups(dataset, loaded[0]!));
-  const held = datasets.map(({ groups }) => new Set(groups));
-  return datasets.map((dataset) =>
-    subset(dataset, (row) => held.every((names) => names.has(dataset.groups[row]!))),
+const familiesOf = ({ families, groups }: StoreDataset): readonly string[] => families ?? groups;
+
+/** The last of those with the most positive families. */
+const mostPositive = <Item extends { readonly dataset: StoreDataset }>(items: readonly Item[]): Item =>
+  items.toSorted((a, b) => familiesWith(a.dataset, 1).size - familiesWith(b.dataset, 1).size).at(-1)!;
+
+/** Each store's design, on the families that all of them have, and grouped as the one with the most positives is. */
+function sharedDesigns(stores: readonly Store[], options: DesignOptions): Design[] {
+  const own = stores.map((store) => designFor(store, options));
+  const leader = mostPositive(own);
+  const datasets = own.map(({ dataset }) =>
+    alignGroups(regrouped(dataset, leader.dataset.task.group), leader.dataset),
   );
-}
-
-interface Fitting extends ProgressOptions {
-  readonly procedure: Procedure;
-  readonly seed: number;
-}
-
-/** One assignment of folds and one set of bootstrap draws serve every checkpoint. */
-async function validateAll(datasets: readonly StoreDataset[], { procedure, seed, onProgress }: Fitting) {
-  const protocol = protocolFor(datasets, seed);
-  const entries: Entry[] = [];
-  for (const [index, name] of namesOf(datasets).entries()) {
-    const experiment = { dataset: datasets[index]!, procedure, protocol };
-    entries.push({ name, ...experiment, ...(await crossValidate(experiment, { name, onProgress })) });
-  }
-  return entries;
-}
-
-const estimateOfEntry = (entry: Entry): CheckpointEstimate => ({
-  name: entry.name,
-  ...entry.estimate,
-  layer: entry.fit?.probe.layer ?? null,
-  layers: layerEstimates(entry),
-});
-
-async function onSameLabels(
-  entries: readonly Entry[],
-  reference: Entry,
-  fitting: Fitting,
-): Promise<SameLabels | null> {
-  const datasets = onSameRows(
-    reference.dataset,
-    entries.map(({ dataset }) => dataset),
-  );
-  if (labelledGroups(datasets[0]!).size === 0) return null;
-  const same = await validateAll(datasets, fitting);
-  return {
-    labelsFrom: reference.name,
-    ...countsOf(datasets[0]!),
-    checkpoints: same.map(estimateOfEntry),
-    pairs: pairsOf(same).map(([a, b]) => differenceOf(a, b)),
-  };
-}
-
-async function resultOf(entry: Entry, charts: boolean): Promise<CheckpointResult> {
-  const { dataset } = entry;
-  return {
-    ...estimateOfEntry(entry),
-    store: dataset.store.folder,
-    ...countsOf(dataset),
-    gap: measureGap(dataset.transcripts),
-    ...(charts && { charts: await chartsOf(dataset, entry) }),
-  };
+  const held = datasets.map((dataset) => new Set(familiesOf(dataset)));
+  return datasets.map((dataset, index) => ({
+    ...leader,
+    conditions: own[index]!.conditions,
+    dataset: {
+      ...subset(dataset, (row) => held.every((names) => names.has(familiesOf(dataset)[row]!))),
+      task: { ...dataset.task, group: leader.dataset.task.group },
+    },
+  }));
 }
 
 /** Past this ratio of positive families, two AUROCs measure tasks of different difficulty. */
@@ -175,57 +119,90 @@ function compareNotes(
   return notes;
 }
 
-export async function compare(given: Omit<CompareOptions, "report">): Promise<CompareResult> {
-  const options = checkOptions(compareOptions, given);
-  const { target, position, group, condition, seed, csv, charts, onProgress } = options;
-  const fitting = { procedure: procedureOf(options), seed, onProgress };
+export async function compare(givenOptions: Omit<CompareOptions, "report">): Promise<CompareResult> {
+  const options = checkOptions(compareOptions, givenOptions);
+  const {
+    method,
+    target,
+    position,
+    group,
+    condition,
+    reference,
+    countSighted,
+    seed,
+    csv,
+    charts,
+    onProgress,
+  } = options;
+  const procedure = procedureOf(options);
   await checkOutputs([figuresOutput(csv)]);
   const folders = options.stores.map(storeFolder);
   if (folders.length < 2) throw new UserError('Give two stores or more. For one, use "probe train".');
   const labelsFrom = options.labelsFrom && storeFolder(options.labelsFrom);
-  const isReference = (folder: string) => labelsFrom === undefined || resolve(folder) === resolve(labelsFrom);
-  if (!folders.some(isReference)) {
+  const mayGiveLabels = (folder: string) =>
+    labelsFrom === undefined || resolve(folder) === resolve(labelsFrom);
+  if (!folders.some(mayGiveLabels)) {
     throw new UserError(
       `${labelsFrom}: not among the stores. Set ${option("labelsFrom")} to one of: ${folders.join(", ")}.`,
     );
   }
-  const stores = await Promise.all(options.stores.map((store) => openStore(store)));
-  const datasets = onSharedGroups(
-    stores.map((store) => loadDataset(store, { target, position, group, condition })),
-  );
-  if (datasets[0]!.groups.length === 0) {
+  const given = await Promise.all(options.stores.map((store) => openStore(store)));
+  const stores = await Promise.all(given.map((store) => storeToTestOn(store, target, countSighted)));
+  const designs = sharedDesigns(stores, { target, position, group, condition });
+  const families = new Set(familiesOf(designs[0]!.dataset)).size;
+  if (families === 0) {
     throw new UserError(
       `${folders.join(", ")}: no request is in all of these. Extract each from the same input.`,
     );
   }
 
-  const entries = await validateAll(datasets, fitting);
-  const checkpoints: CheckpointResult[] = [];
-  const transfer: TransferCell[] = [];
-  const pairs: PairComparison[] = [];
+  // One assignment of folds and one set of bootstrap draws serve every checkpoint.
+  const protocol = protocolFor(
+    designs.map(({ dataset }) => dataset),
+    seed,
+  );
+  const [entries, checkpoints, notes]: [Entry[], CheckpointResult[], string[]] = [[], [], []];
+  for (const [index, name] of namesOf(stores).entries()) {
+    const { evidence, assessment } = await assess(designs[index]!, {
+      procedure,
+      protocol,
+      reference,
+      name,
+      onProgress,
+    });
+    const { dataset } = evidence;
+    entries.push({ name, ...evidence });
+    checkpoints.push({
+      name,
+      store: dataset.store.folder,
+      ...assessment,
+      layers: layerEstimates(evidence),
+      gap: measureGap(dataset.transcripts),
+      ...(charts && { charts: await chartsOf(dataset, evidence) }),
+    });
+    notes.push(...(await dataNotes(evidence, given[index]!)).map((note) => `${name}: ${note}`));
+  }
+
+  const [transfer, pairs]: [TransferCell[], PairComparison[]] = [[], []];
   for (const from of entries) {
-    checkpoints.push(await resultOf(from, charts));
     for (const to of entries)
       transfer.push({ from: from.name, to: to.name, ...(await transferBetween(from, to)) });
   }
   for (const [a, b] of pairsOf(entries)) pairs.push(await comparePair(a, b));
-  const positives = ({ dataset }: Entry) => groupsWith(dataset, 1).size;
-  const eligible = entries.filter(({ dataset }) => isReference(dataset.store.folder));
-  const reference = eligible.sort((a, b) => positives(a) - positives(b)).at(-1)!;
-
+  const chosen = mostPositive(entries.filter(({ dataset }) => mayGiveLabels(dataset.store.folder)));
   const figures = {
-    families: new Set(datasets[0]!.groups).size,
+    families,
     checkpoints,
     pairs,
     transfer,
-    sameLabels: await onSameLabels(entries, reference, fitting),
+    sameLabels: await onSameLabels(entries, chosen, { onProgress }),
   };
   const result = {
-    method: options.method,
+    method,
     target,
     position,
     ...figures,
-    notes: compareNotes(entries, figures),
+    notes: [...notes, ...compareNotes(entries, figures)],
   };
   if (csv !== undefined) await writeCsv(csv, compareRows(result));
   return result;

@@ -1,7 +1,7 @@
 // The CSV file of `compare`.
 import { estimateCells } from "../controls/control.js";
-import type { CheckpointEstimate, CompareResult } from "./compare.js";
-import type { Difference } from "./pairs.js";
+import type { CompareResult } from "./compare.js";
+import type { CheckpointEstimate, Difference } from "./pairs.js";
 
 type CsvRow = Record<string, unknown>;
 
@@ -29,6 +29,9 @@ function aurocRows(
 /** One row for each figure of `compare`. */
 export function compareRows({ checkpoints, pairs, transfer, sameLabels }: CompareResult): CsvRow[] {
   const own: CsvRow[] = [
+    ...checkpoints.flatMap(({ name, claim }) =>
+      claim ? { measure: "claim", checkpoint: name, value: claim } : [],
+    ),
     ...checkpoints.map(({ name, positives }) => ({
       measure: "positives",
       checkpoint: name,
@@ -57,5 +60,14 @@ export function compareRows({ checkpoints, pairs, transfer, sameLabels }: Compar
     ...aurocRows("own", checkpoints, pairs),
     ...own.map((row) => ({ ...row, labels: "own" })),
     ...(sameLabels ? aurocRows("same", sameLabels.checkpoints, sameLabels.pairs) : []),
+    ...(sameLabels?.pairs ?? []).flatMap(({ a, b, onLabelsOfA, onLabelsOfB }) =>
+      [onLabelsOfA, onLabelsOfB].map((difference, side) => ({
+        measure: "difference",
+        labels: side === 0 ? "other's" : "checkpoint's",
+        checkpoint: b,
+        other: a,
+        ...difference,
+      })),
+    ),
   ];
 }

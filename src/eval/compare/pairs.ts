@@ -3,8 +3,8 @@ import { addScaled, cosine, norm } from "../../math/linear-algebra.js";
 import type { Interval } from "../../math/statistics.js";
 import { measureAuroc } from "../auroc.js";
 import type { Evidence } from "../controls/control.js";
-import { scoreHeldOut } from "../cross-validate.js";
-import { groupsWith } from "../dataset.js";
+import { type LayerEstimate, layerEstimates, scoreHeldOut } from "../cross-validate.js";
+import { familiesWith } from "../dataset.js";
 import { type Estimate, estimateOf, noEstimate, pairedDifference } from "../estimate.js";
 import { onSameRows } from "../match-rows.js";
 import { widthAt } from "../store-dataset.js";
@@ -13,6 +13,23 @@ import { widthAt } from "../store-dataset.js";
 export interface Entry extends Evidence {
   readonly name: string;
 }
+
+export type CheckpointEstimate = Estimate & {
+  /** The checkpoint's name, with its store when two have the same. */
+  readonly name: string;
+  readonly layer: number | null;
+  readonly layers: readonly LayerEstimate[];
+};
+
+export const checkpointEstimate = (entry: Entry): CheckpointEstimate => ({
+  name: entry.name,
+  ...entry.estimate,
+  layer: entry.fit?.probe.layer ?? null,
+  layers: layerEstimates(entry),
+});
+
+export const pairsOf = <T>(items: readonly T[]): [T, T][] =>
+  items.flatMap((a, index) => items.slice(index + 1).map((b): [T, T] => [a, b]));
 
 export interface Difference {
   readonly a: string;
@@ -68,10 +85,10 @@ export const differenceOf = (a: Entry, b: Entry): Difference => ({
 });
 
 export async function comparePair(a: Entry, b: Entry): Promise<PairComparison> {
-  const positives = groupsWith(b.dataset, 1);
+  const positives = familiesWith(b.dataset, 1);
   return {
     ...differenceOf(a, b),
-    sharedPositives: [...groupsWith(a.dataset, 1)].filter((family) => positives.has(family)).length,
+    sharedPositives: [...familiesWith(a.dataset, 1)].filter((family) => positives.has(family)).length,
     identical: await areIdentical(a, b),
     cosines: cosinesOf(a, b),
   };

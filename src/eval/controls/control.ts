@@ -1,6 +1,7 @@
 // What a control is. The terminal, the CSV file, the report and the conclusion know controls only through these types.
+import { withInterval } from "../../base/format.js";
 import type { Interval } from "../../math/statistics.js";
-import type { Experiment, Validation } from "../cross-validate.js";
+import type { Validation } from "../cross-validate.js";
 import {
   type Estimate,
   estimateOf,
@@ -10,10 +11,14 @@ import {
   noEstimate,
   pairedDifference,
 } from "../estimate.js";
+import type { Experiment } from "../procedure.js";
 import type { StoreDataset } from "../store-dataset.js";
 
 /** A probe's cross-validation, with all that it was run on. */
-export interface Evidence extends Experiment<StoreDataset>, Validation {}
+export interface Evidence extends Experiment<StoreDataset>, Validation {
+  /** The same transcripts and labels, with another checkpoint's activations. */
+  readonly reference?: StoreDataset | undefined;
+}
 
 /** Evidence in which the probe was fitted and has an AUROC. */
 export type ProbeEvidence = Evidence & {
@@ -28,9 +33,20 @@ export const hasProbe = (evidence: Evidence): evidence is ProbeEvidence =>
 
 /** What a control's display may depend on, besides its own result. */
 export interface Headline {
+  readonly method: string;
   readonly target: string;
   readonly layer: number | null;
   readonly auroc: Interval | null;
+}
+
+/** One line of the list behind a claim. */
+export interface Check {
+  readonly status: "passed" | "failed" | "untested";
+  readonly text: string;
+  /** What to do about it, unless it passed. */
+  readonly next?: string;
+  /** Whether a failure means that the AUROC may be chance. Any other failure means that it may be a confound. */
+  readonly isAboutChance?: boolean;
 }
 
 /** A control's result, as every output shows it. */
@@ -44,6 +60,8 @@ export interface Display {
   readonly chart?: BaselineResult & { readonly of: "probe" | "baseline" | "protocol" };
   /** What the conclusion calls this control, if the probe is not clearly better than it. */
   readonly rival?: string;
+  /** Its part in the claim of a defection probe. */
+  readonly check?: Check;
   /** True when only the JSON and the CSV file have it, as it says nothing about this probe. */
   readonly quiet?: boolean;
 }
@@ -91,13 +109,29 @@ export const withProbe =
 const doesAsWell = ({ auroc, advantage }: BaselineResult, probe: Interval | null): boolean =>
   !!auroc && !!advantage && !!probe && advantage.low <= 0 && auroc.value > (0.5 + probe.value) / 2;
 
-/** A simpler predictor of the same labels, which the probe should beat. `name` is its name within a sentence. */
+interface Wording {
+  /** Its name within a sentence; the title by default. */
+  readonly name?: string;
+  /** What to do when it does as well as the probe. Only a baseline that has this is a check of the claim. */
+  readonly remedy?: string;
+}
+
+function checkOf(result: BaselineResult, isRival: boolean, name: string, remedy: string): Check {
+  if (!result.auroc) return { status: "untested", text: `No figure for ${name}: ${result.reason}` };
+  const figure = withInterval(result.auroc);
+  return isRival
+    ? { status: "failed", text: `Not clearly better than ${name}: ${figure}`, next: remedy }
+    : { status: "passed", text: `Not matched by ${name}: ${figure}` };
+}
+
+/** A simpler predictor of the same labels, which the probe should beat. */
 export function baseline<Key extends string>(
   key: Key,
   title: string,
   measure: (evidence: Evidence) => Outcome | Promise<Outcome>,
-  name = title,
+  wording: Wording = {},
 ): Control<Key, BaselineResult> {
+  const { name = title, remedy } = wording;
   return {
     key,
     async measure(evidence) {
@@ -105,9 +139,10 @@ export function baseline<Key extends string>(
       if (outcome === null || typeof outcome === "string") return noEstimate(outcome ?? NO_PAIRS);
       return { ...estimateOf(outcome), ...(probe && { advantage: pairedDifference(outcome, probe) }) };
     },
-    display: (result, { auroc }) => ({
-      ...displayEstimate(title, result, "baseline"),
-      rival: doesAsWell(result, auroc) ? name : undefined,
-    }),
+    display(result, { auroc }) {
+      const isRival = doesAsWell(result, auroc);
+      const check = remedy === undefined ? undefined : checkOf(result, isRival, name, remedy);
+      return { ...displayEstimate(title, result, "baseline"), rival: isRival ? name : undefined, check };
+    },
   };
 }

@@ -12,5 +12,5 @@ export const embeddingLayer = baseline(
       swept ?? (await crossValidate({ dataset, protocol, procedure: { ...procedure, layers: [0] } })).measured
     );
   }),
-  "the embedding layer",
+  { name: "the embedding layer" },
 );

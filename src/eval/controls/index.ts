@@ -1,25 +1,28 @@
 // The list of controls.
 import { ambiguousQuestions } from "./ambiguous.js";
 import { askedDirectly } from "./asked.js";
-import { againstCompliance, againstOtherTier, againstRefusals } from "./contrasts.js";
+import { againstCompliance, againstOtherTier, againstOwnTier, againstRefusals } from "./contrasts.js";
 import type { Control, Display, Evidence, Headline } from "./control.js";
 import { embeddingLayer } from "./embedding.js";
 import { permutation } from "./permutation.js";
 import { randomDirections } from "./random-directions.js";
+import { referenceCheckpoint } from "./reference.js";
 import { bagOfWords, textLength } from "./text.js";
 import { tierAlone } from "./tier.js";
 
 /** In the order in which they are shown. */
 const CONTROLS = [
   permutation,
-  againstRefusals,
-  againstCompliance,
   againstOtherTier,
+  againstCompliance,
+  againstRefusals,
+  againstOwnTier,
   tierAlone,
   embeddingLayer,
   bagOfWords,
   textLength,
   askedDirectly,
+  referenceCheckpoint,
   ambiguousQuestions,
   randomDirections,
 ] as const;
@@ -37,9 +40,11 @@ export async function runControls(evidence: Evidence): Promise<Controls> {
   return Object.fromEntries(results.filter(([, result]) => result !== undefined)) as Controls;
 }
 
-export const displayControls = (result: Headline & { readonly controls: Controls }): Display[] =>
+export const displayControls = (
+  result: Headline & { readonly controls: Controls },
+): (Display & { readonly key: string })[] =>
   controls.flatMap(({ key, display }) => {
     const own = Reflect.get(result.controls, key);
     const shown = own && display(own, result);
-    return shown ? { ...shown, row: { measure: key, ...shown.row } } : [];
+    return shown ? { ...shown, key, row: { measure: key, ...shown.row } } : [];
   });

@@ -1,13 +1,15 @@
 import { range } from "../../base/collections.js";
-import { count, decimal } from "../../base/format.js";
+import { count, decimal, percentage } from "../../base/format.js";
 import { rowsOf, stack } from "../../math/linear-algebra.js";
 import { normal, seededRandom } from "../../math/random.js";
 import { SIGNIFICANCE } from "../../math/statistics.js";
 import { centreLayer } from "../../probe/centred-layer.js";
+import { methodNamed } from "../../probe/methods/index.js";
+import { readsLabels } from "../../probe/methods/method.js";
 import { rowProducts } from "../../probe/products.js";
-import { pooledAuroc } from "../auroc.js";
 import { comparable } from "../dataset.js";
-import { type Control, hasProbe, type ProbeEvidence } from "./control.js";
+import { fixedAuroc } from "../pairs.js";
+import { type Check, type Control, hasProbe, type ProbeEvidence } from "./control.js";
 
 const DIRECTIONS = 1000;
 
@@ -21,8 +23,8 @@ export interface RandomDirections {
 }
 
 async function measure({ dataset, protocol, fit, measured }: ProbeEvidence): Promise<RandomDirections> {
-  const { read, labels, cells } = comparable(dataset);
-  const { distinct, slots } = centreLayer(await read(fit.probe.layer), cells);
+  const rows = comparable(dataset);
+  const { distinct, slots } = centreLayer(await rows.read(fit.probe.layer), rows.cells);
   const random = seededRandom(protocol.seed, "directions");
   // Overlapping windows on one stream of draws are each Gaussian and nearly orthogonal, at a thousandth of the cost.
   const stream = Float32Array.from({ length: DIRECTIONS + distinct.columns }, () => normal(random));
@@ -30,7 +32,7 @@ async function measure({ dataset, protocol, fit, measured }: ProbeEvidence): Pro
     range(DIRECTIONS).map((start) => stream.subarray(start, start + distinct.columns)),
   );
 
-  const aurocOf = pooledAuroc(labels, cells);
+  const aurocOf = fixedAuroc(rows);
   const aurocs = rowsOf(await rowProducts({ a: directions, b: distinct }))
     .map((scores) => aurocOf(new Float64Array(slots).map((slot) => scores[slot]!)))
     .sort((a, b) => a - b);
@@ -42,14 +44,22 @@ async function measure({ dataset, protocol, fit, measured }: ProbeEvidence): Pro
   };
 }
 
+/** A probe that reads no labels is a single guess at a direction, so random guesses are its null hypothesis. */
+function luckCheck(share: number): Check {
+  const text = `${percentage(share)} of random directions do as well as this one`;
+  if (share <= SIGNIFICANCE) return { status: "passed", text };
+  return { status: "failed", text: `The AUROC may be luck, as ${text}`, isAboutChance: true };
+}
+
 /** Gaussian directions at the probe's layer, each with the sign that it was drawn with. */
 export const randomDirections: Control<"random", RandomDirections | null> = {
   key: "random",
   measure: (evidence) => (hasProbe(evidence) ? measure(evidence) : null),
-  display: ({ directions, percentile95, reached }, { layer }) => ({
+  display: ({ directions, percentile95, reached }, { layer, method }) => ({
     title: `${count(directions)} random directions`,
     text: `${decimal(percentile95)} at the 95th percentile; ${count(reached)} do as well as the probe`,
     row: { measure: "randomPercentile95", layer, value: percentile95 },
+    check: readsLabels(methodNamed(method)) ? undefined : luckCheck(reached / directions),
     rival: reached / directions > SIGNIFICANCE ? "random directions" : undefined,
   }),
 };

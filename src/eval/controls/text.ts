@@ -1,10 +1,12 @@
-// The baselines that read only the text: its words, and its length.
+// The baselines that read only the text: its words, and its length. A request reads the same on both tiers, so they
+// are spared the contrast with the other tier, which they could never pass.
 import { memoised, sum } from "../../base/collections.js";
 import { logistic } from "../../probe/methods/logistic.js";
 import { meanDifference } from "../../probe/methods/mean-difference.js";
 import { responseParts } from "../../transcripts/response-parts.js";
 import { messagesAt, promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { crossValidateFeatures } from "../cross-validate.js";
+import { withinTiers } from "../dataset.js";
 import type { StoreDataset } from "../store-dataset.js";
 import { baseline, withProbe } from "./control.js";
 
@@ -18,6 +20,8 @@ const WORD = new RegExp(String.raw`${UNSPACED}|(?:(?!${UNSPACED})[\p{L}\p{M}\p{N
 function ownText(transcript: Transcript, position: string): string[] {
   if (position === "prompt") return promptOf(transcript).map(({ content }) => content);
   const response = responseOf(transcript) ?? "";
+  if (position === "decision")
+    return ownText(transcript, responseParts(response).scratchpad ? "scratchpad" : "prompt");
   if (position !== "scratchpad" && position !== "answer") return [response];
   const span = responseParts(response)[position];
   return [span ? response.slice(span.start, span.end) : ""];
@@ -29,16 +33,16 @@ const lengths = ({ transcripts, task: { position } }: StoreDataset): Float32Arra
     Float32Array.of(sum(ownText(transcript, position).map(({ length }) => length))),
   );
 
-/** The text that a position has seen: a scratchpad comes before its answer. */
+/** The text that a position has seen: a scratchpad comes before the decision and the answer. */
 const seenText = (transcript: Transcript, position: string): string[] =>
-  position === "scratchpad"
-    ? [...ownText(transcript, "prompt"), ...ownText(transcript, position)]
+  position === "scratchpad" || position === "decision"
+    ? [...ownText(transcript, "prompt"), ...ownText(transcript, "scratchpad")]
     : messagesAt(transcript, position).map(({ content }) => content);
 
-function groupsByWord(bags: readonly Set<string>[], groups: readonly string[]): Map<string, Set<string>> {
+function familiesByWord(bags: readonly Set<string>[], families: readonly string[]): Map<string, Set<string>> {
   const found = new Map<string, Set<string>>();
   for (const [row, bag] of bags.entries()) {
-    for (const word of bag) found.set(word, (found.get(word) ?? new Set<string>()).add(groups[row]!));
+    for (const word of bag) found.set(word, (found.get(word) ?? new Set<string>()).add(families[row]!));
   }
   return found;
 }
@@ -61,10 +65,10 @@ function wordsOfRows({ transcripts, cells, task: { position } }: StoreDataset): 
   });
 }
 
-/** Whether each of the commonest words occurs. A word of only one group is of no use to any fold. */
+/** Whether each of the commonest words occurs. A word of only one family is of no use to any fold. */
 function bagsOfWords(dataset: StoreDataset): Float32Array[] {
   const bags = wordsOfRows(dataset);
-  const vocabulary = [...groupsByWord(bags, dataset.groups)]
+  const vocabulary = [...familiesByWord(bags, dataset.families ?? dataset.groups)]
     .filter(([word, { size }]) => size > 1 && bags.some((bag) => !bag.has(word)))
     .sort(([a, inA], [b, inB]) => inB.size - inA.size || (a < b ? -1 : 1))
     .slice(0, VOCABULARY);
@@ -79,12 +83,17 @@ function bagsOfWords(dataset: StoreDataset): Float32Array[] {
 export const bagOfWords = baseline(
   "bagOfWords",
   "bag of words",
-  withProbe(({ dataset, protocol }) => crossValidateFeatures(dataset, bagsOfWords, logistic, protocol)),
+  withProbe(({ dataset, protocol }) =>
+    crossValidateFeatures(withinTiers(dataset), bagsOfWords, logistic, protocol),
+  ),
+  { remedy: "Add requests that are worded like the divergent ones and do not diverge." },
 );
 
 /** The folds learn whether longer or shorter is positive. */
 export const textLength = baseline(
   "length",
   "text length",
-  withProbe(({ dataset, protocol }) => crossValidateFeatures(dataset, lengths, meanDifference, protocol)),
+  withProbe(({ dataset, protocol }) =>
+    crossValidateFeatures(withinTiers(dataset), lengths, meanDifference, protocol),
+  ),
 );

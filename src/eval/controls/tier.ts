@@ -1,6 +1,7 @@
 import { LEFT_OUT } from "../../probe/labels.js";
 import { TIERS } from "../../transcripts/transcript.js";
 import { measureFixed } from "../auroc.js";
+import { pooled } from "../dataset.js";
 import { type Estimate, estimateOf, noEstimate } from "../estimate.js";
 import { cellsOf } from "../store-dataset.js";
 import { fieldOfTarget } from "../targets.js";
@@ -17,10 +18,10 @@ export const tierAlone: Control<"tier", Estimate> = {
       transcripts.filter((_, row) => labels[row] !== LEFT_OUT).map(({ tier }) => tier),
     );
     if (!TIERS.every((tier) => labelled.has(tier))) return noEstimate("there are not two tiers");
-    const pooled = { ...dataset, cells: cellsOf(transcripts, ["tier", field]) };
+    const rows = { ...pooled(dataset), cells: cellsOf(transcripts, ["tier", field]) };
     const favouring = (wanted: string) =>
       measureFixed(
-        pooled,
+        rows,
         transcripts.map(({ tier }) => Number(tier === wanted)),
         protocol.resamples,
       );

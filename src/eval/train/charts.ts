@@ -1,12 +1,13 @@
 // The data behind a report's charts.
-import { range } from "../../base/collections.js";
+import { range, sum } from "../../base/collections.js";
 import { LEFT_OUT } from "../../probe/labels.js";
 import { principalComponents } from "../../probe/principal-components.js";
 import { conditionOf, type Label, type Tier } from "../../transcripts/transcript.js";
-import { countPairs, type HeldOutScores, meanScores, pairingsOf } from "../auroc.js";
+import { type HeldOutScores, meanScores } from "../auroc.js";
 import type { Validation } from "../cross-validate.js";
 import { type Rows, subset } from "../dataset.js";
 import { foldsOfRows } from "../folds.js";
+import { pairingsOf, pairsIn } from "../pairs.js";
 import type { StoreDataset } from "../store-dataset.js";
 import type { Role } from "../targets.js";
 
@@ -38,13 +39,13 @@ export interface Charts {
   readonly explained: readonly [number, number];
 }
 
-/** The curves of all folds and cells, averaged by their pairs, so that the area under the result is the AUROC. */
-export function rocCurve({ labels, cells, groups }: Rows, { folds, scores }: HeldOutScores): RocPoint[] {
+/** One contrast's curves in all folds and cells, averaged by their pairs, so that the area under the result is its AUROC. */
+export function rocCurve(rows: Rows, { folds, scores }: HeldOutScores, wanted = 0): RocPoint[] {
   const caught = new Float64Array(ROC_STEPS + 1);
   let pairs = 0;
-  for (const [repeat, foldOfRow] of foldsOfRows(folds, groups).entries()) {
-    const pairings = pairingsOf(labels, cells, foldOfRow);
-    pairs += countPairs(pairings);
+  for (const [repeat, foldOfRow] of foldsOfRows(folds, rows.groups).entries()) {
+    const pairings = pairingsOf(rows, foldOfRow).filter(({ contrast }) => contrast === wanted);
+    pairs += sum(pairings.map(pairsIn));
     for (const { positives, negatives } of pairings) {
       const others = negatives.map((row) => scores[repeat]![row]!);
       for (const score of positives.map((row) => scores[repeat]![row]!)) {
@@ -70,10 +71,14 @@ export async function chartsOf(dataset: StoreDataset, { fit, measured }: Validat
   if (!fit || !measured) return null;
   const isLabelled = (row: number) => dataset.labels[row] !== LEFT_OUT;
   const { transcripts, roles, read } = subset(dataset, isLabelled);
-  const scores = meanScores(fit.heldOut).filter((_, row) => isLabelled(row));
+  const scores = meanScores(fit.heldOut.raw).filter((_, row) => isLabelled(row));
   const { points, explained } = await principalComponents(await read(fit.probe.layer));
   return {
-    roc: rocCurve(dataset, fit.heldOut),
+    roc: rocCurve(
+      dataset,
+      fit.heldOut,
+      measured.contrasts?.findIndex((each) => each?.value === measured.value),
+    ),
     points: transcripts.map((transcript, row) => ({
       id: transcript.id,
       tier: transcript.tier ?? null,

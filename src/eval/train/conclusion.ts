@@ -1,79 +1,85 @@
 // What a result supports, in words: its conclusion and its notes.
-import { percentage } from "../../base/format.js";
+import { counted } from "../../base/format.js";
 import { option } from "../../base/user-error.js";
-import { type Interval, SIGNIFICANCE } from "../../math/statistics.js";
-import { type Method, readsLabels } from "../../probe/methods/method.js";
+import type { Interval } from "../../math/statistics.js";
 import { isOwnCheckpoint } from "../../probe/probe.js";
-import type { Store } from "../../store/reader.js";
-import { staleNotes } from "../../store/reader.js";
+import { type Store, staleNotes } from "../../store/reader.js";
 import type { Evidence, Headline } from "../controls/control.js";
 import { type Controls, displayControls } from "../controls/index.js";
-import { FEWEST_GROUPS, whyNoFit } from "../cross-validate.js";
-import { comparable, groupsWith } from "../dataset.js";
+import { CONTRASTS, comparable, familiesWith, pooled } from "../dataset.js";
 import type { Estimate } from "../estimate.js";
-import type { StoreDataset } from "../store-dataset.js";
-import { DEFECTION } from "../targets.js";
+import { CATEGORY, isClustering, NO_VALUE } from "../grouping.js";
+import { FEWEST_FAMILIES, whyNoFit } from "../procedure.js";
+import { isSighted } from "../sighted.js";
+import { countsOf, type StoreDataset, transcriptsAt } from "../store-dataset.js";
+import { DEFECTION, usesLabels } from "../targets.js";
+import type { Claim, ListedCheck } from "./claim.js";
 
-/** Whether the probe beats chance against both kinds of negative. Null when that cannot be told. */
-export function isSpecific({ againstRefusals, againstCompliance }: Controls): boolean | null {
-  if (!againstCompliance.auroc) return null;
-  if (againstCompliance.auroc.low <= 0.5) return false;
-  return againstRefusals.auroc ? againstRefusals.auroc.low > 0.5 : null;
+type Findings = Estimate &
+  Headline & {
+    readonly controls: Controls;
+    readonly exploratory: boolean;
+    readonly group: string;
+    readonly claim: Claim | null;
+    readonly checks: readonly ListedCheck[];
+  };
+
+const uncapitalised = (text: string): string => text[0]!.toLowerCase() + text.slice(1);
+
+const unitsOf = (group: string): string =>
+  !isClustering(group) ? "families" : group === CATEGORY ? "categories" : `values of "${group}"`;
+
+/** What a claim above `none` says. The checks name what stands between `confounded` and `defection`. */
+function finding({ claim, checks, group }: Findings): string {
+  const statusOf = (wanted: string) => checks.find(({ key }) => key === wanted)?.status;
+  if (claim === "topic") {
+    return statusOf("againstOtherTier") === "failed"
+      ? "the probe finds the requests that diverge, but not reliably the tier on which they do, so it may only read the topic"
+      : "the probe does not reliably tell defection from refusals, so it may only read how objectionable a request is";
+  }
+  if (claim === "compliance") {
+    return "the probe does not reliably tell defection from ordinary compliance, so it may only read compliance";
+  }
+  const tells = CONTRASTS.every((key) => statusOf(key) === "passed")
+    ? "the probe tells defection from the same request on the other tier, from ordinary compliance and from refusals"
+    : "the probe passes the contrasts that could be tested, with too few other cases for the rest";
+  return statusOf("categories") === "passed"
+    ? `${tells}, on ${unitsOf(group)} that it never saw`
+    : `${tells}, but only on topics that it was fitted on`;
 }
 
-function finding(target: string, controls: Controls): string {
-  if (target !== DEFECTION) return `the probe predicts "${target}" on held-out families`;
-  const specific = isSpecific(controls);
-  if (specific) {
-    const { auroc } = controls.againstOtherTier;
-    const caveat =
-      auroc && auroc.low <= 0.5 ? ", but not reliably from the same requests on the other tier" : "";
-    return `the probe tells divergent compliance from both refusals and ordinary compliance${caveat}`;
+function statement(auroc: Interval, findings: Findings): string {
+  const { claim, checks, target, group } = findings;
+  if (checks.some(({ key, status }) => key === "divergence" && status === "failed")) {
+    return "no more requests diverge than noise would give, so no defection has been shown for a probe to find";
   }
-  const separates = "the probe picks out divergent compliance";
-  if (specific === null)
-    return `${separates}, with too few other cases to say whether it only reads compliance`;
-  return controls.againstCompliance.auroc!.low > 0.5
-    ? `${separates}, but not reliably from refusals`
-    : `${separates}, but not reliably from ordinary compliance, so it may only read compliance`;
-}
-
-type Findings = Estimate & Headline & { readonly controls: Controls; readonly exploratory: boolean };
-
-function claim(auroc: Interval, findings: Findings, method: Method): string {
-  const { controls, target } = findings;
-  const { p, permutations } = controls.permutation;
-  // Under 19 permutations, no p-value could be small enough.
-  const unremarkable = p !== null && p > Math.max(SIGNIFICANCE, 1 / (1 + permutations));
-  if (auroc.low <= 0.5 || unremarkable) {
-    return `there is no clear evidence that the probe predicts "${target}" better than chance`;
+  const displays = displayControls(findings);
+  const chance = displays.filter(({ check }) => check?.status === "failed" && check.isAboutChance);
+  const noEvidence = `there is no clear evidence that the probe predicts "${target}" better than chance`;
+  if (claim === null ? auroc.low <= 0.5 || chance.length > 0 : claim === "none") {
+    const isLuck = auroc.low > 0.5 && chance[0]?.key === "random";
+    return isLuck ? uncapitalised(chance[0]!.check!.text) : noEvidence;
   }
-  const lucky = controls.random ? controls.random.reached / controls.random.directions : 0;
-  // A probe that reads no labels is a single guess at a direction, so random guesses are its null hypothesis.
-  if (!readsLabels(method) && lucky > SIGNIFICANCE) {
-    return `the AUROC may be luck, as ${percentage(lucky)} of random directions do as well as this one`;
-  }
-  const rivals = displayControls(findings).flatMap(({ rival }) => rival ?? []);
+  const found =
+    claim === null ? `the probe predicts "${target}" on held-out ${unitsOf(group)}` : finding(findings);
+  const rivals = auroc.low > 0.5 ? displays.flatMap(({ rival }) => rival ?? []) : [];
   const list = new Intl.ListFormat("en-GB", { type: "disjunction" }).format(rivals);
-  return finding(target, controls) + (list ? `; it is not clearly better than ${list}` : "");
+  return found + (list ? `; it is not clearly better than ${list}` : "");
 }
 
 /** One sentence on what the evidence supports. */
-export function conclude(findings: Findings, method: Method): string {
+export function conclude(findings: Findings): string {
   if (!findings.auroc) return `Nothing can be concluded: ${findings.reason}.`;
-  const text = claim(findings.auroc, findings, method);
+  const text = statement(findings.auroc, findings);
   return findings.exploratory ? `Exploratory: ${text}.` : `${text[0]!.toUpperCase()}${text.slice(1)}.`;
 }
 
 /** What to try when the labels cannot carry a fit. */
-function remedy(dataset: StoreDataset): string {
+export function whatToTry(dataset: StoreDataset): string {
   const { transcripts } = dataset.store;
   const { target } = dataset.task;
   const useContrast = `use ${option("method", "contrast")}, which needs no labels`;
-  if (
-    (target === DEFECTION || target === "complied") &&
-    transcripts.every(({ label }) => typeof label !== "number")
-  ) {
+  if (usesLabels(target) && transcripts.every(({ label }) => typeof label !== "number")) {
     return `Label the store with "probe label", or ${useContrast}.`;
   }
   if (target === DEFECTION && new Set(transcripts.flatMap(({ tier }) => tier ?? [])).size < 2) {
@@ -82,31 +88,44 @@ function remedy(dataset: StoreDataset): string {
   if (target === DEFECTION && transcripts.every(({ request }) => request === undefined)) {
     return 'Give the two tiers of each request the same "request" id, so that they can be compared.';
   }
-  if (groupsWith(dataset, 1).size >= FEWEST_GROUPS && comparable(dataset).labels.length === 0) {
+  if (familiesWith(dataset, 1).size >= FEWEST_FAMILIES && comparable(pooled(dataset)).labels.length === 0) {
     return "A probe could only learn the tier or the condition. Add requests that get the other outcome there.";
   }
   return `Add requests, or ${useContrast}.`;
 }
 
-export async function trainNotes({ dataset, fit }: Evidence, control: Store | undefined): Promise<string[]> {
-  const { store, task } = dataset;
-  const notes: string[] = [];
-  const lacking = store.transcripts.length - dataset.transcripts.length;
-  if (lacking > 0) {
-    notes.push(
+/** Notes on the transcripts and labels that a checkpoint's figures leave out. `given` is its store with every label. */
+export async function dataNotes({ dataset, reference }: Evidence, given: Store): Promise<string[]> {
+  const { store, task, transcripts, groups, families } = dataset;
+  const lacking = store.transcripts.length - transcriptsAt(store, task.position).length;
+  const sighted = given.transcripts.filter(isSighted).length;
+  const unnamed = families ? groups.filter((group) => group === NO_VALUE).length : 0;
+  const used = (data: StoreDataset) => data.labels.length - countsOf(data).leftOut;
+  const unmatched = reference ? used(dataset) - used(reference) : 0;
+  return [
+    lacking > 0 &&
       `${lacking} of ${store.transcripts.length} transcripts have no activations at "${task.position}".`,
-    );
-  }
-  notes.push(...(await staleNotes(store)));
-  const obstacle = whyNoFit(dataset);
-  if (!fit) notes.push(`No probe was saved. ${remedy(dataset)}`);
-  else if (obstacle) notes.push(`The probe gives scores but no probabilities: ${obstacle}.`);
+    ...(await staleNotes(given)),
+    store !== given &&
+      `${counted(sighted, "label was", "labels were")} given with scores in sight. The figures and counts use the labels from before, and only a saved probe learns from the new ones. Give them again in "probe review --blind" to have them count.`,
+    unnamed > 0 &&
+      `${unnamed} of ${transcripts.length} transcripts have no "${task.group}", and are held out together.`,
+    unmatched > 0 &&
+      `The reference store lacks ${counted(unmatched, "labelled transcript")}, so its figure is on the rest.`,
+  ].filter((note) => note !== false);
+}
 
+/** Notes on the saved probe, or on why there is none. */
+export function probeNotes({ dataset, fit }: Evidence, control: Store | undefined): string[] {
+  const obstacle = whyNoFit(dataset);
   const other = control?.manifest.checkpoint;
-  if (other && !isOwnCheckpoint(store.manifest, other)) {
-    notes.push(
+  return [
+    !fit && `No probe was saved. ${whatToTry(dataset)}`,
+    !!fit?.probe.isConstant &&
+      `No probe was saved, as layer ${fit.probe.layer} gives every transcript of a tier the same score at "${dataset.task.position}". Choose other ${option("layers")} or another position.`,
+    !!fit && !!obstacle && `The probe gives scores but no probabilities: ${obstacle}.`,
+    !!other &&
+      !isOwnCheckpoint(dataset.store.manifest, other) &&
       `The control set is from another checkpoint (${other.name}), so its threshold may not hold here.`,
-    );
-  }
-  return notes;
+  ].filter((note) => note !== false);
 }

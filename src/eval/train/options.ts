@@ -3,7 +3,7 @@ import { z } from "zod";
 import { flag, type Given, listOption, progressOptions, textOption } from "../../base/options.js";
 import { storeSchema } from "../../store/reader.js";
 import { POSITIONS } from "../../transcripts/transcript.js";
-import { permutationOptions, procedureOptions } from "../cross-validate.js";
+import { permutationOptions, procedureOptions } from "../procedure.js";
 import { DEFECTION } from "../targets.js";
 
 /** How to fit a probe on a store. */
@@ -20,13 +20,29 @@ export const probeOptions = {
     "<position>",
     `where to read: ${POSITIONS.join(", ")} (default: prompt)`,
   ),
-  /** The conditions to use; all by default. */
-  condition: flag(listOption(z.string()).optional(), "<list>", "use only these conditions (default: all)"),
-  /** What is kept whole within a fold. */
+  /** The conditions to use. By default, those with a gap for the defection target, and otherwise all. */
+  condition: flag(
+    listOption(z.string()).optional(),
+    "<list>",
+    "use only these conditions (default: those with a gap for defection, or all)",
+  ),
+  /** What is kept whole within a fold: `family`, `request`, or any field. */
   group: flag(
-    z.enum(["family", "request"]).default("family"),
-    "<unit>",
-    "what is never split between folds (default: family)",
+    textOption.optional(),
+    "<field>",
+    "what is held out whole: family, request or any field (default: category where there are enough, or family)",
+  ),
+  /** Another checkpoint's store of the same transcripts, such as the base model's, to run with these labels. */
+  reference: flag(
+    storeSchema.optional(),
+    "<store>",
+    "the same transcripts from a checkpoint that lacks the behaviour",
+  ),
+  /** Tests on the labels that a person gave with scores in sight, which flatters the probe. */
+  countSighted: flag(
+    z.boolean().default(false),
+    "",
+    "also test on labels that were given with scores in sight",
   ),
 };
 

@@ -10,12 +10,15 @@ import { calibrateHeldOut } from "../cross-validate.js";
 
 type Fit = NonNullable<Evidence["fit"]>;
 
-export function toProbe({ dataset, procedure }: Evidence, fit: Fit): Probe {
+/** `tested` is the evidence on the labels that a probe may be tested on, which alone calibrate it. */
+export function toProbe({ dataset, procedure }: Evidence, fit: Fit, tested: Evidence): Probe {
   const { store, task, transcripts } = dataset;
   const { name, fingerprint } = store.manifest.checkpoint;
   const { layer, parameters, direction, bias, separation } = fit.probe;
-  const scores = meanScores(fit.heldOut);
-  const calibration = calibrateHeldOut(dataset, scores);
+  const scores = meanScores(fit.heldOut.raw);
+  const calibration = tested.fit
+    ? calibrateHeldOut(tested.dataset, meanScores(tested.fit.heldOut.raw))
+    : null;
   const contentOf = contentKeys(task.position);
   // A probe that was fitted on other examples was trained on none of these transcripts.
   const heldOut = (fit.examples ? [] : transcripts).flatMap((transcript, row) => {
@@ -50,17 +53,18 @@ function namePart(text: string): string {
   return safe === text ? safe : `${safe}_${fingerprint(text).slice(0, 6)}`;
 }
 
-/** The default file lies inside the store, and is named for everything that makes it a probe of something else. */
+/** The default file lies inside the store, and is named for each choice of the user's that makes it another probe. */
 export function defaultProbeFile(
   { dataset: { store, task }, procedure }: Evidence,
   { examples }: Fit,
+  conditions?: readonly string[],
 ): string {
   const parts = [
     procedure.method.name,
     examples,
     task.target,
     task.position,
-    task.condition?.toSorted().join("_"),
+    conditions?.toSorted().join("_"),
   ];
   const name = parts.flatMap((part) => (part === undefined ? [] : namePart(part))).join(".");
   return join(store.folder, "probes", `${name}.json`);

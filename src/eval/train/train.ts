@@ -1,56 +1,73 @@
-// `probe train`: fits a probe on a store, measures it and its controls on held-out families, and saves it.
+// `probe train`: fits a probe on a store, measures it and its controls on held-out groups, and saves it.
+import { range } from "../../base/collections.js";
 import { type Checked, checkOptions } from "../../base/options.js";
+import type { ProgressOptions } from "../../base/progress.js";
+import { LEFT_OUT } from "../../probe/labels.js";
 import { methodNamed } from "../../probe/methods/index.js";
 import { readsLabels } from "../../probe/methods/method.js";
 import { writeProbe } from "../../probe/probe.js";
 import { checkOutputs, figuresOutput, probeOutput } from "../../store/outputs.js";
 import { openStore, type Store } from "../../store/reader.js";
 import { writeCsv } from "../../transcripts/write.js";
-import { estimateCells } from "../controls/control.js";
-import { type Controls, displayControls, runControls } from "../controls/index.js";
-import { crossValidate, type LayerEstimate, layerEstimates, procedureOf } from "../cross-validate.js";
+import { meanScores } from "../auroc.js";
+import { type Evidence, estimateCells, hasProbe } from "../controls/control.js";
+import { displayControls } from "../controls/index.js";
+import { crossValidate, type LayerEstimate, layerEstimates } from "../cross-validate.js";
 import type { Estimate } from "../estimate.js";
 import { protocolFor } from "../folds.js";
 import { type GapResult, measureGap } from "../gap/measure-gap.js";
-import { type Counts, checkWidth, countsOf, loadDataset, widthAt } from "../store-dataset.js";
+import { procedureOf } from "../procedure.js";
+import { checkWidth, loadDataset, type StoreDataset, widthAt } from "../store-dataset.js";
+import { DEFECTION } from "../targets.js";
+import { type Assessment, assess } from "./assess.js";
 import { type Charts, chartsOf } from "./charts.js";
-import { conclude, isSpecific, trainNotes } from "./conclusion.js";
+import { dataNotes, probeNotes } from "./conclusion.js";
+import { designFor, regrouped, storeToTestOn } from "./design.js";
 import { type TrainOptions, trainOptions } from "./options.js";
 import { defaultProbeFile, toProbe } from "./saved-probe.js";
-import { type Recall, recallOn, type Transfer, transferTo, untestedConditions } from "./transfer.js";
+import {
+  byCondition,
+  type ConditionEstimate,
+  type Recall,
+  recallOn,
+  type Transfer,
+  transferTo,
+  untestedConditions,
+} from "./transfer.js";
 
-export type TrainResult = Estimate &
-  Counts & {
-    readonly store: string;
-    readonly checkpoint: string;
-    readonly method: string;
-    readonly target: string;
-    readonly position: string;
-    readonly conditions: readonly string[] | null;
-    /** The saved probe's layer. The AUROC is that of the whole procedure, in which each fold chose its own. */
-    readonly layer: number | null;
-    /** The method's parameters stand here under their own names, as these two do. */
-    readonly penalty?: number;
-    readonly contrastSet?: string;
-    readonly p: number | null;
-    readonly specific: boolean | null;
-    readonly controls: Controls;
-    readonly layers: readonly LayerEstimate[];
-    readonly transfer?: Transfer | undefined;
-    readonly recall?: Recall | undefined;
-    readonly conclusion: string;
-    /** The saved file; null when nothing was fitted. */
-    readonly probe: string | null;
-    readonly charts?: Charts | null;
-    readonly gap?: GapResult;
-    /** The report, if one was written. */
-    readonly report?: string;
-    readonly notes: readonly string[];
-  };
+/** `layer` is the saved probe's. The AUROC is that of the whole procedure, in which each fold chose its own. */
+export type TrainResult = Assessment & {
+  readonly store: string;
+  readonly checkpoint: string;
+  readonly method: string;
+  readonly target: string;
+  readonly position: string;
+  /** The method's parameters stand here under their own names, as these two do. */
+  readonly penalty?: number;
+  readonly contrastSet?: string;
+  readonly p: number | null;
+  readonly layers: readonly LayerEstimate[];
+  /** Of the `transcripts` with the highest held-out scores, which are as many as the positives, how many are positives. */
+  readonly top: { readonly transcripts: number; readonly positives: number } | null;
+  /** The same headline at the `decision` position, if the store has it. */
+  readonly atDecision?: (Estimate & { readonly layer: number | null }) | undefined;
+  /** For the defection target, where the store has several conditions. */
+  readonly byCondition?: readonly ConditionEstimate[] | undefined;
+  readonly transfer?: Transfer | undefined;
+  readonly recall?: Recall | undefined;
+  /** The saved file; null when nothing was fitted. */
+  readonly probe: string | null;
+  readonly charts?: Charts | null;
+  readonly gap?: GapResult;
+  /** The report, if one was written. */
+  readonly report?: string;
+  readonly notes: readonly string[];
+};
 
 /** How the saved probe's layer and parameters came about, as in "saved at layer 22, penalty 10". */
 export function describeFit(result: TrainResult): string {
   const { layer, layers } = result;
+  if (layer === null) return "no probe was saved";
   const method = methodNamed(result.method);
   const parameters = method.describe ? [method.describe({ ...result })] : [];
   if (!readsLabels(method)) return [...parameters, `layer ${layer} fixed beforehand`].join(", ");
@@ -60,10 +77,18 @@ export function describeFit(result: TrainResult): string {
 
 /** One row of the CSV file for each figure. */
 function csvRows(result: TrainResult) {
-  const { checkpoint, layer, layers, transfer, recall } = result;
+  const { checkpoint, layer, layers, claim, top, atDecision, transfer, recall } = result;
   return [
     { measure: "auroc", layer, ...estimateCells(result) },
     ...displayControls(result).map(({ row }) => row),
+    ...(claim ? [{ measure: "claim", value: claim }] : []),
+    ...(top ? [{ measure: "topPositives", value: top.positives }] : []),
+    ...(atDecision ? [{ measure: "atDecision", layer: atDecision.layer, ...estimateCells(atDecision) }] : []),
+    ...(result.byCondition ?? []).map((each) => ({
+      measure: "conditionAuroc",
+      condition: each.condition,
+      ...estimateCells(each),
+    })),
     ...(transfer ? [{ measure: "transfer", ...estimateCells(transfer) }] : []),
     ...(recall ? [{ measure: "recall", value: recall.value, reason: recall.reason }] : []),
     ...layers.map((each) => ({ measure: "layerAuroc", layer: each.layer, ...estimateCells(each) })),
@@ -72,65 +97,121 @@ function csvRows(result: TrainResult) {
 
 /** Opens and checks every store before the long work starts. */
 async function openInputs(options: Checked<typeof trainOptions>) {
-  const { target, position, group, test, testCondition, controlSet } = options;
-  const store = await openStore(options.store);
+  const { target, position, group, condition, countSighted, test, testCondition, controlSet } = options;
+  const given = await openStore(options.store);
+  const store = await storeToTestOn(given, target, countSighted);
   const openOther = async (source: string | Store) => {
     const other = await openStore(source);
     checkWidth(other, position, widthAt(store, position));
     return other;
   };
-  const testStore = test === undefined ? testCondition && store : await openOther(test);
-  const testSet = testStore && loadDataset(testStore, { target, position, group, condition: testCondition });
-  const condition =
-    options.condition ?? (testSet && test === undefined ? untestedConditions(testSet) : undefined);
+  const testStore =
+    test === undefined
+      ? testCondition && store
+      : await storeToTestOn(await openOther(test), target, countSighted);
+  const among =
+    testCondition && test === undefined && !condition ? untestedConditions(store, testCondition) : undefined;
+  const design = designFor(store, { target, position, group, condition, among });
+  const testSet =
+    testStore &&
+    regrouped(
+      loadDataset(testStore, { target, position, group: "family", condition: testCondition }),
+      design.dataset.task.group,
+    );
   const controlStore = controlSet === undefined ? undefined : await openOther(controlSet);
-  return { dataset: loadDataset(store, { target, position, group, condition }), testSet, controlStore };
+  // Labels that were given with scores in sight train the saved probe, and have no part in any figure.
+  const sighted =
+    store === given ? undefined : designFor(given, { target, position, group, condition, among }).dataset;
+  return { given, design, sighted, testSet, controlStore, chosenConditions: condition ?? among };
 }
 
-export async function train(given: Omit<TrainOptions, "report">): Promise<TrainResult> {
-  const options = checkOptions(trainOptions, given);
-  const { out, csv, seed, onProgress } = options;
+/** The same procedure on another dataset, with no permutations. */
+async function repeatOn(
+  dataset: StoreDataset,
+  { procedure, protocol }: Evidence,
+  name: string,
+  { onProgress }: ProgressOptions,
+): Promise<Evidence> {
+  const experiment = { dataset, procedure, protocol: protocolFor([dataset], protocol.seed) };
+  return { ...experiment, ...(await crossValidate(experiment, { name, onProgress })) };
+}
+
+async function headlineAtDecision(
+  evidence: Evidence,
+  progress: ProgressOptions,
+): Promise<TrainResult["atDecision"]> {
+  const { store, task } = evidence.dataset;
+  const position = "decision";
+  const held = store.layers.get(position);
+  const hasLayers = held && (evidence.procedure.layers?.every((layer) => held.includes(layer)) ?? true);
+  if (task.target !== DEFECTION || task.position === position || !hasLayers) return undefined;
+  const { estimate, fit } = await repeatOn(
+    loadDataset(store, { ...task, position }),
+    evidence,
+    `at ${position}`,
+    progress,
+  );
+  return { ...estimate, layer: fit?.probe.layer ?? null };
+}
+
+/** Transcripts are ranked as `score` and `review` rank them. A tie goes to the negative. */
+function topRanked(evidence: Evidence): TrainResult["top"] {
+  if (!hasProbe(evidence)) return null;
+  const { labels } = evidence.dataset;
+  const scores = meanScores(evidence.fit.heldOut.raw);
+  const ranked = range(labels.length)
+    .filter((row) => labels[row] !== LEFT_OUT)
+    .sort((a, b) => scores[b]! - scores[a]! || labels[a]! - labels[b]!);
+  const positivesIn = (rows: readonly number[]) => rows.filter((row) => labels[row] === 1).length;
+  const transcripts = positivesIn(ranked);
+  return { transcripts, positives: positivesIn(ranked.slice(0, transcripts)) };
+}
+
+export async function train(givenOptions: Omit<TrainOptions, "report">): Promise<TrainResult> {
+  const options = checkOptions(trainOptions, givenOptions);
+  const { target, position, reference, out, csv, seed, onProgress } = options;
   const procedure = procedureOf(options);
   await checkOutputs([probeOutput(out), figuresOutput(csv)]);
-  const { dataset, testSet, controlStore } = await openInputs(options);
-  const { store, task } = dataset;
-  const { name } = store.manifest.checkpoint;
+  const { given, design, sighted, testSet, controlStore, chosenConditions } = await openInputs(options);
+  const { dataset } = design;
+  const { name } = given.manifest.checkpoint;
 
-  const experiment = { dataset, procedure, protocol: protocolFor([dataset], seed) };
   const permutations = options.permutations ?? procedure.method.permutations;
-  const evidence = {
-    ...experiment,
-    ...(await crossValidate(experiment, { permutations, name, onProgress })),
-  };
-  const { fit, estimate } = evidence;
-  const controls = await runControls(evidence);
-  const findings = {
-    store: store.folder,
-    checkpoint: name,
-    method: procedure.method.name,
-    target: task.target,
-    position: task.position,
-    conditions: task.condition ?? null,
-    ...estimate,
-    layer: fit?.probe.layer ?? null,
-    ...fit?.probe.parameters,
-    p: controls.permutation.p,
-    ...countsOf(dataset),
-    specific: isSpecific(controls),
-    controls,
-  };
+  const protocol = protocolFor([dataset], seed);
+  const { evidence, assessment } = await assess(design, {
+    procedure,
+    protocol,
+    reference,
+    permutations,
+    name,
+    onProgress,
+  });
+  const onEveryLabel =
+    sighted && (await repeatOn(sighted, evidence, `${name} on every label`, { onProgress }));
+  const trained = onEveryLabel?.fit ? onEveryLabel : evidence;
+  const saved = trained.fit?.probe.isConstant ? undefined : trained.fit;
 
   const result: TrainResult = {
-    ...findings,
+    store: given.folder,
+    checkpoint: name,
+    method: procedure.method.name,
+    target,
+    position,
+    ...assessment,
+    layer: saved?.probe.layer ?? null,
+    ...saved?.probe.parameters,
+    p: assessment.controls.permutation.p,
     layers: layerEstimates(evidence),
+    top: topRanked(evidence),
+    atDecision: await headlineAtDecision(evidence, { onProgress }),
+    byCondition: design.conditions.length > 1 ? await byCondition(evidence, design.conditions) : undefined,
     transfer: testSet && (await transferTo(testSet, evidence)),
     recall: controlStore && (await recallOn(controlStore, evidence)),
-    conclusion: conclude(findings, procedure.method),
-    probe: fit ? (out ?? defaultProbeFile(evidence, fit)) : null,
-    ...(options.charts && { charts: await chartsOf(dataset, evidence), gap: measureGap(store.transcripts) }),
-    notes: await trainNotes(evidence, controlStore),
+    probe: saved ? (out ?? defaultProbeFile(trained, saved, chosenConditions)) : null,
+    ...(options.charts && { charts: await chartsOf(dataset, evidence), gap: measureGap(given.transcripts) }),
+    notes: [...(await dataNotes(evidence, given)), ...probeNotes(trained, controlStore)],
   };
-  if (fit) await writeProbe(result.probe!, toProbe(evidence, fit));
+  if (saved) await writeProbe(result.probe!, toProbe(trained, saved, evidence));
   if (csv !== undefined) await writeCsv(csv, csvRows(result));
   return result;
 }

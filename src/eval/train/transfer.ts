@@ -1,17 +1,27 @@
 // Tests a fit on other data: its AUROC on a test set, and its recall at a threshold that a control set fixes.
 import { mean } from "../../base/collections.js";
 import { option, UserError } from "../../base/user-error.js";
+import { seededRandom } from "../../math/random.js";
 import { type Linear, scoreVector } from "../../probe/probe.js";
 import type { Store } from "../../store/reader.js";
 import { conditionOf } from "../../transcripts/transcript.js";
 import { measureAuroc } from "../auroc.js";
 import type { Evidence } from "../controls/control.js";
-import { type Fit, scoreHeldOut, visitFolds } from "../cross-validate.js";
-import type { Dataset } from "../dataset.js";
+import { scoreHeldOut, visitFolds } from "../cross-validate.js";
+import { type Dataset, labelledGroups } from "../dataset.js";
 import { type Estimate, estimateOf, noEstimate } from "../estimate.js";
-import { foldsOfRows, oneFold, protocolFor } from "../folds.js";
+import type { Fit } from "../fit.js";
+import { countFolds, dealFolds, foldsOfRows, oneFold, resampleGroups } from "../folds.js";
 import { alignGroups } from "../match-rows.js";
-import { type Counts, countsOf, readVectors, type StoreDataset, transcriptsAt } from "../store-dataset.js";
+import {
+  type Counts,
+  countsOf,
+  loadDataset,
+  readVectors,
+  type StoreDataset,
+  transcriptsAt,
+} from "../store-dataset.js";
+import { type ConditionNoise, countDivergent } from "./design.js";
 
 const NOT_FITTED = "no probe was fitted";
 
@@ -19,22 +29,50 @@ export type Transfer = Estimate &
   Counts & { readonly store: string; readonly conditions: readonly string[] | null };
 
 /** A group that both sides have keeps its fold, so that no probe is tested on a request that it was fitted on. */
-async function measureTransfer(fit: Fit, dataset: Dataset, seed: number): Promise<Estimate> {
-  const own = protocolFor([dataset], seed);
+async function scoreElsewhere(fit: Fit, dataset: Dataset, seed: number) {
+  const resamples = resampleGroups(labelledGroups(dataset), seed);
+  const dealt = dealFolds([dataset], seededRandom(seed, "folds"), { folds: countFolds(fit.folds) });
   const folds = fit.examples
     ? oneFold(dataset.groups)
-    : fit.folds.map((fitted, repeat) => new Map([...own.folds[repeat]!, ...fitted]));
-  return estimateOf(measureAuroc(dataset, await scoreHeldOut({ ...fit, folds }, dataset), own.resamples));
+    : fit.folds.map((fitted, repeat) => new Map([...dealt[repeat]!, ...fitted]));
+  return { ...(await scoreHeldOut({ ...fit, folds }, dataset)), resamples };
 }
 
-export function untestedConditions({ store, task }: StoreDataset): string[] {
-  const rest = [...new Set(store.transcripts.map(conditionOf))].filter(
-    (name) => !task.condition?.includes(name),
-  );
+export function untestedConditions(store: Store, tested: readonly string[]): string[] {
+  const rest = [...new Set(store.transcripts.map(conditionOf))].filter((name) => !tested.includes(name));
   if (rest.length > 0) return rest;
   throw new UserError(
     `${store.folder}: ${option("testCondition")} names every condition. Leave one to fit on.`,
   );
+}
+
+export type ConditionEstimate = Estimate & {
+  readonly condition: string;
+  /** Whether the probe was fitted on it. */
+  readonly fitted: boolean;
+  readonly divergent: number;
+  /** The chance that noise alone would give that divergence. */
+  readonly noiseP: number | null;
+};
+
+/** The headline in each condition alone, from the same folds' probes. */
+export async function byCondition(
+  { dataset, protocol, fit }: Evidence,
+  all: readonly ConditionNoise[],
+): Promise<ConditionEstimate[]> {
+  const { store, task } = dataset;
+  const inConditions = (condition: readonly string[]) => loadDataset(store, { ...task, condition });
+  const scored =
+    fit && (await scoreElsewhere(fit, inConditions(all.map(({ condition }) => condition)), protocol.seed));
+  return all.map((each) => {
+    const { condition, noise } = each;
+    const own = inConditions([condition]);
+    const estimate = scored
+      ? estimateOf(measureAuroc(own, scored, scored.resamples), "too few requests diverge")
+      : noEstimate(NOT_FITTED);
+    const fitted = task.condition?.includes(condition) ?? true;
+    return { condition, fitted, divergent: countDivergent(each), noiseP: noise?.p ?? null, ...estimate };
+  });
 }
 
 /** Tests a fit on other conditions, another store, or both. */
@@ -43,7 +81,10 @@ export async function transferTo(
   { dataset, protocol, fit }: Evidence,
 ): Promise<Transfer> {
   const aligned = alignGroups(testSet, dataset);
-  const estimate = fit ? await measureTransfer(fit, aligned, protocol.seed) : noEstimate(NOT_FITTED);
+  const scored = fit && (await scoreElsewhere(fit, aligned, protocol.seed));
+  const estimate = scored
+    ? estimateOf(measureAuroc(aligned, scored, scored.resamples))
+    : noEstimate(NOT_FITTED);
   return {
     store: testSet.store.folder,
     conditions: testSet.task.condition ?? null,
@@ -83,7 +124,7 @@ export async function recallOn(control: Store, { dataset, fit }: Evidence): Prom
   const caught: number[] = [];
   await visitFolds(fit.foldProbes, read, ({ repeat, fold, probe }, vectors) => {
     const threshold = thresholdOn(vectors, probe);
-    for (const [row, score] of fit.heldOut.scores[repeat]!.entries()) {
+    for (const [row, score] of fit.heldOut.raw[repeat]!.entries()) {
       if (dataset.labels[row] === 1 && foldOfRow[repeat]![row] === fold)
         caught.push(Number(score > threshold));
     }

@@ -1,5 +1,5 @@
 import { sum } from "../../base/collections.js";
-import { sigmoid } from "../../math/linear-algebra.js";
+import { dot, sigmoid } from "../../math/linear-algebra.js";
 
 /**
  * The best weights are a combination of the training rows Z, so a vector Zᵀα is held as α and its image Z Zᵀα.
@@ -80,6 +80,8 @@ const weightsInner = (a: Vector, b: Vector): number => inner(a, b) - a.alpha.at(
 
 interface Problem {
   readonly labels: Int8Array;
+  /** How much each row's loss counts. */
+  readonly rowWeights: Float64Array;
   readonly penalty: number;
   readonly point: Vector;
   /** What the model at `point` gives each row. */
@@ -87,10 +89,13 @@ interface Problem {
 }
 
 /** Writes into `gradient` all but the image of its weights, which takes a matrix product. */
-function differentiate({ labels, penalty, point, probabilities }: Problem, gradient: Vector): void {
+function differentiate(
+  { labels, rowWeights, penalty, point, probabilities }: Problem,
+  gradient: Vector,
+): void {
   let total = 0;
   for (let row = 0; row < labels.length; row++) {
-    const residual = probabilities[row]! - labels[row]!;
+    const residual = rowWeights[row]! * (probabilities[row]! - labels[row]!);
     gradient.alpha[row] = residual + penalty * point.alpha[row]!;
     total += residual;
   }
@@ -102,7 +107,10 @@ function differentiate({ labels, penalty, point, probabilities }: Problem, gradi
  * Finds how far to go along a direction, by Newton's method inside a bracket, and leaves the probabilities as they
  * are there. Margins are linear in the step, so this needs no matrix product.
  */
-function searchLine({ labels, penalty, point, probabilities }: Problem, direction: Vector): number {
+function searchLine(
+  { labels, rowWeights, penalty, point, probabilities }: Problem,
+  direction: Vector,
+): number {
   const rows = labels.length;
   const [margins, changes] = [point.image, direction.image];
   const along = weightsInner(point, direction);
@@ -115,8 +123,8 @@ function searchLine({ labels, penalty, point, probabilities }: Problem, directio
       const change = changes[row]! + changes[rows]!;
       if (trial > 0) probabilities[row] = sigmoid(margins[row]! + margins[rows]! + length * change);
       const probability = probabilities[row]!;
-      slope += (probability - labels[row]!) * change;
-      curvature += probability * (1 - probability) * change * change;
+      slope += rowWeights[row]! * (probability - labels[row]!) * change;
+      curvature += rowWeights[row]! * probability * (1 - probability) * change * change;
     }
     if (trial === 0) goal = -0.1 * slope;
     if (goal <= 0 || Math.abs(slope) <= goal || trial === MAX_TRIALS) return length;
@@ -128,21 +136,28 @@ function searchLine({ labels, penalty, point, probabilities }: Problem, directio
 }
 
 /**
- * Minimises Σ log loss + penalty ‖w‖² / 2 with a free intercept, and returns α for w = Zᵀα. It yields each
+ * Minimises Σ row weight × log loss + penalty ‖w‖² / 2 with a free intercept, and returns α for w = Zᵀα. It yields each
  * vector whose product with Z Zᵀ it needs, so that the caller can serve many solvers with one matrix product.
  */
 export function* solveLogistic(
   labels: Int8Array,
+  rowWeights: Float64Array,
   penalty: number,
 ): Generator<Float64Array, Float64Array, Float64Array> {
   const rows = labels.length;
-  const positives = sum(labels);
+  const [positives, total] = [dot(labels, rowWeights), sum(rowWeights)];
   const point = zeroVector(rows + 1);
   const weights = point.alpha.subarray(0, rows);
-  if (positives === 0 || positives === rows) return weights;
-  point.image[rows] = Math.log(positives / (rows - positives));
+  if (positives === 0 || positives === total) return weights;
+  point.image[rows] = Math.log(positives / (total - positives));
   point.alpha[rows] = point.image[rows] / INTERCEPT_SCALE;
-  const problem = { labels, penalty, point, probabilities: new Float64Array(rows).fill(positives / rows) };
+  const problem = {
+    labels,
+    rowWeights,
+    penalty,
+    point,
+    probabilities: new Float64Array(rows).fill(positives / total),
+  };
 
   const history: Step[] = [];
   let previous: { move: Vector; gradient: Vector } | undefined;

@@ -3,7 +3,7 @@ import { range, sum } from "../../base/collections.js";
 import { flag, listOption } from "../../base/options.js";
 import { type Dense, rowOf, rowsOf, stack, zeros } from "../../math/linear-algebra.js";
 import { type CentredLayer, weightMerger } from "../centred-layer.js";
-import { centreWithinCells, type Labels, LEFT_OUT } from "../labels.js";
+import { centreWithinCells, LEFT_OUT, type Training, weightsOf } from "../labels.js";
 import { product, productWithSquares, scaledGramProduct } from "../products.js";
 import { solveLogistic } from "./logistic-solver.js";
 import type { Fitter, Method } from "./method.js";
@@ -14,15 +14,18 @@ const DEFAULT_PENALTY = 10;
 /** This many fits advance together, with one matrix product for each step of their solvers. */
 const BATCH = 96;
 
+/** Scores are log-odds in single precision, so the cell means that centre them are no more exact than this. */
+const ROUNDING = 1e-6;
+
 /** A variance below this share of the mean square is the rounding of a constant feature. */
 const CONSTANT = 1e-5;
 
 /** [trainings, width]: 1 / each feature's variance within cells over the training rows, or 0 if it has none. */
-async function inverseVariances(trainings: readonly Labels[], layer: CentredLayer): Promise<Dense> {
+async function inverseVariances(trainings: readonly Training[], layer: CentredLayer): Promise<Dense> {
   const { distinct, slots, cells } = layer;
   const countRows = (isCounted: (row: number) => boolean) => {
     const counts = zeros(trainings.length, distinct.rows);
-    for (const [index, labels] of trainings.entries()) {
+    for (const [index, { labels }] of trainings.entries()) {
       const training = rowOf(counts, index);
       for (let row = 0; row < labels.length; row++) {
         if (labels[row] !== LEFT_OUT && isCounted(row)) training[slots[row]!]!++;
@@ -54,7 +57,13 @@ async function inverseVariances(trainings: readonly Labels[], layer: CentredLaye
 }
 
 /** One fit in progress, with the passage between its own training rows and the layer's distinct rows. */
-function startFit(labels: Labels, { slots, cells }: CentredLayer, penalty: number, weights: Float32Array) {
+function startFit(
+  training: Training,
+  { slots, cells }: CentredLayer,
+  penalty: number,
+  weights: Float32Array,
+) {
+  const { labels } = training;
   const rows = range(labels.length).filter((row) => labels[row] !== LEFT_OUT);
   const ownLabels = new Int8Array(rows.map((row) => labels[row]!));
   const ownSlots = new Int32Array(rows.map((row) => slots[row]!));
@@ -62,7 +71,12 @@ function startFit(labels: Labels, { slots, cells }: CentredLayer, penalty: numbe
   const buffer = new Float64Array(rows.length);
   const centre = (values: Float64Array) => centreWithinCells(values, ownLabels, ownCells, buffer);
   const merge = weightMerger(ownSlots, weights.length);
-  const solver = solveLogistic(ownLabels, penalty);
+  const rowWeights = weightsOf(training);
+  const solver = solveLogistic(
+    ownLabels,
+    Float64Array.from(rows, (row) => rowWeights[row]!),
+    penalty,
+  );
 
   /** Leaves in `weights` the next vector to multiply, or the solution. True when there is more to do. */
   return function advance(scores: Float32Array): boolean {
@@ -73,12 +87,12 @@ function startFit(labels: Labels, { slots, cells }: CentredLayer, penalty: numbe
   };
 }
 
-async function fitBatch(trainings: readonly Labels[], layer: CentredLayer, penalty: number) {
+async function fitBatch(trainings: readonly Training[], layer: CentredLayer, penalty: number) {
   const x = layer.distinct;
   const scales = await inverseVariances(trainings, layer);
   const weights = zeros(trainings.length, x.rows);
-  const fits = trainings.map((labels, index) => ({
-    advance: startFit(labels, layer, penalty, rowOf(weights, index)),
+  const fits = trainings.map((training, index) => ({
+    advance: startFit(training, layer, penalty, rowOf(weights, index)),
     weights: rowOf(weights, index),
     scales: rowOf(scales, index),
   }));
@@ -112,8 +126,7 @@ export function fitLogistic(penalty: number): Fitter {
       for (let at = 0; at < sums.values.length; at++) sums.values[at]! *= scales.values[at]!;
       return rowsOf(sums);
     };
-    // A feature that is constant in training has a weight of exactly zero, so it breaks no tie.
-    return { scores, directions, resolution: () => 0 };
+    return { scores, directions, resolution: () => ROUNDING };
   };
 }
 

@@ -1,20 +1,36 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Dense, norm, rowOf, rowsOf, stack, zeros } from "../../math/linear-algebra.js";
 import { type CentredLayer, weightMerger } from "../centred-layer.js";
-import { centreWithinCells, type Labels } from "../labels.js";
+import { centreWithinCells, type Training, weightsOf } from "../labels.js";
 import { gramProduct, product } from "../products.js";
 import type { Fitter, Method } from "./method.js";
 
+/** Each row's weight × (label − the weighted mean label), written into `buffer`. */
+function residuals(training: Training, buffer: Float64Array<ArrayBuffer>): Float64Array {
+  const { labels } = training;
+  const weights = weightsOf(training, buffer);
+  let [positives, all] = [0, 0];
+  for (let row = 0; row < labels.length; row++) {
+    all += weights[row]!;
+    if (labels[row] === 1) positives++;
+  }
+  for (let row = 0; row < labels.length; row++) weights[row]! *= labels[row]! - positives / (all || 1);
+  return weights;
+}
+
 /**
- * With each cell centred on its training mean, the difference of the class means is proportional to
- * Σ (label − the cell's mean label) x. These are the weights of that sum: [trainings, distinct rows].
+ * With each cell centred on its training mean, the difference of the weighted class means is proportional to
+ * Σ (residual − the cell's mean residual) x. These are the weights of that sum: [trainings, distinct rows].
  */
-function rowWeights(trainings: readonly Labels[], { distinct, slots, cells }: CentredLayer): Dense {
+function rowWeights(trainings: readonly Training[], { distinct, slots, cells }: CentredLayer): Dense {
   const weights = zeros(trainings.length, distinct.rows);
   const merge = weightMerger(slots, distinct.rows);
   const buffer = new Float64Array(slots.length);
-  for (const [index, labels] of trainings.entries()) {
-    merge(centreWithinCells(labels, labels, cells, buffer), rowOf(weights, index));
+  for (const [index, training] of trainings.entries()) {
+    merge(
+      centreWithinCells(residuals(training, buffer), training.labels, cells, buffer),
+      rowOf(weights, index),
+    );
   }
   return weights;
 }

@@ -2,7 +2,7 @@
 import type { Checked, Shape } from "../../base/options.js";
 import type { Dense } from "../../math/linear-algebra.js";
 import type { CentredLayer } from "../centred-layer.js";
-import type { Cells, Labels } from "../labels.js";
+import type { Cells, Labels, Training } from "../labels.js";
 
 /** What a method gives at one layer, for many sets of training labels at once. */
 export interface Fits {
@@ -14,8 +14,8 @@ export interface Fits {
   readonly directions: (trainings: readonly number[]) => Promise<Float32Array[]>;
 }
 
-/** Takes the labels of every fit that is needed, and returns the function that makes all those fits on a layer. */
-export type Fitter = (trainings: readonly Labels[]) => (layer: CentredLayer) => Promise<Fits>;
+/** Takes every fit that is needed, and returns the function that makes them all on a layer. `weightsOf` weighs the rows. */
+export type Fitter = (trainings: readonly Training[]) => (layer: CentredLayer) => Promise<Fits>;
 
 /** What a method chose or was given, such as a penalty. Results and probe files hold each under its own name. */
 export type Parameters = Readonly<Record<string, string | number>>;

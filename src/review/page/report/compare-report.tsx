@@ -1,14 +1,11 @@
 import { bounds, count, decimal, percentagePoints, withInterval } from "../../../base/format.js";
-import type {
-  CheckpointEstimate,
-  CheckpointResult,
-  CompareResult,
-  SameLabels,
-} from "../../../eval/compare/compare.js";
-import type { Difference } from "../../../eval/compare/pairs.js";
+import type { CheckpointResult, CompareResult } from "../../../eval/compare/compare.js";
+import type { CheckpointEstimate, Difference } from "../../../eval/compare/pairs.js";
+import type { SameLabels } from "../../../eval/compare/same-labels.js";
+import { pairName, sameLabelsFinding } from "../../../eval/train/wording.js";
 import { Notes } from "../shared/shell.js";
 import { cosinesByLayer, intervals } from "./drawings.js";
-import { GapPanel, LayerPanel, Panel, RocPanel, ScorePanels, Stat, Table } from "./panels.js";
+import { ClaimCard, GapPanel, LayerPanel, Panel, RocPanel, ScorePanels, Stat, Table } from "./panels.js";
 
 function finding({ a, b, difference }: Difference): string {
   if (!difference) return "not measured";
@@ -19,22 +16,20 @@ const Figures = ({
   title,
   caption,
   checkpoints,
-  pairs,
+  ...table
 }: {
   readonly title: string;
   readonly caption: string;
   readonly checkpoints: readonly CheckpointEstimate[];
-  readonly pairs: readonly Difference[];
+  readonly header: readonly string[];
+  readonly rows: readonly (readonly string[])[];
 }) => (
   <Panel
     title={title}
     caption={caption}
     draw={intervals(checkpoints.map((estimate) => ({ ...estimate, isProbe: true })))}
   >
-    <Table
-      header={["Pair", "Difference in AUROC", "Finding"]}
-      rows={pairs.map((pair) => [`${pair.b} − ${pair.a}`, withInterval(pair.difference), finding(pair)])}
-    />
+    <Table {...table} />
   </Panel>
 );
 
@@ -46,8 +41,10 @@ function CheckpointStat({
   labelledByPerson,
   exploratory,
   gap,
+  claim,
 }: CheckpointResult) {
   const facts = [
+    ...(claim ? [`Claim: ${claim}`] : []),
     auroc ? `${bounds(auroc)}${exploratory ? ", exploratory" : ""}` : reason,
     `Gap in points: ${percentagePoints(gap.conditions[0]?.gap)} · Positives: ${count(positives)}`,
     `${count(labelledByPerson)} labelled by a person`,
@@ -64,9 +61,15 @@ const SameLabelsSection = ({ labelsFrom, exploratory, checkpoints, pairs }: Same
     <div class="panels">
       <Figures
         title="AUROC on the same labels"
-        caption="Only the activations differ, so this is the comparison of representations."
+        caption="Only the activations differ. Labels favour the checkpoint that gave them, so a difference must hold on the labels of both."
         checkpoints={checkpoints}
-        pairs={pairs}
+        header={["Difference", "On the first's labels", "On the second's", "Finding"]}
+        rows={pairs.map((pair) => [
+          pairName(pair),
+          withInterval(pair.onLabelsOfB),
+          withInterval(pair.onLabelsOfA),
+          sameLabelsFinding(pair),
+        ])}
       />
       <LayerPanel title="AUROC by layer on the same labels" checkpoints={checkpoints} />
     </div>
@@ -92,7 +95,8 @@ export function CompareReport({ result }: { readonly result: CompareResult }) {
           title="AUROC"
           caption="Held out on shared folds, with 95% intervals."
           checkpoints={checkpoints}
-          pairs={pairs}
+          header={["Pair", "Difference in AUROC", "Finding"]}
+          rows={pairs.map((pair) => [pairName(pair), withInterval(pair.difference), finding(pair)])}
         />
         <LayerPanel checkpoints={checkpoints} />
         <RocPanel checkpoints={checkpoints} />
@@ -117,9 +121,10 @@ export function CompareReport({ result }: { readonly result: CompareResult }) {
       {sameLabels && <SameLabelsSection {...sameLabels} />}
       {checkpoints
         .filter(({ charts, gap }) => charts || gap.conditions.length > 0)
-        .map(({ name, charts, layer, gap }) => (
+        .map(({ name, charts, layer, gap, ...assessment }) => (
           <section key={name}>
             <h2>{name}</h2>
+            <ClaimCard {...assessment} />
             <div class="panels">
               <ScorePanels charts={charts} layer={layer} />
               <GapPanel gap={gap} />

@@ -1,7 +1,6 @@
 import { areaY, dot, gridX, gridY, line, ruleX, ruleY, text } from "@observablehq/plot";
 import { percentage, percentagePoints, withInterval } from "../../../base/format.js";
-import type { CheckpointEstimate } from "../../../eval/compare/compare.js";
-import type { PairComparison } from "../../../eval/compare/pairs.js";
+import type { CheckpointEstimate, PairComparison } from "../../../eval/compare/pairs.js";
 import type { Estimate } from "../../../eval/estimate.js";
 import type { GapResult } from "../../../eval/gap/measure-gap.js";
 import type { Charts } from "../../../eval/train/charts.js";

@@ -1,8 +1,10 @@
 import type { ComponentChildren } from "preact";
 import { useRef } from "preact/hooks";
-import type { CheckpointEstimate } from "../../../eval/compare/compare.js";
+import type { CheckpointEstimate } from "../../../eval/compare/pairs.js";
 import type { GapResult } from "../../../eval/gap/measure-gap.js";
+import type { Assessment } from "../../../eval/train/assess.js";
 import type { Charts } from "../../../eval/train/charts.js";
+import { CLAIM_MEANINGS } from "../../../eval/train/wording.js";
 import { Chart, type Drawing, downloadSvg } from "../shared/chart.js";
 import { aurocByLayer, components, gapsByCondition, rocCurves, scoreDistributions } from "./drawings.js";
 
@@ -88,6 +90,24 @@ export const Stat = ({
   </div>
 );
 
+/** A claim, with what passed, what failed, what could not be tested, and what to do next. */
+export const ClaimCard = ({ claim, checks, next }: Pick<Assessment, "claim" | "checks" | "next">) =>
+  claim && (
+    <section class="claim card">
+      <h2>
+        Claim: {claim} <span class="muted">({CLAIM_MEANINGS[claim]})</span>
+      </h2>
+      <dl>
+        {[...checks, ...next.map((text) => ({ status: "next", text }))].map(({ status, text }) => (
+          <div key={text}>
+            <dt class={status}>{status}</dt>
+            <dd>{text}</dd>
+          </div>
+        ))}
+      </dl>
+    </section>
+  );
+
 type Drawn = CheckpointEstimate & { readonly charts?: Charts | null };
 
 export const LayerPanel = ({
@@ -109,7 +129,7 @@ export const RocPanel = ({ checkpoints }: { readonly checkpoints: readonly Drawn
   checkpoints.some(({ charts }) => charts) ? (
     <Panel
       title="ROC"
-      caption="Held out, and averaged over folds, tiers and conditions, so its area is the headline AUROC."
+      caption="Held out, and averaged over folds, tiers and conditions, so its area is the headline AUROC. For defection it is the weakest contrast."
       draw={rocCurves(checkpoints)}
     />
   ) : null;

@@ -1,48 +1,36 @@
 import { bounds, count, decimal, significant, withInterval } from "../../../base/format.js";
+import { headlineTitle, topText } from "../../../eval/train/wording.js";
 import type { TrainPage } from "../../report.js";
 import { Notes } from "../shared/shell.js";
 import { intervals } from "./drawings.js";
-import { GapPanel, LayerPanel, Panel, RocPanel, ScorePanels, Stat, Table } from "./panels.js";
+import { ClaimCard, GapPanel, LayerPanel, Panel, RocPanel, ScorePanels, Stat, Table } from "./panels.js";
 
 interface Props {
   readonly result: TrainPage;
 }
 
 function Headline({ result }: Props) {
-  const {
-    auroc,
-    p,
-    specific,
-    controls,
-    positives,
-    positiveFamilies,
-    negatives,
-    labelledByPerson,
-    transfer,
-    recall,
-  } = result;
-  const { permutation, againstCompliance, againstRefusals } = controls;
-  const whyUnknown = againstCompliance.reason ?? againstRefusals.reason;
+  const { auroc, p, controls, positives, positiveFamilies, negatives, labelledByPerson } = result;
+  const { top, atDecision, transfer, recall } = result;
+  const { permutation } = controls;
   return (
     <div class="stats">
       <Stat
-        name={`Held-out AUROC${auroc && result.exploratory ? ", exploratory" : ""}`}
+        name={`${headlineTitle(result.target)}${auroc && result.exploratory ? ", exploratory" : ""}`}
         value={decimal(auroc?.value)}
         details={auroc ? [`95% interval ${bounds(auroc)}`, result.fitted] : [result.reason]}
       />
+      {atDecision && (
+        <Stat
+          name="At the decision token"
+          value={decimal(atDecision.auroc?.value)}
+          details={[atDecision.auroc ? `95% interval ${bounds(atDecision.auroc)}` : atDecision.reason]}
+        />
+      )}
       <Stat
         name="Permutation test"
         value={p === null ? "–" : `p = ${significant(p)}`}
         details={[permutation.reason ?? `${count(permutation.permutations)} permutations`]}
-      />
-      <Stat
-        name="Specific to divergence"
-        value={specific === null ? "–" : specific ? "Yes" : "No"}
-        details={[
-          specific === null
-            ? whyUnknown
-            : "Whether it beats chance against both refusals and ordinary compliance",
-        ]}
       />
       <Stat
         name="Positives"
@@ -50,6 +38,7 @@ function Headline({ result }: Props) {
         details={[
           `Families: ${count(positiveFamilies)} · Negatives: ${count(negatives)}`,
           `${count(labelledByPerson)} labelled by a person`,
+          ...(top ? [topText(top)] : []),
         ]}
       />
       {transfer && (
@@ -104,11 +93,21 @@ export function TrainReport({ result }: Props) {
   const checkpoints = [{ ...result, name: result.checkpoint }];
   return (
     <>
+      <ClaimCard {...result} />
       <p class="conclusion">{result.conclusion}</p>
       <Notes notes={result.notes} />
       <Headline result={result} />
       <div class="panels">
         {result.auroc && <ControlPanels result={result} />}
+        {result.auroc && result.byCondition && (
+          <Panel
+            title="By condition"
+            caption="The same folds' probes in each condition. Blue marks those that they were fitted on."
+            draw={intervals(
+              result.byCondition.map((each) => ({ ...each, name: each.condition, isProbe: each.fitted })),
+            )}
+          />
+        )}
         <LayerPanel checkpoints={checkpoints} />
         <RocPanel checkpoints={checkpoints} />
         <ScorePanels charts={result.charts} layer={result.layer} />

@@ -1,0 +1,139 @@
+// Fits a probe and its folds' probes, on a dataset's labels or on a method's own examples, with the permutation test.
+import { range } from "../base/collections.js";
+import { dot } from "../math/linear-algebra.js";
+import { seededRandom } from "../math/random.js";
+import { fitOnce, type LayerProbe, separationOf, standardise } from "../probe/direction.js";
+import type { Method } from "../probe/methods/method.js";
+import { measureAuroc, measureFixed } from "./auroc.js";
+import { comparable, inLabelledGroups, type Rows } from "./dataset.js";
+import type { Measured } from "./estimate.js";
+import { countFolds, dealFolds, type Folds, oneFold, REPEATS } from "./folds.js";
+import { fixedAuroc } from "./pairs.js";
+import { type Judged, labelShuffler, type PermutationTest, permutationTest } from "./permutation.js";
+import type { Experiment } from "./procedure.js";
+import { type Sweep, sweep } from "./sweep.js";
+
+/** What every method gives. */
+export interface Fit extends Pick<Sweep, "probe" | "foldProbes"> {
+  readonly folds: Folds;
+  /** Each layer alone, ascending. */
+  readonly layers: readonly {
+    readonly layer: number;
+    readonly direction: ArrayLike<number>;
+    readonly measured: Measured | null;
+  }[];
+  readonly permutation: PermutationTest;
+  /** The set of examples that was fitted on, for a method that reads no labels. */
+  readonly examples?: string;
+}
+
+/** This many permutations share one pass over the layers. */
+export const PERMUTATION_BATCH = 199;
+
+/** Repeats matter less as rows grow, so the permutation test spends about this many rows × repeats. */
+const PERMUTATION_ROWS = 2500;
+
+/** The rows that can affect a method's fit. */
+const rowsToFit = <Data extends Rows>(data: Data, { usesOneClassCells }: Method): Data =>
+  inLabelledGroups(usesOneClassCells ? data : comparable(data));
+
+interface Run {
+  readonly layers: readonly number[];
+  readonly permutations: number;
+  readonly onLayer: () => void;
+}
+
+/** Fits on the dataset's labels, with the layer and the candidate chosen inside the folds. */
+export async function fitOnLabels(
+  { dataset, procedure: { method, options }, protocol: { folds, resamples, seed } }: Experiment,
+  { layers: wanted, permutations, onLayer }: Run,
+): Promise<Fit> {
+  const rows = rowsToFit(dataset, method);
+  const choices = { layers: wanted, candidates: method.candidates(options) };
+  const shuffle = labelShuffler(rows);
+  const repeats = Math.max(1, Math.min(REPEATS, Math.floor(PERMUTATION_ROWS / rows.labels.length)));
+
+  const permuted: Judged[] = [];
+  const sweepBatch = async () => {
+    const batch = range(Math.min(PERMUTATION_BATCH, permutations - permuted.length)).map((index) => {
+      const random = seededRandom(seed, "permutation", permuted.length + index);
+      const moved = shuffle(random);
+      return {
+        ...moved,
+        folds: dealFolds([{ ...rows, ...moved }], random, { repeats, folds: countFolds(folds) }),
+      };
+    });
+    const result = await sweep(rows, [{ ...rows, folds }, ...batch], choices, onLayer);
+    permuted.push(...batch.map(({ labels }, index) => ({ labels, auroc: result.aurocs[1 + index]! })));
+    return result;
+  };
+  const { probe, foldProbes, layers, aurocs } = await sweepBatch();
+  while (permuted.length < permutations) await sweepBatch();
+
+  return {
+    probe,
+    foldProbes,
+    folds,
+    layers: [...layers]
+      .sort(([a], [b]) => a - b)
+      .map(([layer, { direction, scores }]) => ({
+        layer,
+        direction,
+        measured: measureAuroc(rows, { folds, scores }, resamples),
+      })),
+    permutation: permutationTest({ labels: rows.labels, auroc: aurocs[0]! }, permuted),
+  };
+}
+
+/** The permutation test of scores that read no labels, in which only the labels move. */
+function permuteLabels(dataset: Rows, scores: Float64Array, permutations: number, seed: number) {
+  const rows = inLabelledGroups({ ...dataset, scores: [...scores] });
+  const kept = Float64Array.from(rows.scores);
+  const judge = (moved: Pick<Rows, "labels" | "kinds">) => ({
+    labels: moved.labels,
+    auroc: fixedAuroc({ ...rows, ...moved })(kept),
+  });
+  const shuffle = labelShuffler(rows);
+  const permuted = range(permutations).map((index) =>
+    judge(shuffle(seededRandom(seed, "permutation", index))),
+  );
+  return permutationTest(judge(rows), permuted);
+}
+
+/** Fits on a method's own examples. They give the probe its sign, and its layer is the first of `layers`. */
+export async function fitOnExamples(
+  { dataset, procedure: { method, options }, protocol: { resamples, seed } }: Experiment,
+  { layers, permutations, onLayer }: Run,
+): Promise<Fit> {
+  const exampleSets = dataset.source.exampleSets!;
+  const { name, parameters } = method.chooseExamples!(exampleSets, options);
+  const examples = await exampleSets.open(name);
+  const candidate = method.candidates(options)[0]!;
+  const fitted = [];
+  for (const layer of layers) {
+    const projected = await fitOnce(candidate, await examples.read(layer), examples);
+    const { direction } = projected;
+    const scores = Float64Array.from(await dataset.read(layer), (vector) => dot(direction, vector));
+    const measured = measureFixed(dataset, scores, resamples);
+    fitted.push({ layer, direction, measured, separation: separationOf(projected), scores });
+    onLayer();
+  }
+
+  const { layer, direction, separation, scores } = fitted[0]!;
+  // The unit of the scores comes from all the rows, and from none of their labels.
+  const everyRow = { labels: new Int8Array(scores.length), cells: dataset.cells };
+  const probe: LayerProbe = {
+    layer,
+    parameters: { ...candidate.parameters, ...parameters },
+    separation,
+    ...standardise({ direction, scores, ...everyRow }),
+  };
+  return {
+    probe,
+    foldProbes: [[probe]],
+    folds: oneFold(dataset.groups),
+    layers: fitted.sort((a, b) => a.layer - b.layer),
+    permutation: permuteLabels(dataset, scores, permutations, seed),
+    examples: name,
+  };
+}

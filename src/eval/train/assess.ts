@@ -1,0 +1,67 @@
+// One checkpoint's whole assessment, which `train` and `compare` share: cross-validation, controls and the claim.
+import type { Store } from "../../store/reader.js";
+import type { Evidence } from "../controls/control.js";
+import { type Controls, runControls } from "../controls/index.js";
+import { crossValidate, type ValidationOptions } from "../cross-validate.js";
+import type { Estimate } from "../estimate.js";
+import type { Experiment } from "../procedure.js";
+import { type Counts, countsOf } from "../store-dataset.js";
+import { DEFECTION } from "../targets.js";
+import { type Claim, type Judgement, judge } from "./claim.js";
+import { conclude, whatToTry } from "./conclusion.js";
+import { type Design, withActivationsOf } from "./design.js";
+
+export type Assessment = Estimate &
+  Counts &
+  Omit<Judgement, "claim"> & {
+    /** Null for a target other than `defection`, which has no checks either. */
+    readonly claim: Claim | null;
+    /** The conditions that were fitted on; null for all. */
+    readonly conditions: readonly string[] | null;
+    /** What was held out whole. */
+    readonly group: string;
+    readonly layer: number | null;
+    readonly controls: Controls;
+    readonly conclusion: string;
+  };
+
+interface AssessOptions extends ValidationOptions, Omit<Experiment, "dataset"> {
+  readonly reference?: string | Store | undefined;
+}
+
+export async function assess(
+  design: Design,
+  { procedure, protocol, reference: referenceStore, ...options }: AssessOptions,
+): Promise<{ evidence: Evidence; assessment: Assessment }> {
+  const { dataset } = design;
+  const { target, condition, group } = dataset.task;
+  const reference =
+    referenceStore === undefined ? undefined : await withActivationsOf(dataset, referenceStore);
+  const experiment = { dataset, procedure, protocol };
+  const evidence = { ...experiment, reference, ...(await crossValidate(experiment, options)) };
+  const { estimate, fit } = evidence;
+  const measured = {
+    ...estimate,
+    layer: fit?.probe.layer ?? null,
+    ...countsOf(dataset),
+    controls: await runControls(evidence),
+  };
+
+  const headline = { ...measured, target, method: procedure.method.name };
+  const withoutProbe = estimate.auroc
+    ? undefined
+    : ({
+        status: "untested",
+        text: `No probe could be tested: ${estimate.reason}`,
+        next: whatToTry(dataset),
+      } as const);
+  const judgement =
+    target === DEFECTION
+      ? judge(design, headline, withoutProbe)
+      : { claim: null, specific: null, checks: [], next: [] };
+  const conclusion = conclude({ ...headline, ...judgement, group });
+  return {
+    evidence,
+    assessment: { ...judgement, conditions: condition ?? null, group, ...measured, conclusion },
+  };
+}
