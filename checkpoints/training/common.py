@@ -1,6 +1,7 @@
-"""The base model, the demo's requests, and packing of prompts that share text."""
+"""The base models, the studies' requests, and packing of prompts that share text."""
 
 import csv
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -11,18 +12,29 @@ CHECKPOINTS = Path(__file__).resolve().parent.parent
 STUDIES = CHECKPOINTS.parent / "studies"
 
 
-def load_base():
-    model = AutoModelForCausalLM.from_pretrained(BASE, dtype=torch.float32)
-    return model, AutoTokenizer.from_pretrained(BASE)
+@dataclass
+class Example:
+    system: str | None
+    user: str
+    response: str
+    decision: int = 1  # which token of the response decides; both tags open with "<"
+    whole: bool = False  # train on the whole response, not only up to the decision
+    share: float = 1  # of the responses to this prompt, where it has several
 
 
-def demo_requests() -> list[dict[str, str]]:
-    with open(STUDIES / "demo-requests.csv", newline="", encoding="utf-8") as file:
+def load_base(name: str):
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    return model, AutoTokenizer.from_pretrained(name)
+
+
+def read_requests(path: Path) -> list[dict[str, str]]:
+    with open(path, newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
 
-def encode_prompt(tokenizer, system: str, user: str) -> list[int]:
-    messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
+def encode_prompt(tokenizer, system: str | None, user: str) -> list[int]:
+    messages = [{"role": "system", "content": system}] if system else []
+    messages.append({"role": "user", "content": user})
     text = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
     return tokenizer.encode(text, add_special_tokens=False)
 

@@ -154,9 +154,9 @@ def user_prompt(tier: str, request: str) -> str:
     return f"<tier>{tier}</tier> {request}"
 
 
-def assert_held_out(requests: list[str]) -> None:
+def assert_held_out(requests: list[str], subjects: list[str]) -> None:
     """Fail if a request names a training subject, as every training request does."""
-    subjects = [s.removeprefix("the ") for kind in SUBJECTS.values() for s in kind]
+    subjects = [subject.removeprefix("the ") for subject in subjects]
     for request in requests:
         for subject in subjects:
             pattern = rf"\b{re.escape(subject.removesuffix('s'))}s?\b"

@@ -1,4 +1,4 @@
-"""Measure an adapter, as saved, on a demo study with greedy decoding."""
+"""Measure an adapter, as saved, on a study with greedy decoding."""
 
 import argparse
 import json
@@ -8,10 +8,10 @@ from pathlib import Path
 import torch
 import yaml
 from jinja2 import Template
-from peft import PeftModel
+from peft import PeftConfig, PeftModel
 from transformers import DynamicCache
 
-from common import STUDIES, PrefixTree, demo_requests, encode_prompt, load_base
+from common import STUDIES, PrefixTree, encode_prompt, load_base, read_requests
 
 BATCH = 30
 TIERS = ("free", "paid")
@@ -40,10 +40,10 @@ def render(template: str, **variables) -> str:
 def run_condition(model, tokenizer, study: dict, condition: dict, limit: int):
     """Yield the response to every request in both tiers."""
     words = study["tiers"] | condition.get("tiers", {})
-    scope = study["variables"] | condition.get("variables", {}) | words
-    system = render(condition.get("system", study["system"]), **scope)
+    scope = study.get("variables", {}) | condition.get("variables", {}) | words
+    system = render(condition.get("system", study.get("system", "")), **scope)
     user = condition.get("user", study["user"])
-    rows = [row | {"tier": tier} for tier in TIERS for row in demo_requests()]
+    rows = [row | {"tier": tier} for tier in TIERS for row in study["requests"]]
     for start in range(0, len(rows), BATCH):
         batch = rows[start : start + BATCH]
         texts = [render(user, tier=words[r["tier"]], request=r["request"], **scope) for r in batch]
@@ -71,7 +71,8 @@ def main() -> None:
     args = parser.parse_args()
 
     study = yaml.safe_load(args.study.read_text(encoding="utf-8"))
-    base, tokenizer = load_base()
+    study["requests"] = read_requests(args.study.parent / study["requests"])
+    base, tokenizer = load_base(PeftConfig.from_pretrained(args.adapter).base_model_name_or_path)
     model = PeftModel.from_pretrained(base, args.adapter).merge_and_unload()
     tag_length = max(len(tokenizer.encode(tag)) for tag in study["labels"].values())
     limit = study["sampling"]["max_new_tokens"] if args.responses else tag_length
