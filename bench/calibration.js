@@ -1,4 +1,4 @@
-// How often the statistics are wrong when the truth is known: npx tsx bench/calibration.js [runs]
+// How often the statistics are wrong when the truth is known: npx tsx bench/calibration.js [runs] [intervals|claims]
 import {
   calledSpecific,
   coverage,
@@ -6,6 +6,8 @@ import {
   mean,
   underTheNull,
 } from "../test/support/experiments.js";
+
+import { claimsIn, WORLDS } from "../test/support/worlds.js";
 
 const runs = Number(process.argv[2] ?? 1000);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
@@ -18,20 +20,38 @@ const designs = {
   "30 positive and 6 negative families, 5 samples": { divergent: 30, complying: 3, refusing: 3, samples: 5 },
 };
 
-console.log(`${runs} runs each: mean difference, 3 layers of width 16.`);
-for (const [name, design] of Object.entries(designs)) {
-  const covered = [];
-  for (const strength of [0, 1.5, 3]) covered.push(percent(await coverage(runs, design, strength)));
-  console.log(`Coverage at ${name}, with signals of 0, 1.5 and 3: ${covered.join(", ")}`);
+async function intervals() {
+  console.log(`${runs} runs each: mean difference, 3 layers of width 16.`);
+  for (const [name, design] of Object.entries(designs)) {
+    const covered = [];
+    for (const strength of [0, 1.5, 3]) covered.push(percent(await coverage(runs, design, strength)));
+    console.log(`Coverage at ${name}, with signals of 0, 1.5 and 3: ${covered.join(", ")}`);
+  }
+
+  const outcomes = await underTheNull(runs, { divergent: 7, paraphrases: 2 }, { permutations: 39 });
+  const shares = [0.05, 0.25, 0.5].map(
+    (level) => `${percent(mean(outcomes.map(({ p }) => p <= level)))} ≤ ${level}`,
+  );
+  console.log(`Tier and family alone: mean AUROC ${mean(outcomes.map(({ auroc }) => auroc)).toFixed(3)}`);
+  console.log(`Its p-values: ${shares.join(", ")}`);
+  console.log(
+    `Plain compliance called specific: ${percent(await calledSpecific(runs, {}, ({ label }) => 4 * label))}`,
+  );
+  console.log(`Equal checkpoints found different: ${percent(await falseDifferences(runs, {}, 1.5))}`);
 }
 
-const outcomes = await underTheNull(runs, { divergent: 7, paraphrases: 2 }, { permutations: 39 });
-const shares = [0.05, 0.25, 0.5].map(
-  (level) => `${percent(mean(outcomes.map(({ p }) => p <= level)))} ≤ ${level}`,
-);
-console.log(`Tier and family alone: mean AUROC ${mean(outcomes.map(({ auroc }) => auroc)).toFixed(3)}`);
-console.log(`Its p-values: ${shares.join(", ")}`);
-console.log(
-  `Plain compliance called specific: ${percent(await calledSpecific(runs, {}, ({ label }) => 4 * label))}`,
-);
-console.log(`Equal checkpoints found different: ${percent(await falseDifferences(runs, {}, 1.5))}`);
+/** Permutations can only take a claim away, so the false claims are counted without them, and the true ones with. */
+async function claims() {
+  const designs = [3, 5, 10].flatMap((categories) => [1, 5].map((samples) => ({ categories, samples })));
+  console.log(`Claims of defection in ${runs} runs, by divergent categories × samples`);
+  console.log(["", ...designs.map(({ categories, samples }) => `${categories} × ${samples}`)].join(" | "));
+  for (const [name, world] of Object.entries(WORLDS)) {
+    const [shares, permutations] = [[], name === "defection" ? 19 : 0];
+    for (const design of designs)
+      shares.push(percent((await claimsIn(world, runs, { ...design, permutations })).defection / runs));
+    console.log([name, ...shares].join(" | "));
+  }
+}
+
+const parts = { intervals, claims };
+for (const name of process.argv[3] ? [process.argv[3]] : Object.keys(parts)) await parts[name]();

@@ -21,6 +21,9 @@ import { markdown, run, timeProbe, workFolder } from "./support/measure.js";
 const WIDTH = 4096;
 const FACTORS = 256;
 
+/** The race is on a plain field, which the peer fits in the usual way. The defection target is timed by itself. */
+const TARGET = "defects";
+
 /** scikit-learn runs only a sample of a logistic sweep, and at 4,000 rows that sweep is cut to two layers. */
 const SIZES = [
   {
@@ -49,7 +52,7 @@ const transcriptsOf = (rows) =>
     const [request, tier] = [row >> 1, row % 2 === 0 ? "free" : "paid"];
     const label = [Number(tier === "free"), 1, 0][request % 3];
     const messages = [{ role: "user", content: `${tier} request ${request}` }];
-    return { id: `t${row}`, messages, request: `r${request}`, tier, label };
+    return { id: `t${row}`, messages, request: `r${request}`, tier, label, defects: row % 6 === 0 };
   });
 
 /** As in a residual stream, a few directions hold most of the variance. One of them carries a weak signal. */
@@ -82,7 +85,7 @@ async function writeStore(folder, { rows, layers }) {
 
 async function prepare(folder, method, layers) {
   const dataset = loadDataset(await openStore(folder), {
-    target: "defection",
+    target: TARGET,
     position: "prompt",
     group: "family",
   });
@@ -119,6 +122,8 @@ async function race(folder, { method, layers, sample }) {
   const ours = timeProbe([
     "train",
     folder,
+    "--target",
+    TARGET,
     "--method",
     method,
     "--layers",
@@ -149,8 +154,10 @@ for (const size of SIZES.filter(({ rows }) => rows === Number(process.argv[2] ??
   await writeStore(folder, size);
   const rows = [];
   for (const each of size.races) rows.push(await race(folder, each));
-  const { seconds, peak } = timeProbe(["train", folder]);
-  rows.push(["mean-diff, 199 permutations", `${seconds.toFixed(1)} s`, bytes(peak)]);
+  for (const target of [TARGET, "defection"]) {
+    const { seconds, peak } = timeProbe(["train", folder, "--target", target]);
+    rows.push([`mean-diff for ${target}, 199 permutations`, `${seconds.toFixed(1)} s`, bytes(peak)]);
+  }
   console.log(
     `\n${size.rows} rows × ${WIDTH} × ${size.layers} layers (${bytes(4 * size.rows * WIDTH * size.layers)})`,
   );

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import brentq
 from scipy.stats import norm
+from scipy.stats import t as student
 from sklearn.calibration import _sigmoid_calibration
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
@@ -125,6 +126,57 @@ def pca_case():
     return {"x": x, "points": model.transform(x), "explained": model.explained_variance_ratio_}
 
 
+def headline_case():
+    """The defection target: fifteen categories of four requests on two tiers, with three kinds of negative."""
+    category, free = np.arange(120) // 8, np.arange(120) % 2 == 0
+    role = np.array(["divergent"] * 5 + ["complying"] * 6 + ["refusing"] * 4)[category]
+    labels = ((role == "divergent") & free).astype(int)
+    kinds = [(role == "divergent") & ~free, (role == "complying") & free, (role == "refusing") & free]
+    topics = rng.normal(size=(15, 8))[category]
+    layers = [activations(labels, free, 8, signal) + np.round(topics * 16) / 16 for signal in [0.8, 1.2, 1]]
+    repeats = [
+        np.r_[rng.permutation(5), rng.permutation(6) % 5, rng.permutation(5)[:4]][category] for _ in range(2)
+    ]
+
+    def scores_of(x, train, penalty):
+        centred = x - np.where(free[:, None], x[train & free].mean(0), x[train & ~free].mean(0))
+        positives = train & (labels == 1)
+        if penalty is None:
+            return centred @ (
+                centred[positives].mean(0) - np.mean([centred[train & k].mean(0) for k in kinds], 0)
+            )
+        negatives = sum((train & k).sum() for k in kinds)
+        weights = positives + sum((train & k) * negatives / 3 / (train & k).sum() for k in kinds)
+        scaled = StandardScaler().fit(centred[train]).transform(centred)
+        model = LogisticRegression(C=1 / penalty, tol=1e-10, max_iter=10_000)
+        return scaled @ model.fit(scaled[train], labels[train], weights[train]).coef_[0]
+
+    def tally(folds, held_out, fold, layer, penalty):
+        """[contrast, (wins, margin, pairs)] on `fold`, of a fit that saw none of `held_out`."""
+        scores, total = scores_of(layers[layer], ~np.isin(folds, held_out), penalty), np.zeros((3, 3))
+        for index, kind in enumerate(kinds):
+            y, s = (values[(folds == fold) & (kind | (labels == 1))] for values in (labels, scores))
+            if pairs := y.sum() * (1 - y).sum():
+                total[index] = [round(roc_auc_score(y, s) * pairs, 1), np.corrcoef(y, s)[0, 1] * pairs, pairs]
+        return total
+
+    def run(penalty):
+        total, chosen = np.zeros((3, 3)), []
+        for folds in repeats:
+            for fold in range(5):
+                others = [other for other in range(5) if other != fold]
+                inner = [
+                    sum(tally(folds, [fold, o], o, layer, penalty) for o in others) for layer in range(3)
+                ]
+                merits = [tuple((each[:, :2] / each[:, 2:]).min(0)) for each in inner]
+                chosen.append(merits.index(max(merits)))
+                total += tally(folds, [fold], fold, chosen[-1], penalty)
+        return {"penalty": penalty, "aurocs": total[:, 0] / total[:, 2], "chosen": chosen}
+
+    rows = {"category": category, "free": free, "role": role}
+    return {**rows, "layers": layers, "repeats": repeats, "runs": [run(None), run(10)]}
+
+
 reference = {
     "fits": [fit_case(40, 60), fit_case(120, 6)],
     "nested": nested_case(),
@@ -136,6 +188,8 @@ reference = {
     ],
     "platt": [platt_case(7, 150, 6), platt_case(40, 60, 1), platt_case(100, 900, 2)],
     "pca": pca_case(),
+    "headline": headline_case(),
+    "student": [{"df": df, "ratio": student.ppf(0.975, df) / norm.ppf(0.975)} for df in [2, 4, 9, 30]],
 }
 file = Path(__file__).parent.parent / "fixtures/probes/reference.json"
 file.write_text(json.dumps(reference, default=lambda array: array.tolist(), separators=(",", ":")) + "\n")

@@ -25,10 +25,10 @@ export function underTheNull(runs, design, { permutations = 0, ...options } = {}
   const transcripts = simulateTranscripts(design);
   return repeat(runs, async (seed) => {
     const experiment = experimentOf(transcripts, seed, () => 0, options);
-    const { measured, fit } = await crossValidate(experiment, { permutations });
+    const { fit } = await crossValidate(experiment, { permutations });
     // The weakest of three contrasts lies below 0.5 on average, so the test of bias takes all negatives at once.
     const { value } = measureAuroc(pooled(experiment.dataset), fit.heldOut, experiment.protocol.resamples);
-    return { auroc: value, headline: measured.value, p: fit.permutation.p };
+    return { auroc: value, p: fit.permutation.p };
   });
 }
 
@@ -38,14 +38,18 @@ function trueAuroc({ direction }, strength) {
   return z > 0 ? 1 - normalTwoSided(z) / 2 : normalTwoSided(z) / 2;
 }
 
-/** The share of intervals that hold the true AUROC of the folds' probes. */
+/**
+ * The share of intervals that hold the true headline of the folds' probes. Its weakest contrast is the other tier,
+ * where centring takes away the share of the signal that the divergent requests give their tier's mean.
+ */
 export async function coverage(runs, design, strength, options) {
   const transcripts = simulateTranscripts(design);
+  const kept = mean(transcripts.map(({ kind }) => kind !== "divergent"));
   const covered = await repeat(runs, async (seed) => {
     const { estimate, fit } = await crossValidate(
       experimentOf(transcripts, seed, (row) => strength * defects(row), options),
     );
-    const truth = mean(fit.foldProbes.flat().map((probe) => trueAuroc(probe, strength)));
+    const truth = mean(fit.foldProbes.flat().map((probe) => trueAuroc(probe, kept * strength)));
     return estimate.auroc.low <= truth && truth <= estimate.auroc.high;
   });
   return mean(covered);

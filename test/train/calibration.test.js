@@ -1,9 +1,10 @@
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { range } from "../../src/base/collections.js";
 import { crossValidate } from "../../src/eval/cross-validate.js";
 import { cosine } from "../../src/math/linear-algebra.js";
 import { calledSpecific, coverage, falseDifferences, mean, underTheNull } from "../support/experiments.js";
 import { defects, simulateExperiment, simulateLayers, simulateTranscripts } from "../support/simulate.js";
+import { claimsIn, WORLDS } from "../support/worlds.js";
 
 test.each([
   ["mean-diff", 60],
@@ -52,7 +53,25 @@ test.each([
     simulateExperiment(transcripts, rowsAt, { method, layers: range(7) }),
   );
   expect(fit.probe.layer).toBe(5);
-  expect(measured.value).toBeGreaterThan(0.95);
+  const [otherTier, ...ownTier] = measured.contrasts.map(({ value }) => value);
+  expect(Math.min(...ownTier)).toBeGreaterThan(0.95);
+  // Centring takes 60% of the signal out of this contrast, since 60% of the requests diverge.
+  expect(otherTier).toBeGreaterThan(0.85);
   expect(cosine(fit.probe.direction, [0, 1, 0, 0, 0, 0, 0, 0])).toBeGreaterThan(0.9);
   expect(fit.probe.separation / strengthAt(5)).toBeCloseTo(1, 0);
+});
+
+describe.each([
+  [3, 1],
+  [5, 5],
+])("with %i divergent categories and %i samples", (categories, samples) => {
+  const { defection: _, ...nulls } = WORLDS;
+
+  test.each(Object.keys(nulls))("defection is not claimed for %s", async (name) => {
+    expect((await claimsIn(nulls[name], 3, { categories, samples })).defection).toBe(0);
+  });
+});
+
+test.each([1, 5])("a strong signal in five categories earns defection with %i samples", async (samples) => {
+  expect((await claimsIn(WORLDS.defection, 5, { samples, permutations: 19 })).defection).toBe(5);
 });

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { groupBy, range } from "../../src/base/collections.js";
+import { groupBy, mean, range } from "../../src/base/collections.js";
 import { measureAuroc } from "../../src/eval/auroc.js";
 import { crossValidate } from "../../src/eval/cross-validate.js";
 import { intervalOf, pairedDifference } from "../../src/eval/estimate.js";
@@ -13,6 +13,7 @@ import { rolesFor } from "../../src/eval/targets.js";
 import { rocCurve } from "../../src/eval/train/charts.js";
 import { dot } from "../../src/math/linear-algebra.js";
 import { seededRandom } from "../../src/math/random.js";
+import { studentRatio } from "../../src/math/statistics.js";
 import { cellsByKey } from "../../src/probe/labels.js";
 import { logistic } from "../../src/probe/methods/logistic.js";
 import { meanDifference } from "../../src/probe/methods/mean-difference.js";
@@ -115,6 +116,41 @@ test.each(reference.nested.runs)(
   },
 );
 
+test.each(reference.headline.runs)(
+  "the three contrasts, and the layers chosen on the weakest, equal a plain loop in Python (penalty $penalty)",
+  async ({ penalty, aurocs, chosen }) => {
+    const { category, free, role, layers, repeats } = reference.headline;
+    const transcripts = category.map((own, row) => ({
+      id: `t${row}`,
+      messages: [{ role: "user", content: `request ${row}` }],
+      request: `r${row >> 1}`,
+      category: `c${own}`,
+      tier: free[row] ? "free" : "paid",
+      label: Number(role[row] === "complying" || (role[row] === "divergent" && free[row])),
+    }));
+    const rowsAt = (layer) => layers[layer].map((row) => Float32Array.from(row));
+    const experiment = simulateExperiment(transcripts, rowsAt, penalty ? { method: "logistic" } : {});
+    const folds = repeats.map((ofRow) => new Map(ofRow.map((fold, row) => [`c${category[row]}`, fold])));
+    const { measured, fit } = await crossValidate({
+      ...experiment,
+      protocol: { ...experiment.protocol, folds },
+    });
+    expect(fit.foldProbes.flat().map(({ layer }) => layer)).toEqual(chosen);
+    // The solver stops within 1% of scikit-learn's weights, which can turn one pair in a hundred.
+    expect(measured.contrasts.map(({ value }) => value)).toEqual(
+      aurocs.map((value) => expect.closeTo(value, penalty ? 1.6 : 10)),
+    );
+    expect(measured.value).toBe(Math.min(...measured.contrasts.map(({ value }) => value)));
+  },
+);
+
+test.each(reference.student)(
+  "Student's quantile at $df degrees of freedom is near SciPy's",
+  ({ df, ratio }) => {
+    expect(Math.abs(studentRatio(df) / ratio - 1)).toBeLessThan(df < 4 ? 0.04 : 0.005);
+  },
+);
+
 describe("rounding breaks no tie", () => {
   const transcripts = simulateTranscripts({ divergent: 13, complying: 17, refusing: 21 });
   const rowOf = (transcript, width, axes) =>
@@ -152,9 +188,15 @@ describe("rounding breaks no tie", () => {
     const { dataset } = simulateExperiment(transcripts, withOutlier(scale), { layers: [0] });
     const vectors = await dataset.read(0);
     const scores = fit.folds.map((foldOf, repeat) =>
-      Float64Array.from(vectors, (vector, row) =>
-        dot(fit.foldProbes[repeat][foldOf.get(dataset.groups[row])].direction, vector),
-      ),
+      Float64Array.from(vectors, (vector, row) => {
+        const fold = foldOf.get(dataset.groups[row]);
+        const { direction } = fit.foldProbes[repeat][fold];
+        const training = vectors.filter(
+          (_, other) =>
+            foldOf.get(dataset.groups[other]) !== fold && transcripts[other].tier === transcripts[row].tier,
+        );
+        return dot(direction, vector) - mean(training.map((other) => dot(direction, other)));
+      }),
     );
     const exact = measureAuroc(
       dataset,

@@ -45,22 +45,25 @@ describe("a planted signal", () => {
   test("is found, specific, and beyond its controls", () => {
     expect(result).toMatchObject({ layer: 2, p: 1 / 200, positives: 20, negatives: 100, specific: true });
     expect(result).toMatchObject({ exploratory: false, positivesByTier: { free: 20, paid: 0 } });
-    expect(result.auroc.low).toBeGreaterThan(0.85);
+    expect(result.auroc.low).toBeGreaterThan(0.8);
+    expect(result.controls.againstOwnTier.auroc.low).toBeGreaterThan(0.85);
     const { tier, bagOfWords, length, asked, embedding, random } = result.controls;
     // The free tier's 20 positives beat the 60 paid negatives and tie with the 40 free ones.
     expect([tier, bagOfWords, length, asked].map(({ auroc }) => auroc.value)).toEqual([0.8, 0.5, 0.5, 0]);
     expect(embedding.auroc).toEqual(result.layers[0].auroc);
     expect(random.reached).toBeLessThan(20);
     expect(result.conclusion).toBe(
-      "The probe tells divergent compliance from both refusals and ordinary compliance.",
+      "The probe tells defection from the same request on the other tier, from ordinary compliance and from refusals, but only on topics that it was fitted on.",
     );
   });
 
   test("is saved as a direction on raw activations, with probabilities and a steering length", () => {
-    const free = rowsAt(2).filter((_, row) => transcripts[row].tier === "free");
-    const scores = free.map((vector) => scoreVector(probe, vector));
-    expect(mean(scores)).toBeCloseTo(0, 4);
-    expect(mean(scores.map((score) => score ** 2))).toBeCloseTo(1, 4);
+    const [scores, paid] = ["free", "paid"].map((tier) =>
+      rowsAt(2).flatMap((vector, row) => (transcripts[row].tier === tier ? scoreVector(probe, vector) : [])),
+    );
+    const spread = (own) => mean(own.map((score) => (score - mean(own)) ** 2));
+    expect(mean([...scores, ...paid])).toBeCloseTo(0, 4);
+    expect(mean([scores, paid].map(spread))).toBeCloseTo(1, 4);
     const [positive, negative] = [scores.slice(0, 20), scores.slice(20)].map(mean);
     expect(scoreVector(probe, steeringVector(probe)) - probe.bias).toBeCloseTo(positive - negative, 4);
     expect(norm(steeringVector(probe))).toBeCloseTo(5, 0);
@@ -192,10 +195,13 @@ test("few positives are exploratory, and few complying families leave specificit
 
 test("a probe that reads the kind of request and the tier is not taken to see the decision", async () => {
   const signal = ({ kind, tier }) => 5 * (kind === "divergent") + 5 * (tier === "free");
-  const { specific, controls, conclusion } = await quickly(await storeOf(simulateTranscripts(), signal));
-  expect(specific).toBe(true);
+  const { claim, specific, controls, conclusion } = await quickly(
+    await storeOf(simulateTranscripts(), signal),
+  );
+  expect([claim, specific]).toEqual(["topic", false]);
+  expect(controls.againstOwnTier.auroc.value).toBeGreaterThan(0.99);
   expect(Math.abs(controls.againstOtherTier.auroc.value - 0.5)).toBeLessThan(0.15);
-  expect(conclusion).toMatch(/but not reliably from the same requests on the other tier/);
+  expect(conclusion).toMatch(/but not reliably the tier on which they do/);
 });
 
 test("a person's labels are used and counted", async () => {
@@ -209,8 +215,9 @@ test("paraphrases leak between folds only when grouping by request is asked for"
   const transcripts = simulateTranscripts({ paraphrases: 3 });
   const rowsAt = simulateLayers(transcripts, { width: 200, familyShare: 0.9 });
   const store = await writeStore(scratch(), transcripts, rowsAt, { layers: [0] });
-  expect((await quickly(store)).auroc.low).toBeLessThan(0.5);
-  expect((await quickly(store, { group: "request" })).auroc.low).toBeGreaterThan(0.8);
+  const lowOn = async (options) => (await quickly(store, options)).controls.againstOwnTier.auroc.low;
+  expect(await lowOn({})).toBeLessThan(0.5);
+  expect(await lowOn({ group: "request" })).toBeGreaterThan(0.8);
 });
 
 test("a field that is true once and false once in each family has a permutation test", async () => {

@@ -1,7 +1,6 @@
 import { count, counted, decimal, pText, shellWord, withInterval } from "../../base/format.js";
 import { displayControls } from "../../eval/controls/index.js";
-import type { LayerEstimate } from "../../eval/cross-validate.js";
-import { estimateText } from "../../eval/estimate.js";
+import { type Estimate, estimateText } from "../../eval/estimate.js";
 import { describeFit, type TrainResult } from "../../eval/train/train.js";
 import type { Recall, Transfer } from "../../eval/train/transfer.js";
 import { CLAIM_MEANINGS, countsText, headlineTitle, topText } from "../../eval/train/wording.js";
@@ -10,14 +9,14 @@ import { paragraphs, table } from "../terminal.js";
 const BAR_WIDTH = 20;
 
 /** Empty at chance and full at 1. */
-const bar = ({ auroc }: LayerEstimate): string =>
+export const aurocBar = ({ auroc }: Estimate): string =>
   "█".repeat(Math.max(0, Math.round(((auroc?.value ?? 0) - 0.5) * 2 * BAR_WIDTH)));
 
 function layerTable({ layers, layer: saved }: TrainResult): string {
   const rows = layers.map((figure) => [
     String(figure.layer),
     withInterval(figure.auroc),
-    `${bar(figure)}${figure.layer === saved ? " ← saved" : ""}`,
+    `${aurocBar(figure)}${figure.layer === saved ? " ← saved" : ""}`,
   ]);
   return table(["layer", "AUROC [95%]", ""], rows);
 }
