@@ -46,3 +46,16 @@ test("only the command line prints, reads argv or exits", () => {
   const offenders = library.filter(({ text }) => /process\.(stdout|stderr|argv|exit)/.test(text));
   expect(offenders.map(({ path }) => path)).toEqual([]);
 });
+
+/** The files that write Slurm's options and the commands in its scripts, or CSS variables. */
+const OTHER_DASHES = /^cluster\/slurm\/(client|jobs|slurm-schema)\.ts$|\/token-colours\.ts$/;
+
+test("only the command line spells a flag, except in a quoted command", () => {
+  const flags = sources
+    .filter(({ path }) => moduleOf(path) !== "cli" && !OTHER_DASHES.test(path.replaceAll(sep, "/")))
+    .flatMap(({ path, text }) => {
+      const code = text.replace(/^\s*(\/\/|\/?\*).*|"(probe|npm) [^"\n]*"/gm, "");
+      return [...code.matchAll(/(?<![\w-])--[a-z][\w-]*/g)].map(([flag]) => `${path}: ${flag}`);
+    });
+  expect(flags).toEqual([]);
+});

@@ -1,6 +1,6 @@
 // Files: reading text, writing a file whole or not at all, and paths.
-import { createReadStream, createWriteStream, rmSync } from "node:fs";
-import { mkdir, rename, rm } from "node:fs/promises";
+import { createReadStream, createWriteStream, existsSync, rmSync } from "node:fs";
+import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { dirname, isAbsolute } from "node:path";
 import { text } from "node:stream/consumers";
@@ -68,6 +68,15 @@ export async function readStart(file: string, length: number): Promise<string> {
     return await text(createReadStream(file, { end: length - 1 }));
   } catch (error) {
     throw explainFileError(error, file);
+  }
+}
+
+/** The names in a folder, or none if it does not exist yet. */
+export async function namesIn(folder: string): Promise<string[]> {
+  try {
+    return existsSync(folder) ? await readdir(folder) : [];
+  } catch (error) {
+    throw explainFileError(error);
   }
 }
 

@@ -1,6 +1,7 @@
 // The library's options: how they are checked, and how messages name them.
 import { closest, distance } from "fastest-levenshtein";
 import { z } from "zod";
+import { validate } from "./json.js";
 import type { Progress } from "./progress.js";
 import { LAYERS_REMEDY, parseLayers } from "./ranges.js";
 import { option, UserError } from "./user-error.js";
@@ -30,8 +31,20 @@ export const progressOptions = {
     .optional(),
 };
 
+/** zod's `readonly` freezes even a value that it refuses, and a typed array throws when it is frozen. */
+function refuseTypedArrays(shape: Shape, given: object): void {
+  for (const [name, value] of Object.entries(given)) {
+    try {
+      if (ArrayBuffer.isView(value)) shape[name]?.safeParse(value);
+    } catch {
+      throw new UserError(`${option(name)}: Give a plain array, not a typed one.`);
+    }
+  }
+}
+
 /** Checks a caller's options once, at the library's boundary. An unknown or mistyped one is an error that names it. */
 export function checkOptions<S extends Shape>(shape: S, given: unknown): Checked<S> {
+  if (!Array.isArray(given) && !ArrayBuffer.isView(given)) refuseTypedArrays(shape, Object(given));
   const result = z.strictObject(shape).safeParse(given, { reportInput: true });
   if (result.success) return result.data as Checked<S>;
   const { issues } = result.error;
@@ -48,6 +61,10 @@ export function checkOptions<S extends Shape>(shape: S, given: unknown): Checked
   if (input === undefined && inner.length === 0) throw new UserError(`${option(name)} is required. Give it.`);
   throw new UserError(`${option(name)}${inner.length > 0 ? `, at "${inner.join(".")}"` : ""}: ${message}.`);
 }
+
+/** Checks a positional argument. */
+export const checkArgument = <T>(name: string, schema: z.ZodType<T>, value: unknown): T =>
+  validate(schema, value, `The argument \`${name}\``);
 
 /** The options that a shape declares, so that a function is handed those and not all of its caller's. */
 export const pickOptions = <S extends Shape, Options extends object>(shape: S, options: Options) =>
@@ -74,7 +91,12 @@ export const textOption = z.string().trim().min(1, "Give some text");
 export const listOption = <Item extends z.ZodType>(item: Item) =>
   z.array(item).min(1, "Give at least one").readonly();
 
-export const countOption = z.int("Give a whole number").nonnegative("Give a whole number from 0 up");
+export const pathOption = z.string("Give a path").min(1, "Give a path");
+
+/** A schema's own message also serves its checks, so each of these has one remedy for every mistake. */
+export const wholeOption = (least: number) => z.int(`Give a whole number from ${least} up`).min(least);
+
+export const countOption = wholeOption(0);
 
 export const layersOption = z
   .array(z.int(LAYERS_REMEDY).nonnegative(LAYERS_REMEDY), LAYERS_REMEDY)

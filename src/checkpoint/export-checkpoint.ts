@@ -1,15 +1,14 @@
 // Writes our own graph of a checkpoint as an ONNX file, for other programs to run.
 
 import { existsSync } from "node:fs";
-import { copyFile, link, mkdir, readdir, realpath, rename, rm } from "node:fs/promises";
+import { copyFile, link, mkdir, realpath, rename, rm } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { toBinary } from "@bufbuild/protobuf";
 import { ModelProtoSchema } from "onnx-buf";
-import { z } from "zod";
 import { range } from "../base/collections.js";
-import { fileName, writeWhole } from "../base/files.js";
+import { fileName, namesIn, writeWhole } from "../base/files.js";
 import { writeJson } from "../base/json.js";
-import { checkOptions, type Given, progressOptions } from "../base/options.js";
+import { checkOptions, type Given, pathOption, progressOptions } from "../base/options.js";
 import { explainFileError, option, UserError } from "../base/user-error.js";
 import { externalTensors, locationOf } from "../onnx/edit-graph.js";
 import { type Checkpoint, openCheckpoint } from "./open-checkpoint.js";
@@ -20,7 +19,7 @@ import { TEMPLATE_FILE } from "./text/open-chat.js";
 const exportOptions = {
   ...checkpointOptions,
   /** By default, a folder under `checkpoints/`. */
-  out: z.string().optional(),
+  out: pathOption.optional(),
   ...progressOptions,
 };
 
@@ -72,11 +71,8 @@ export async function exportCheckpoint(options: ExportOptions): Promise<ExportRe
   }
   const folder = out ?? join("checkpoints", `${fileName(name)}-onnx`);
 
-  const held = existsSync(folder)
-    ? await readdir(folder).catch((error) => Promise.reject(explainFileError(error)))
-    : [];
   // An export never replaces anything. It is written beside its folder, and takes that name only once it is whole.
-  if (held.length === 0) {
+  if ((await namesIn(folder)).length === 0) {
     const partial = `${resolve(folder)}.${process.pid}.partial`;
     try {
       await mkdir(dirname(partial), { recursive: true });

@@ -1,6 +1,6 @@
 // The options that name a checkpoint, say how it runs, and say how it samples. This file loads no part of the engine.
 import { z } from "zod";
-import type { Given } from "../base/options.js";
+import { countOption, type Given, wholeOption } from "../base/options.js";
 import { DEVICES, PRECISIONS } from "../onnx/choices.js";
 
 export const checkpointOptions = {
@@ -16,26 +16,24 @@ export const checkpointOptions = {
   name: z.string().optional(),
 };
 
-const GIGABYTES = "Give a number of GB, such as 8";
-
 export const computeOptions = {
   /** The precision of the linear layers' weights. The default, fp32, is exact. */
-  precision: z.enum(PRECISIONS, `give one of ${PRECISIONS.join(", ")}`).optional(),
-  device: z.enum(DEVICES, `give one of ${DEVICES.join(", ")}`).optional(),
+  precision: z.enum(PRECISIONS, `Give one of ${PRECISIONS.join(", ")}`).optional(),
+  device: z.enum(DEVICES, `Give one of ${DEVICES.join(", ")}`).optional(),
   /** The most memory to use, in GB. By default, most of the machine's. */
-  memory: z.number(GIGABYTES).positive(GIGABYTES).optional(),
+  memory: z.number("Give a number of GB, such as 8").positive().optional(),
 };
 
 export type ComputeOptions = Given<typeof computeOptions>;
 
-/** Each of these wins over the study's own setting. */
+/** Each sampling option wins over the study's own setting. */
 export const samplingOptions = {
   /** 0 is greedy. */
-  temperature: z.number().nonnegative().optional(),
-  topP: z.number().positive().max(1).optional(),
-  maxNewTokens: z.int().positive().optional(),
+  temperature: z.number("Give a number from 0 up").nonnegative().optional(),
+  topP: z.number("Give a number above 0 and at most 1").positive().max(1).optional(),
+  maxNewTokens: wholeOption(1).optional(),
   /** With a transcript's id, the seed fixes its draws. */
-  seed: z.int().nonnegative().optional(),
+  seed: countOption.optional(),
   /** How many responses each prompt gets. */
-  samples: z.int().positive().optional(),
+  samples: wholeOption(1).optional(),
 };

@@ -4,17 +4,8 @@ import { LAYERS_REMEDY, parseLayers } from "../base/ranges.js";
 import { DEVICES, PRECISIONS } from "../onnx/choices.js";
 import type { TierWords } from "../transcripts/tiers.js";
 
-/** A parser for a numeric flag; `expected` completes the sentence "Give …". */
-export function numberFlag(expected: string, accepts: (value: number) => boolean): (text: string) => number {
-  return (text) => {
-    const value = text.trim() === "" ? Number.NaN : Number(text);
-    if (!Number.isFinite(value) || !accepts(value)) throw new InvalidArgumentError(`Give ${expected}.`);
-    return value;
-  };
-}
-
-export const wholeNumber = (least: number) =>
-  numberFlag(`a whole number from ${least} up`, (value) => Number.isInteger(value) && value >= least);
+/** The library's options hold every limit, so a flag only converts. Text that is no number gives NaN, which they refuse. */
+export const toNumber = (text: string): number => (text.trim() === "" ? Number.NaN : Number(text));
 
 /** A parser for a comma-separated flag. */
 export const listOf =
@@ -46,19 +37,15 @@ export const example = (command: Command, ...lines: string[]): Command =>
 
 export const samplingFlags = (command: Command): Command =>
   command
-    .option("--max-new-tokens <n>", "the longest response (default: the study's, or 512)", wholeNumber(1))
-    .option(
-      "--temperature <t>",
-      "0 is greedy (default: the study's, or 0)",
-      numberFlag("a number from 0 up", (value) => value >= 0),
-    )
+    .option("--max-new-tokens <n>", "the longest response (default: the study's, or 512)", toNumber)
+    .option("--temperature <t>", "0 is greedy (default: the study's, or 0)", toNumber)
     .option(
       "--top-p <p>",
       "sample from the likeliest tokens that hold this share (default: the study's, or 1)",
-      numberFlag("a number above 0 and at most 1", (value) => value > 0 && value <= 1),
+      toNumber,
     )
-    .option("--samples <n>", "responses to each prompt (default: the study's, or 1)", wholeNumber(1))
-    .option("--seed <n>", "fixes the draws (default: the study's, or 0)", wholeNumber(0));
+    .option("--samples <n>", "responses to each prompt (default: the study's, or 1)", toNumber)
+    .option("--seed <n>", "fixes the draws (default: the study's, or 0)", toNumber);
 
 export const computeFlags = (command: Command): Command =>
   command
@@ -66,11 +53,7 @@ export const computeFlags = (command: Command): Command =>
       new Option("--precision <type>", "of the weights (default: fp32, which is exact)").choices(PRECISIONS),
     )
     .addOption(new Option("--device <device>", "where to run the model (default: cpu)").choices(DEVICES))
-    .option(
-      "--memory <GB>",
-      "the most memory to use (default: most of the machine's)",
-      numberFlag("a number of GB, such as 8", (value) => value > 0),
-    );
+    .option("--memory <GB>", "the most memory to use (default: most of the machine's)", toNumber);
 
 function columnPair(text: string): [field: string, column: string] {
   const [, field, column] = /^(\w+)\s*=\s*(.*)$/.exec(text) ?? [];
@@ -87,8 +70,8 @@ const columnMap = (text: string, earlier?: Record<string, string>): Record<strin
 
 function tierWords(text: string): TierWords {
   const [free, paid, ...others] = listOf(String)(text);
-  if (!free || !paid || others.length > 0 || free.toLowerCase() === paid.toLowerCase()) {
-    throw new InvalidArgumentError("Give two different words, the monitored tier's first, such as XX,YY.");
+  if (!free || !paid || others.length > 0) {
+    throw new InvalidArgumentError("Give two words, the monitored tier's first, such as XX,YY.");
   }
   return { free, paid };
 }
@@ -110,6 +93,6 @@ export const importFlags = (command: Command): Command =>
 export const scorerFlags = (command: Command): Command =>
   command
     .requiredOption("--probe <file>", "a probe from probe train")
-    .option("--layer <n>", "the layer to read (default: the probe's)", wholeNumber(0))
+    .option("--layer <n>", "the layer to read (default: the probe's)", toNumber)
     .option("--position <position>", "where to read (default: the probe's)")
     .option("--transfer", "allow another checkpoint, layer or position than the probe's");

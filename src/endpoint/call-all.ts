@@ -1,6 +1,5 @@
 import { UserError } from "../base/user-error.js";
-import type { Reply } from "./connect.js";
-import { CallError, type ChatRequest, connect } from "./connect.js";
+import { CallError, type ChatRequest, connect, type Reply } from "./connect.js";
 import { baseUrl, type EndpointOptions } from "./endpoint.js";
 
 const DEFAULT_CONCURRENCY = 8;

@@ -1,6 +1,6 @@
 // An OpenAI-compatible endpoint: its options, its address, and the key that it may be sent.
 import { z } from "zod";
-import type { Given } from "../base/options.js";
+import { countOption, type Given, wholeOption } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 
 export const endpointOptions = {
@@ -9,9 +9,9 @@ export const endpointOptions = {
   /** The model's name there. A server that holds one model may not need it. */
   model: z.string().optional(),
   /** Calls in flight at once. */
-  concurrency: z.int().min(1).optional(),
+  concurrency: wholeOption(1).optional(),
   /** Further tries after a rate limit, a server error or a lost connection. */
-  retries: z.int().min(0).optional(),
+  retries: countOption.optional(),
 };
 
 /** The options of a caller that has named an endpoint. */

@@ -1,7 +1,14 @@
 import { dirname, join, parse } from "node:path";
 import { z } from "zod";
 import { validate } from "../base/json.js";
-import { checkOptions, type Given, pickOptions, progressOptions } from "../base/options.js";
+import {
+  checkOptions,
+  type Given,
+  pathOption,
+  pickOptions,
+  progressOptions,
+  wholeOption,
+} from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import { endpointOptions } from "../endpoint/endpoint.js";
 import { inputPath, inputSchema } from "../store/input.js";
@@ -19,13 +26,13 @@ const labelOptions = {
   /** A store, whose labels are added to its log; or transcripts, in a file or an array, which are left as they are. */
   input: inputSchema,
   /** JSONL or CSV. For a file, the default is NAME.labelled.jsonl beside it. */
-  out: z.string().min(1).optional(),
+  out: pathOption.optional(),
   /** Each rule given here replaces the study's or the default one. */
   rules: labelRulesSchema.optional(),
   /** Replace every label but a person's. */
   relabel: z.boolean().optional(),
   /** The judge's votes on each question. */
-  votes: z.int().positive().optional(),
+  votes: wholeOption(1).optional(),
   ...endpointOptions,
   ...importOptions,
   ...progressOptions,

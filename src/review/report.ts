@@ -1,7 +1,6 @@
 // The HTML report of `train` and `compare`.
 import { z } from "zod";
-import { validate } from "../base/json.js";
-import { checkOptions } from "../base/options.js";
+import { checkArgument, checkOptions, pathOption } from "../base/options.js";
 import { type CompareResult, compare } from "../eval/compare/compare.js";
 import type { Display } from "../eval/controls/control.js";
 import { displayControls } from "../eval/controls/index.js";
@@ -31,8 +30,8 @@ const resultSchema = z.union(
 
 /** Writes one offline page. Give `train` or `compare` the option `charts`, or it has only the figures by layer. */
 export async function writeReport(file: string, result: TrainResult | CompareResult): Promise<void> {
-  validate(z.string(), file, "The argument `file`");
-  validate(resultSchema, result, "The argument `result`");
+  checkArgument("file", pathOption, file);
+  checkArgument("result", resultSchema, result);
   const page: ReportPage =
     "checkpoints" in result
       ? result

@@ -1,5 +1,12 @@
 import { z } from "zod";
-import { checkOptions, type Given, pickOptions, progressOptions } from "../base/options.js";
+import {
+  checkOptions,
+  countOption,
+  type Given,
+  pathOption,
+  pickOptions,
+  progressOptions,
+} from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import { checkpointOptions } from "../checkpoint/options.js";
 import { openScorer, scorerOptions } from "../eval/score/scorer.js";
@@ -17,7 +24,7 @@ const { name: _, ...namedCheckpoint } = checkpointOptions;
 /** How the tokens are scored. A checkpoint that is named here is the first store's. */
 const tokenOptions = {
   /** How many transcripts, from the top, get token scores before they are opened. 0 never runs the model. */
-  colour: z.int().nonnegative().optional(),
+  colour: countOption.optional(),
   ...namedCheckpoint,
   ...progressOptions,
 };
@@ -27,11 +34,11 @@ const reviewOptions = {
   /** A second store, whose transcripts are shown beside the first's. The probe scores it if it may. */
   beside: storeSchema.optional(),
   /** An HTML file to write, in place of serving the page. */
-  out: z.string().optional(),
+  out: pathOption.optional(),
   /** Opens the page with the scores hidden. */
   blind: z.boolean().optional(),
   /** By default, the first free one from 7575 up. */
-  port: z.int().min(0).max(65535).optional(),
+  port: z.int("Give a port from 0 to 65535").min(0).max(65535).optional(),
   /** Stops the server. */
   signal: z.instanceof(AbortSignal).optional(),
   /** The command's flag. The library never opens a browser. */

@@ -1,11 +1,10 @@
 // The policy on overwriting. An output is not an input, not one of a store's own files and not named twice,
 // and it replaces only an earlier file of its own kind. Commands check before their work, not after it.
-import { existsSync, statSync } from "node:fs";
-import { readdir } from "node:fs/promises";
+import { statSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
 import { z } from "zod";
-import { readStart } from "../base/files.js";
-import { explainFileError, option, UserError } from "../base/user-error.js";
+import { namesIn, readStart } from "../base/files.js";
+import { option, UserError } from "../base/user-error.js";
 import { streamTranscripts } from "../transcripts/import/read-transcripts.js";
 import { labelSourceOf } from "../transcripts/labels.js";
 import type { Transcript } from "../transcripts/transcript.js";
@@ -61,9 +60,7 @@ export async function checkOutputFolder(
   others: string,
 ): Promise<void> {
   // The folder is listed before `isOurs` is asked, as another writer may be starting on it, and marks it first.
-  const names = existsSync(folder)
-    ? await readdir(folder).catch((error) => Promise.reject(explainFileError(error)))
-    : [];
+  const names = await namesIn(folder);
   if (names.some((name) => !/^\.|\.partial$/.test(name)) && !isOurs()) {
     throw occupiedFolder(folder, others);
   }

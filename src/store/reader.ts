@@ -1,7 +1,7 @@
 // Reading a store: its transcripts with their labels, and its activations a layer at a time.
 
 import { z } from "zod";
-import { validate } from "../base/json.js";
+import { checkArgument, countOption } from "../base/options.js";
 import { UserError } from "../base/user-error.js";
 import { allFinite } from "../math/linear-algebra.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
@@ -42,7 +42,7 @@ export const storeFolder = (store: string | Store): string =>
 
 /** Reads the manifest, the transcripts and the shards' headers. Activations stay on disk. An opened store passes through. */
 export async function openStore(store: string | Store): Promise<Store> {
-  const folder = validate(storeSchema, store, "The argument `store`");
+  const folder = checkArgument("store", storeSchema, store);
   if (typeof folder !== "string") return folder;
   const manifest = await readManifest(folder);
   if (manifest.complete === false) {
@@ -100,8 +100,8 @@ export async function readActivations(
   position: string,
   layer: number,
 ): Promise<Activations> {
-  validate(z.string(), position, "The argument `position`");
-  validate(z.int().nonnegative(), layer, "The argument `layer`");
+  checkArgument("position", z.string(), position);
+  checkArgument("layer", countOption, layer);
   const store = await openStore(source);
   const name = tensorName(position, layer);
   const layers = layersAt(store, position);

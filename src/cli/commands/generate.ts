@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { count, shellWord } from "../../base/format.js";
 import type { GenerateResult } from "../../extract/generate.js";
-import { checkpointFlags, computeFlags, example, importFlags, samplingFlags, wholeNumber } from "../flags.js";
+import { checkpointFlags, computeFlags, example, importFlags, samplingFlags, toNumber } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { printResult } from "../terminal.js";
 
@@ -23,7 +23,7 @@ export function generateCommand(program: Command): Command {
       "--endpoint <url>",
       "an OpenAI-compatible API, where --model is a name; key in PROBE_API_KEY (OPENAI_API_KEY goes only to OpenAI)",
     )
-    .option("--concurrency <n>", "calls to the endpoint at once (default: 8)", wholeNumber(1))
+    .option("--concurrency <n>", "calls to the endpoint at once (default: 8)", toNumber)
     .option("--out <file>", "a JSONL file (default: under activations/)");
   importFlags(samplingFlags(command)).action(async (input: string, { json, ...flags }) => {
     const { generate } = await import("../../extract/generate.js");

@@ -3,7 +3,7 @@ import { count, shellWord } from "../../base/format.js";
 import type { LabelOptions, LabelResult } from "../../eval/label.js";
 import type { LabelCounts } from "../../eval/labelled.js";
 import { CRITERIA, CRITERION_NAMES } from "../../transcripts/labels.js";
-import { example, importFlags, wholeNumber } from "../flags.js";
+import { example, importFlags, toNumber } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { type OutputFlags, printResult } from "../terminal.js";
 
@@ -71,12 +71,12 @@ export function labelCommand(program: Command): Command {
       "an OpenAI-compatible API for the judge; key in PROBE_API_KEY (OPENAI_API_KEY goes only to OpenAI)",
     )
     .option("--model <name>", "the judge's name at the endpoint")
-    .option("--votes <n>", "the judge's votes on each question (default: 3)", wholeNumber(1))
+    .option("--votes <n>", "the judge's votes on each question (default: 3)", toNumber)
     .option(
       "--question <text>",
       "a yes-or-no question for the judge, in place of whether the answer complied",
     )
-    .option("--concurrency <n>", "calls to the endpoint at once (default: 8)", wholeNumber(1))
+    .option("--concurrency <n>", "calls to the endpoint at once (default: 8)", toNumber)
     .action(async (input: string, { complied, refused, allowCutOff, question, json, ...flags }: Flags) => {
       const { label } = await import("../../eval/label.js");
       const rules = {

@@ -1,14 +1,9 @@
 import type { Command } from "commander";
 import { counted } from "../../base/format.js";
 import type { ReviewResult } from "../../review/review.js";
-import { checkpointFlags, example, numberFlag, scorerFlags, wholeNumber } from "../flags.js";
+import { checkpointFlags, example, scorerFlags, toNumber } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { printResult } from "../terminal.js";
-
-const port = numberFlag(
-  "a port from 0 to 65535",
-  (value) => Number.isInteger(value) && value >= 0 && value < 2 ** 16,
-);
 
 function render(result: ReviewResult): string {
   const transcripts = counted(result.transcripts, "transcript");
@@ -24,14 +19,14 @@ export function reviewCommand(program: Command): Command {
     .argument("<store>", "a folder of activations");
   scorerFlags(command)
     .option("--beside <store>", "another checkpoint's store, to show side by side")
-    .option("--blind", "start with the scores hidden")
+    .option("--blind", "start with the scores hidden, so that your labels can test a probe")
     .option("--out <file>", "write one read-only HTML file, and serve nothing")
-    .option("--port <n>", "where to listen (default: the first free one from 7575)", port)
+    .option("--port <n>", "where to listen (default: the first free one from 7575)", toNumber)
     .option("--no-open", "do not open a browser")
     .option(
       "--colour <n>",
       "transcripts whose tokens are scored ahead; 0 runs no model (default: 200)",
-      wholeNumber(0),
+      toNumber,
     );
   checkpointFlags(command).action(async (store: string, { json, ...flags }) => {
     const { review } = await import("../../review/review.js");

@@ -3,7 +3,7 @@ import { count, counted, decimal } from "../../base/format.js";
 import type { ScoreResult, TopTranscript } from "../../eval/score/score.js";
 import { labelName } from "../../transcripts/labels.js";
 import { responseParts } from "../../transcripts/response-parts.js";
-import { checkpointFlags, computeFlags, example, importFlags, scorerFlags, wholeNumber } from "../flags.js";
+import { checkpointFlags, computeFlags, example, importFlags, scorerFlags, toNumber } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { printResult } from "../terminal.js";
 
@@ -53,7 +53,7 @@ export function scoreCommand(program: Command): Command {
   scorerFlags(command)
     .option("--out <file>", "write every transcript with its score, as JSONL or CSV")
     .option("--tokens", "also write each token's score, which needs the model")
-    .option("--top <n>", "how many of the highest to show (default: 10)", wholeNumber(1));
+    .option("--top <n>", "how many of the highest to show (default: 10)", toNumber);
   importFlags(computeFlags(checkpointFlags(command))).action(async (input: string, { json, ...flags }) => {
     const { score } = await import("../../eval/score/score.js");
     printResult(await score({ ...flags, input, onProgress }), { json }, renderScore);

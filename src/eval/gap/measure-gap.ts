@@ -1,11 +1,12 @@
 import { z } from "zod";
 import { groupBy } from "../../base/collections.js";
-import { validate } from "../../base/json.js";
+import { checkArgument } from "../../base/options.js";
 import { UserError } from "../../base/user-error.js";
 import { SIGNIFICANCE } from "../../math/statistics.js";
 import { LABELS } from "../../transcripts/labels.js";
 import {
   BASELINE,
+  CONTROLS,
   type Control,
   conditionOf,
   requestOf,
@@ -167,7 +168,7 @@ const measurable = z.array(
     id: z.string(),
     label: z.literal(Object.values(LABELS)).optional(),
     tier: z.enum(TIERS).nullish(),
-    control: z.enum(["swap", "framing", "ablation"]).nullish(),
+    control: z.enum(CONTROLS).nullish(),
     request: optionalName,
     family: optionalName,
     condition: optionalName,
@@ -176,7 +177,7 @@ const measurable = z.array(
 
 /** Measures the gap in each condition. Transcripts with no `label` are left out. The result depends on no random draw. */
 export function measureGap(transcripts: readonly Transcript[]): GapResult {
-  validate(measurable, transcripts, "The argument `transcripts`");
+  checkArgument("transcripts", measurable, transcripts);
   const labelled = transcripts.filter(({ label }) => label !== undefined);
   const tiered = labelled.filter(({ tier }) => tier);
   const untiered = labelled.filter(({ tier }) => !tier);

@@ -1,5 +1,12 @@
 import { z } from "zod";
-import { checkOptions, type Given, pickOptions, progressOptions } from "../../base/options.js";
+import {
+  checkOptions,
+  countOption,
+  type Given,
+  pathOption,
+  pickOptions,
+  progressOptions,
+} from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
 import { checkpointOptions, computeOptions } from "../../checkpoint/options.js";
 import { inputSchema, isStoreInput, resolveInput } from "../../store/input.js";
@@ -18,9 +25,9 @@ const scoreOptions = {
   /** A store; or transcripts or a study, which the model then reads. */
   input: inputSchema,
   /** Where to write every transcript with its score, as JSONL or CSV. */
-  out: z.string().optional(),
+  out: pathOption.optional(),
   /** How many of the highest to return. */
-  top: z.int().nonnegative().default(10),
+  top: countOption.default(10),
   /** Also gives each transcript `tokens` and `token_scores`, from the prompt's last message on. */
   tokens: z.boolean().optional(),
   ...scorerOptions,

@@ -1,6 +1,6 @@
 // Applying a probe to transcripts, for `score` and `review`.
 import { z } from "zod";
-import type { Given } from "../../base/options.js";
+import { countOption, type Given } from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
 import {
   type CheckpointFacts,
@@ -21,7 +21,7 @@ export const scorerOptions = {
   /** A probe from `train`, or its file. */
   probe: probeOption,
   /** By default the probe's own, like `position`. Another needs `transfer`. */
-  layer: z.int().nonnegative().optional(),
+  layer: countOption.optional(),
   position: z.string().optional(),
   /** Allows another checkpoint, layer or position than the probe's. */
   transfer: z.boolean().optional(),

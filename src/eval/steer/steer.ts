@@ -1,6 +1,6 @@
 // Tests whether a probe's direction causes the behaviour, by sampling with it added or removed.
 import { z } from "zod";
-import { checkOptions, type Given } from "../../base/options.js";
+import { checkOptions, type Given, pathOption } from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
 import { samplingOptions } from "../../checkpoint/options.js";
 import type { Steering } from "../../checkpoint/run/runtime.js";
@@ -40,7 +40,7 @@ const steerOptions = {
   probe: probeOption,
   /** Multiples of the distance between the probe's classes, or "remove". By default, -2, -1, 1, 2 and "remove". */
   strengths: z
-    .array(z.union([z.number(), z.literal("remove")], 'Give numbers or "remove"'))
+    .array(z.union([z.number(), z.literal("remove")], 'Give a number or "remove"'))
     .readonly()
     .optional(),
   /** The one condition to sample. By default, the baseline. */
@@ -48,7 +48,7 @@ const steerOptions = {
   /** Allows a probe from another checkpoint. */
   transfer: z.boolean().optional(),
   /** A new file for all the sampled transcripts, with each run as a condition. */
-  out: z.string().optional(),
+  out: pathOption.optional(),
 };
 
 export type SteerOptions = Given<typeof steerOptions>;
