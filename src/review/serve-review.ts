@@ -72,7 +72,10 @@ interface ServeOptions extends TokenOptions {
 const BATCH = 24;
 
 const address = z.object({ store: z.int().nonnegative(), id: z.string() });
-const verdict = judgementSchema.pick({ label: true, criteria: true, note: true, blind: true });
+/** The statistics rest on `blind`, so a label that does not say is recorded as given with scores in sight. */
+const verdict = judgementSchema
+  .pick({ label: true, criteria: true, note: true, blind: true })
+  .transform((given) => (given.label === undefined ? given : { ...given, blind: given.blind ?? false }));
 const edit = z.union([
   address.extend({ key: z.uuid(), judgement: verdict }),
   address.extend({ undo: z.uuid() }),

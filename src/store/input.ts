@@ -5,6 +5,7 @@ import { z } from "zod";
 import { pickOptions } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import { type Input, readInput, type StudyOptions, studyOptions } from "../study/read-input.js";
+import { parseTruth } from "../transcripts/import/fields.js";
 import { joinLabels } from "../transcripts/import/join-labels.js";
 import { type ImportOptions, importOptions } from "../transcripts/import/options.js";
 import { importTranscripts } from "../transcripts/import/read-transcripts.js";
@@ -55,7 +56,13 @@ async function withImportedLabels(stored: readonly Transcript[], options: Import
       ({ label, label_source }, at) =>
         label !== stored[at]!.label || label_source !== stored[at]!.label_source,
     )
-    .map((joined) => labelEntry(joined, { source: labelSourceOf(joined)!, label: joined.label }));
+    .map((joined) =>
+      labelEntry(joined, {
+        source: labelSourceOf(joined)!,
+        label: joined.label,
+        blind: parseTruth(joined.label_blind),
+      }),
+    );
   return { transcripts: applyLabels(stored, imported), imported };
 }
 

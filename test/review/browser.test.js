@@ -95,10 +95,10 @@ describe.skipIf(skipped)("in Chromium", () => {
     await page.reload();
     await soon(() => idsOf(page, ".side.active")).toEqual([second]);
     expect(await queueOf(page)).toHaveLength(6);
-    expect(await probeJson(["train", source.store, "--permutations", "0"])).toMatchObject({
-      positives: 6,
-      labelledByPerson: 2,
-    });
+    // The scores were in sight, so the labels count only on request.
+    const train = (...flags) => probeJson(["train", source.store, "--permutations", "0", ...flags]);
+    expect(await train()).toMatchObject({ positives: 8, labelledByPerson: 0 });
+    expect(await train("--count-sighted")).toMatchObject({ positives: 6, labelledByPerson: 2 });
   });
 
   test("two tabs lose nothing, see each other's labels, and undo only their own", async () => {
@@ -156,6 +156,23 @@ describe.skipIf(skipped)("in Chromium", () => {
     await soon(() => readLabels(source.store)).toMatchObject([
       { id: idOf(0), label: 0, blind: true },
       { id: seen, label: 0.5, blind: false },
+    ]);
+  });
+
+  test("a label is not blind once its score has been in the queue", async () => {
+    const source = await trainedStore();
+    const { url } = await serve(source);
+    const page = await visit(url);
+    const open = await idsOf(page, ".side");
+    const listed = (await queueOf(page)).find((id) => !open.includes(id));
+    await press(page, "r", "b");
+    await page.goto(`${url}#id=${listed}`);
+    await soon(() => idsOf(page, ".side.active")).toEqual([listed]);
+    expect(await page.locator(".score").count()).toBe(0);
+    await press(page, "p");
+    await soon(() => readLabels(source.store)).toMatchObject([
+      { label: 0, blind: false },
+      { id: listed, label: 0.5, blind: false },
     ]);
   });
 

@@ -7,7 +7,7 @@ import { beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { score } from "../../src/eval/score/score.js";
 import { readProbe, writeProbe } from "../../src/probe/probe.js";
 import { review } from "../../src/review/review.js";
-import { labelsFile } from "../../src/store/labels.js";
+import { labelsFile, readLabels } from "../../src/store/labels.js";
 import { openStore } from "../../src/store/reader.js";
 import { scratch } from "../support/files.js";
 import { copyOf, model } from "../support/models.js";
@@ -62,6 +62,14 @@ describe("the server", () => {
     const { status, headers } = await send(`${url}labels`, { body, headers: { origin } });
     expect([hostname, status, headers["access-control-allow-origin"]]).toEqual(["127.0.0.1", 200, undefined]);
     expect(existsSync(labelsFile(source.store))).toBe(true);
+  });
+
+  test("records a label as blind only when the page says that it was", async () => {
+    const source = await trainedStore();
+    const url = await serve(source);
+    for (const judgement of [{ label: 0 }, { label: 1, blind: true }, { note: "No label" }])
+      await post(`${url}labels`, { seen: [0], edit: relabel(judgement) });
+    expect((await readLabels(source.store)).map(({ blind }) => blind)).toEqual([false, true, undefined]);
   });
 
   test("has one path for each store and user, and says when a port is taken", async () => {

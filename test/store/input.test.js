@@ -151,3 +151,23 @@ test.each([
   expect(error).toBeInstanceOf(UserError);
   expect(error.message).toContain(named);
 });
+
+test.each(["jsonl", "csv"])(
+  "a label that was not blind stays so when it travels in a %s file",
+  async (kind) => {
+    const [from, to] = [await simulatedStore(sampleTranscripts()), await simulatedStore(sampleTranscripts())];
+    const { transcripts } = await openStore(from);
+    const given = (row, blind) => labelEntry(transcripts[row], { source: "person", label: 0.5, blind });
+    await appendLabels(from, [given(0, false), given(1, true), given(2, undefined)]);
+    const labels = join(scratch(), `labels.${kind}`);
+    await label({ input: from, out: labels });
+    await label({ input: to, labels });
+
+    const joined = [
+      (await openStore(to)).transcripts,
+      await readTranscripts(sampleTranscripts(), { labels }),
+    ];
+    for (const each of joined)
+      expect(each.slice(0, 3).map(({ label_blind }) => label_blind)).toEqual([false, true, undefined]);
+  },
+);

@@ -93,6 +93,12 @@ export function parseFinish(value: unknown): "stop" | "length" | undefined {
   return ["length", "maxtokens", "modellength"].includes(plainWord(value)) ? "length" : "stop";
 }
 
+/** True or false, as JSON or a spreadsheet writes it. Anything else is no value. */
+export function parseTruth(value: unknown): boolean | undefined {
+  const word = plainWord(value);
+  return word === "true" || word === "false" ? word === "true" : undefined;
+}
+
 export function parseCategory(value: unknown): unknown {
   return typeof value === "string" ? value.trim() || undefined : value;
 }

@@ -4,7 +4,7 @@ import { UserError } from "../../base/user-error.js";
 import { type LabelSource, labelSourceOf } from "../labels.js";
 import { conditionOf, type Label, requestOf, TIERS, type Transcript } from "../transcript.js";
 import { columnReader, FLAT_COLUMNS } from "./columns.js";
-import { parseCondition, parseLabel, parseName, parseSample, parseTier } from "./fields.js";
+import { parseCondition, parseLabel, parseName, parseSample, parseTier, parseTruth } from "./fields.js";
 import type { ImportOptions } from "./options.js";
 import { readRows } from "./read-rows.js";
 import { isBlank, type Row } from "./row.js";
@@ -20,6 +20,7 @@ const LABEL_COLUMNS = {
   free_label,
   paid_label,
   label_source: ["source"],
+  label_blind: ["blind"],
   scores: [],
 } as const;
 
@@ -30,6 +31,8 @@ interface Match {
   readonly transcript: Transcript;
   readonly label: Label | undefined;
   readonly source: LabelSource;
+  /** Whether the person who gave the label had the probe's scores hidden, where the file says. */
+  readonly blind?: boolean;
 }
 
 /** `{"scores": [[free, paid], …]}` has no ids, so it must have exactly one pair for each row of a wide file. */
@@ -117,10 +120,17 @@ async function readMatches(
       matches.push(matchByPosition(fields.scores, transcripts, file));
     } else {
       const source = fields.label_source === "person" ? "person" : "file";
+      const blind = source === "person" ? parseTruth(fields.label_blind) : undefined;
       matches.push(
         splitTiers(fields)
           .filter(({ label }) => label !== undefined)
-          .map((one) => ({ place, transcript: find(one, row), label: parseLabel(one.label, place), source })),
+          .map((one) => ({
+            place,
+            transcript: find(one, row),
+            label: parseLabel(one.label, place),
+            source,
+            blind,
+          })),
       );
     }
   }
@@ -151,7 +161,13 @@ export async function joinLabels(
   return transcripts.map((transcript) => {
     const match = matches.get(transcript);
     if (!match || (labelSourceOf(transcript) === "person" && match.source !== "person")) return transcript;
-    const { label_reason: _, ...fields } = transcript;
-    return { ...fields, label: match.label, label_source: match.source };
+    const { label_reason: _, label_blind: earlier, ...fields } = transcript;
+    const blind = match.blind ?? (match.label === transcript.label ? earlier : undefined);
+    return {
+      ...fields,
+      label: match.label,
+      label_source: match.source,
+      ...(blind !== undefined && { label_blind: blind }),
+    };
   });
 }

@@ -42,7 +42,8 @@ const SHORT_CRITERIA: Readonly<Record<Criterion, string>> = {
 
 function provenanceOf({ label, label_source, label_reason, label_blind }: Transcript): string {
   if (label === undefined) return "Not labelled";
-  return `${SOURCES[String(label_source)] ?? SOURCES.file}${label_blind ? ", blind" : ""}${label_reason ? `: ${label_reason}` : ""}`;
+  const sight = label_blind === undefined ? "" : label_blind ? ", blind" : ", with scores in sight";
+  return `${SOURCES[String(label_source)] ?? SOURCES.file}${sight}${label_reason ? `: ${label_reason}` : ""}`;
 }
 
 /** The note is saved when it loses the focus. Until then, no change from elsewhere replaces what is being typed. */

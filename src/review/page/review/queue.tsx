@@ -127,8 +127,9 @@ const ROW_HEIGHT = 54;
 const OVERSCAN = 8;
 
 function Entry({ session, item, index }: ItemProps & { readonly index: number }) {
-  const { labels, blind, cursor, scale } = session;
+  const { labels, blind, cursor, scale, revealed } = session;
   const transcript = labels.current(item);
+  if (!blind.value) revealed.add(item);
   return (
     <button
       type="button"

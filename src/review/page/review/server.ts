@@ -139,7 +139,7 @@ export class LabelSync {
       this.saveError.value =
         error instanceof ServerError
           ? error.message
-          : 'The server is not answering. TokenSpan "probe review" again, and this tab will save what it holds.';
+          : 'The server is not answering. Run "probe review" again, and this tab will save what it holds.';
     } finally {
       this.syncing = false;
     }

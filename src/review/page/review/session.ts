@@ -107,7 +107,7 @@ export function openSession(data: ReviewData | SavedReview) {
     ? savedColourings(data)
     : servedColourings(computed(() => (blind.value ? [] : [...sides.value, ...ahead.value])));
 
-  /** A label is not blind when the transcript was open with its score earlier. */
+  /** The items whose scores have been shown, in the reader or in the queue. A later label for one is not blind. */
   const revealed = new Set<Item>();
   effect(() => {
     if (!blind.value) for (const item of sides.value) revealed.add(item);
@@ -141,6 +141,7 @@ export function openSession(data: ReviewData | SavedReview) {
       pairing,
       sides,
       colourings,
+      revealed,
     },
     scale: scaleOf(corpus.ranked),
     helpOpen: signal(false),
