@@ -48,7 +48,7 @@ export async function appendLog(file: string, format: number, records: readonly 
 export async function readLog<T>(file: string, newestFormat: number, schema: z.ZodType<T>): Promise<T[]> {
   if (!existsSync(file)) return [];
   const records: T[] = [];
-  // Not `readText`, which would refuse a write that was torn inside a character.
+  // The log is not read with `readText`, which would refuse a write that was torn inside a character.
   for (const [index, line] of (await readFile(file, "utf8")).split("\n").entries()) {
     const place = `${file}, line ${index + 1}`;
     for (const piece of line.split(RECORD_START)) {

@@ -45,7 +45,7 @@ function replaceInputs(graph: GraphBuilder, { roles }: Ports, pasts: readonly Va
   }
 }
 
-/** One branch of a graph, flat, with the places in it that matter. */
+/** One branch of an imported graph, flattened, with its residual stream and its inputs and outputs identified. */
 function analyse(source: ModelProto, cachedBranch: boolean) {
   const model = clone(ModelProtoSchema, source);
   simplify(model.graph!, cachedBranch);

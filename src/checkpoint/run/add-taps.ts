@@ -12,7 +12,7 @@ const { FLOAT } = DataType;
 
 /** The deepest layer that the taps need. */
 export const depthOf = ({ residuals }: Decoder, { layers = [], logits, project }: Taps): number =>
-  // One block at least, as someone else's graph may take the past's length from its first.
+  // At least one block is kept, as an imported graph may take the past's length from its first.
   logits ? residuals.length - 1 : Math.max(1, ...layers, project?.layer ?? 0);
 
 /** Which of the decoder's key tensors the taps need. */
@@ -88,7 +88,7 @@ function skipUnread(graph: GraphBuilder, inputs: readonly Value[], output: Value
 export function readFeeds({ tokens: { length }, pool, logitsAt }: Step): Record<string, Tensor> {
   const isRead = new Uint8Array(length);
   for (let index = 0; index < pool.length; index++) if (pool[index] !== 0) isRead[index % length] = 1;
-  // One token at least must run.
+  // The graph must run on at least one token.
   for (const token of [length - 1, ...logitsAt]) isRead[token] = 1;
   const read = Int32Array.from(range(length).filter((token) => isRead[token]));
   const places = new Int32Array(length);

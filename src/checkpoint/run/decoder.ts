@@ -8,7 +8,7 @@ import type { Sharing, Step } from "./runtime.js";
 /** Turns one session's steps into the graph's inputs, which are good until its next call. */
 export type Feeder = (step: Step) => Record<string, Tensor>;
 
-/** A language model's graph, ours or someone else's, with the places in it that matter. It has no outputs yet. */
+/** A language model's graph, ours or an imported one, with its residual stream, logits and keys identified. It has no outputs yet. */
 export interface Decoder {
   readonly model: ModelProto;
   /** By layer: the embedding, then the residual stream after each block. The last axis is `hidden`. */
