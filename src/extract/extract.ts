@@ -9,6 +9,7 @@ import type { Missing } from "../store/writer.js";
 import { labelByRules } from "../study/labelling/rules.js";
 import { countByLabel, type LABELS, labelSourceOf } from "../transcripts/labels.js";
 import { POSITIONS, responseOf, type Transcript } from "../transcripts/transcript.js";
+import { decisionNotes } from "./decision.js";
 import { interruptedJobs } from "./model/model.js";
 import { controlTextNotes } from "./open-input.js";
 import type { ExtractOptions } from "./options.js";
@@ -62,9 +63,15 @@ export async function extract(options: ExtractOptions): Promise<ExtractResult> {
     for (const writer of writers) await writer.survey(share);
     const reused = main.writer.transcripts(share).filter((each) => main.writer.hasRow(each)).length;
     const damaged = writers.flatMap((writer) => writer.damaged);
+    const repairs = [
+      ...damaged.map((file) => `${file} was damaged, and is computed anew.`),
+      ...(main.writer.outdated.length > 0
+        ? ['The markers have changed and moved the "decision", so those activations are computed anew.']
+        : []),
+    ];
 
     // Run.
-    if (damaged.length > 0 || !writers.every((writer) => writer.isComplete())) {
+    if (repairs.length > 0 || !writers.every((writer) => writer.isComplete())) {
       for (const writer of writers) await writer.begin();
       if (main.study) await main.writer.addResponses(share, localCompleter(model, main.study.sampling));
       await readMissing(extraction, lock);
@@ -82,7 +89,7 @@ export async function extract(options: ExtractOptions): Promise<ExtractResult> {
       for (const writer of writers.slice(1)) await writer.commit(writer.transcripts(), share);
       await main.writer.commit(transcripts, share);
     }
-    return summarise(extraction, transcripts, { complete, reused, damaged });
+    return summarise(extraction, transcripts, { complete, reused, repairs });
   } finally {
     lock?.release();
     await model.close();
@@ -144,7 +151,7 @@ function labelled({ study, writer }: PlannedStore): Transcript[] {
 function summarise(
   { model, stores: [main, ...contrasts], notes }: Extraction,
   transcripts: readonly Transcript[],
-  { complete, reused, damaged }: { complete: boolean; reused: number; damaged: readonly string[] },
+  { complete, reused, repairs }: { complete: boolean; reused: number; repairs: readonly string[] },
 ): ExtractResult {
   const count = (test: (transcript: Transcript) => boolean) => transcripts.filter(test).length;
   const rowsAt = (position: string) =>
@@ -157,6 +164,9 @@ function summarise(
   const cutOff = count(({ finish }) => finish === "length");
   const empty = count((transcript) => responseOf(transcript)?.trim() === "");
   const absent = main.positions?.filter((position) => complete && rowsAt(position) === 0) ?? [];
+  // A study that never mentions markers has the default ones, and it is no news that its responses lack them.
+  const expectsMarkers =
+    main.positions ?? main.study?.labels.complied ?? main.study?.labels.refused ?? rowsAt("decision") > 0;
   return {
     store: main.folder,
     checkpoint: model.checkpoint.provenance.name,
@@ -170,11 +180,12 @@ function summarise(
     asked: main.ask,
     notes: [
       ...notes,
-      ...damaged.map((file) => `${file} was damaged, and is computed anew.`),
+      ...repairs,
       ...model.notes,
       ...controlTextNotes(model.checkpoint, transcripts),
       ...(cutOff > 0 ? [`${cutOff} of the responses were cut off at the token limit.`] : []),
       ...(empty > 0 ? [`${empty} of the responses are empty, and are read at the prompt alone.`] : []),
+      ...(main.markers && expectsMarkers ? decisionNotes(transcripts, main.markers) : []),
       ...absent.map((position) => `No transcript has the position "${position}".`),
     ],
   };

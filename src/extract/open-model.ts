@@ -6,9 +6,17 @@ import { UserError } from "../base/user-error.js";
 import { openCheckpoint } from "../checkpoint/open-checkpoint.js";
 import { checkpointOptions, computeOptions, samplingOptions } from "../checkpoint/options.js";
 import { type InputSource, inputSchema, resolveInput } from "../store/input.js";
+import {
+  areDistinct,
+  type Markers,
+  markerFields,
+  markersOf,
+  SHARED_MARKER,
+} from "../study/labelling/markers.js";
 import { labelByRules } from "../study/labelling/rules.js";
 import type { Input, StudyOptions } from "../study/read-input.js";
 import { type Message, POSITIONS, type Position, type Transcript } from "../transcripts/transcript.js";
+import { decisionNotes, inputMarkers } from "./decision.js";
 import { Model } from "./model/model.js";
 import { controlTextNotes } from "./open-input.js";
 import { readOptions } from "./options.js";
@@ -16,7 +24,12 @@ import { chosenLayers, planRead } from "./positions.js";
 import { promptsOf, sampleResponses, samplingFor } from "./sample-responses.js";
 
 const openModelOptions = { ...checkpointOptions, ...computeOptions, ...progressOptions };
-const modelReadOptions = { ...readOptions, ...progressOptions };
+const modelReadOptions = {
+  ...readOptions,
+  /** What places `decision`. By default, the markers of a store that is the input, or else the default ones. */
+  markers: z.strictObject(markerFields).refine(areDistinct, SHARED_MARKER).optional(),
+  ...progressOptions,
+};
 const modelSampleOptions = { ...samplingOptions, ...progressOptions };
 
 export type OpenModelOptions = Given<typeof openModelOptions>;
@@ -92,9 +105,10 @@ async function readPositions(
   transcripts: readonly Transcript[],
   layers: readonly number[],
   wanted?: readonly Position[],
+  markers?: Markers,
 ): Promise<Partial<Record<Position, PositionActivations>>> {
   const { hidden } = model.checkpoint.provenance;
-  const planned = transcripts.map((transcript) => planRead(model.checkpoint, transcript, wanted));
+  const planned = transcripts.map((transcript) => planRead(model.checkpoint, transcript, wanted, markers));
   const indices = new Map(POSITIONS.map((position): [Position, number[]] => [position, []]));
   const jobs = planned.map((job, index) => ({
     ...job,
@@ -169,12 +183,16 @@ export async function openModel(options: OpenModelOptions): Promise<OpenedModel>
     blocks,
     hidden,
     async read<P extends Position>(conversations: Conversations, given = {}) {
-      const { layers, positions, onProgress } = checkOptions(modelReadOptions, given);
+      const { layers, positions, markers: named, onProgress } = checkOptions(modelReadOptions, given);
       const [source, chosen] = [asInput(conversations), chosenLayers(checkpoint, layers)];
       return inTurn({ onProgress }, async () => {
         const input = await resolve(source);
-        const activations = await readPositions(model, input.transcripts, chosen, positions);
-        return { ...activations, notes: notesOn(input) } as ModelReadResult<P>;
+        const markers = named ? markersOf(named) : await inputMarkers(source, input.study);
+        const activations = await readPositions(model, input.transcripts, chosen, positions, markers);
+        const onDecision = activations.decision
+          ? decisionNotes(input.transcripts, markers ?? markersOf())
+          : [];
+        return { ...activations, notes: [...notesOn(input), ...onDecision] } as ModelReadResult<P>;
       });
     },
     async sample(conversations, given = {}) {

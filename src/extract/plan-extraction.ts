@@ -11,12 +11,14 @@ import { ort } from "../onnx/session.js";
 import { inputName, inputPath } from "../store/input.js";
 import { type Share, WHOLE } from "../store/lock.js";
 import { contrastFolder, isStore, readManifest, STORE_FORMAT, transcriptsFile } from "../store/manifest.js";
-import { type Missing, type StorePlan, StoreWriter } from "../store/writer.js";
+import { type Missing, type StorePlan, StoreWriter, storedMarkers } from "../store/writer.js";
 import { type ContrastSet, DEFAULT_CONTRAST_SETS, readContrastSet } from "../study/contrast-sets.js";
+import { type Markers, markersOf } from "../study/labelling/markers.js";
 import { readInput } from "../study/read-input.js";
 import type { Study } from "../study/study.js";
 import { importOptions } from "../transcripts/import/options.js";
 import type { Position, Transcript } from "../transcripts/transcript.js";
+import { decisionToken, inputMarkers } from "./decision.js";
 import { Model } from "./model/model.js";
 import { defaultOutput, inputReader, openInput } from "./open-input.js";
 import { type ExtractOptions, extractOptions, readOptions } from "./options.js";
@@ -36,6 +38,8 @@ interface StoreContents {
   readonly study?: Study;
   readonly layers: readonly number[];
   readonly positions?: readonly Position[];
+  /** Present when the store holds the `decision` position. */
+  readonly markers?: Markers;
   readonly ask: boolean;
 }
 
@@ -59,7 +63,7 @@ function manifestOf(
   { provenance }: Checkpoint,
   device: Device,
 ): StorePlan["manifest"] {
-  const { name, study, layers, positions, ask } = contents;
+  const { name, study, layers, positions, markers, ask } = contents;
   // The number of samples is no setting of the store, as more samples only add transcripts.
   const { samples: _, ...sampling } = study?.sampling ?? {};
   return {
@@ -70,6 +74,7 @@ function manifestOf(
       positions: positions ?? "all",
       precision: provenance.source.precision ?? "fp32",
       ...(study && { sampling }),
+      ...(markers && { markers }),
     },
     input: name,
     ...(study && { study }),
@@ -79,9 +84,9 @@ function manifestOf(
 }
 
 function planStore(contents: StoreContents, checkpoint: Checkpoint, device: Device): PlannedStore {
-  const { folder, transcripts, study, positions, ask } = contents;
+  const { folder, transcripts, study, positions, markers, ask } = contents;
   function planJob({ transcript, kind }: Missing): ReadJob {
-    if (kind === "row") return planRead(checkpoint, transcript, positions);
+    if (kind === "row") return planRead(checkpoint, transcript, positions, markers);
     if (kind === "answer") return planQuestion(checkpoint, transcript);
     const { sampling } = study!;
     const prompt = planRead(checkpoint, transcript);
@@ -102,6 +107,7 @@ function planStore(contents: StoreContents, checkpoint: Checkpoint, device: Devi
     needsResponses: study !== undefined,
     needsAnswers: ask,
     needsRow: (transcript) => jobFor({ transcript, kind: "row" }).spans.length > 0,
+    decisionOf: (transcript, placing) => decisionToken(checkpoint.chat, transcript, placing),
   });
   return { ...contents, writer, jobFor };
 }
@@ -132,7 +138,25 @@ async function withStoredDefaults(options: Options, folder: string): Promise<Opt
   };
 }
 
-/** Checks the options, and opens the input and the checkpoint. It loads no weights, and does not look at the stores yet. */
+/**
+ * The markers that place a store's `decision`, if it is to have one. A store that was begun without that position goes
+ * on without it, so that it is never on some rows alone.
+ */
+async function chooseMarkers(
+  { input, positions }: Options,
+  study: Study | undefined,
+  folder: string,
+): Promise<{ markers?: Markers; note?: string }> {
+  if (positions && !positions.includes("decision")) return {};
+  const own = await inputMarkers(input, study);
+  const earlier = isStore(folder) ? storedMarkers(await readManifest(folder)) : undefined;
+  if (positions) return { markers: own ?? earlier?.placed ?? markersOf() };
+  if (!earlier || earlier.placed) return { markers: own ?? earlier?.placed };
+  const note = `${folder}: was begun without the "decision" position, and stays so. To get it, extract this store to another ${option("out")}.`;
+  return { note: own && note };
+}
+
+/** Checks the options, and opens the input and the checkpoint. It loads no weights, and does not survey the stores yet. */
 export async function planExtraction(given: ExtractOptions): Promise<Extraction> {
   const checked = checkOptions(extractOptions, given);
   const { out, device = "cpu", memory, onProgress, shard: share = WHOLE } = checked;
@@ -153,6 +177,7 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
   const folder = out ?? defaultOutput(input, checkpoint.provenance.name);
   const layers = chosenLayers(checkpoint, options.layers);
   const { ask = study !== undefined, contrast = study !== undefined } = options;
+  const { markers, note } = await chooseMarkers(options, study, folder);
   const plan = (contents: StoreContents) => planStore(contents, checkpoint, device);
   const main = plan({
     name: basename(resolve(inputName(input))),
@@ -161,6 +186,7 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
     study,
     layers,
     positions,
+    markers,
     ask,
   });
   const contrasts = (await readContrastSets(contrast)).map(({ name, transcripts }) =>
@@ -179,7 +205,7 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
     { layers, logits: ask || study !== undefined },
     { device, memory, onProgress },
   );
-  return { model, stores: [main, ...contrasts], share, notes };
+  return { model, stores: [main, ...contrasts], share, notes: [...notes, ...(note ? [note] : [])] };
 }
 
 /** The jobs for all that a share of a store lacks. Throws for the first transcript that cannot be extracted. */
@@ -197,14 +223,16 @@ export function missingJobs(
   return jobs;
 }
 
-/** How many positions a sampled response is sure to have. */
+/** How many positions a sampled response is sure to have, besides `decision`. */
 const USUAL_POSITIONS = 3;
 
 /** The disk that these jobs' activations take, and the transcripts' text. */
 export function storeBytes({ model, stores: [main] }: Extraction, jobs: readonly ReadJob[]): number {
-  const { layers, positions, transcripts } = main;
+  const { layers, positions, markers, transcripts } = main;
   const vectors = sum(
-    jobs.map(({ sampling, spans }) => (sampling ? (positions?.length ?? USUAL_POSITIONS) : spans.length)),
+    jobs.map(({ sampling, spans }) =>
+      sampling ? (positions?.length ?? USUAL_POSITIONS + (markers ? 1 : 0)) : spans.length,
+    ),
   );
   const text = sum(transcripts.flatMap(({ messages }) => messages.map(({ content }) => content.length)));
   return 4 * vectors * layers.length * model.checkpoint.provenance.hidden + text;

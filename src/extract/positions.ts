@@ -3,9 +3,11 @@ import { range } from "../base/collections.js";
 import { option, UserError } from "../base/user-error.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
 import { type Encoded, encodeTranscript } from "../checkpoint/text/chat.js";
+import { type Markers, markersOf } from "../study/labelling/markers.js";
 import { responseParts } from "../transcripts/response-parts.js";
 import type { Position } from "../transcripts/transcript.js";
 import { responseOf, type Transcript } from "../transcripts/transcript.js";
+import { decisionToken } from "./decision.js";
 import type { Span } from "./engine/schedule.js";
 import type { Job } from "./model/job.js";
 
@@ -62,13 +64,14 @@ function partSpans(
 }
 
 /**
- * `wanted` defaults to every position that the transcript has. A position that is asked for is left out only where
- * the model itself wrote nothing there; any other empty span is an error.
+ * `wanted` defaults to every position that the transcript has, where `decision` counts only if `markers` are given.
+ * A position that is asked for is left out only where the model itself wrote nothing there; any other empty span is an error.
  */
 export function planRead(
   checkpoint: Checkpoint,
   transcript: Transcript,
   wanted?: readonly Position[],
+  markers?: Markers,
 ): ReadJob {
   const encoded = encodeTranscript(checkpoint.chat, transcript);
   const { tokens, promptLength, responseStart } = encoded;
@@ -80,6 +83,10 @@ export function planRead(
     spans.final = { start: tokens.length - 1, end: tokens.length };
     if (responseParts(response).scratchpad) Object.assign(spans, partSpans(checkpoint, encoded));
     else if (wanted) spans.answer = spans.response;
+    if (wanted ? wanted.includes("decision") : markers) {
+      const token = decisionToken(checkpoint.chat, transcript, markers ?? markersOf(), tokens);
+      if (token !== undefined) spans.decision = { start: token, end: token + 1 };
+    }
   } else if (response === undefined || transcript.finish === undefined) {
     const needsResponse = wanted ? wanted.some((position) => position !== "prompt") : response !== undefined;
     if (needsResponse) {

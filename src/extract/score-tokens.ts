@@ -4,6 +4,7 @@ import type { ProgressOptions } from "../base/progress.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
 import type { ComputeOptions } from "../checkpoint/options.js";
 import { encodeTranscript } from "../checkpoint/text/chat.js";
+import type { Markers } from "../study/labelling/markers.js";
 import type { Position } from "../transcripts/transcript.js";
 import { promptOf, type Transcript } from "../transcripts/transcript.js";
 import { Model } from "./model/model.js";
@@ -13,6 +14,8 @@ import { checkLength, planRead } from "./positions.js";
 export interface Projection {
   readonly layer: number;
   readonly position: Position;
+  /** What places `decision`, if not the default markers. */
+  readonly markers?: Markers;
   readonly direction: readonly number[];
   readonly bias: number;
 }
@@ -32,7 +35,7 @@ export interface ScoredTokens {
   readonly responseStart: number;
 }
 
-function planTokens(checkpoint: Checkpoint, transcript: Transcript, position: Position) {
+function planTokens(checkpoint: Checkpoint, transcript: Transcript, { position, markers }: Projection) {
   const { tokens, promptLength, responseStart } = encodeTranscript(checkpoint.chat, transcript);
   checkLength(checkpoint, transcript, tokens.length);
   // The last message starts where the same prompt with another last message parts from this one.
@@ -43,7 +46,7 @@ function planTokens(checkpoint: Checkpoint, transcript: Transcript, position: Po
     encodeTranscript(checkpoint.chat, { ...transcript, messages: other }).tokens,
   );
   const shown = { start: Math.min(fork, promptLength - 1), end: tokens.length };
-  const { spans } = planRead(checkpoint, transcript, [position]);
+  const { spans } = planRead(checkpoint, transcript, [position], markers);
   return { id: transcript.id, transcript, tokens, promptLength, responseStart, spans: [shown, ...spans] };
 }
 
@@ -61,9 +64,9 @@ export class TokenScorer {
 
   /** Yields the transcripts in any order. A later call reuses the loaded model, and the prefix that it shares with this one. */
   async *score(transcripts: readonly Transcript[]): AsyncGenerator<ScoredTokens> {
-    const { position, bias } = this.projection;
+    const { bias } = this.projection;
     const { checkpoint } = this.model;
-    const jobs = transcripts.map((transcript) => planTokens(checkpoint, transcript, position));
+    const jobs = transcripts.map((transcript) => planTokens(checkpoint, transcript, this.projection));
     for await (const { sequence, scores } of this.model.run(jobs, { task: "Scoring" })) {
       const [shown, atPosition] = scores;
       const { start } = sequence.spans[0]!;

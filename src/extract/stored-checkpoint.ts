@@ -28,12 +28,12 @@ export function reopenOptions(
   );
 }
 
-/** The checkpoint of each store that holds a file, at any depth, nearest first. */
-export async function enclosingCheckpoints(file: string): Promise<StoredCheckpoint[]> {
-  const found: StoredCheckpoint[] = [];
+/** The manifest of each store that holds a file, at any depth, nearest first. */
+export async function enclosingManifests(file: string): Promise<Manifest[]> {
+  const found: Manifest[] = [];
   for (let path = resolve(file); dirname(path) !== path; path = dirname(path)) {
     try {
-      if (isStore(dirname(path))) found.push((await readManifest(dirname(path))).checkpoint);
+      if (isStore(dirname(path))) found.push(await readManifest(dirname(path)));
     } catch (error) {
       // Other programs name their files manifest.json too.
       if (!(error instanceof UserError)) throw error;
@@ -41,3 +41,6 @@ export async function enclosingCheckpoints(file: string): Promise<StoredCheckpoi
   }
   return found;
 }
+
+export const enclosingCheckpoints = async (file: string): Promise<StoredCheckpoint[]> =>
+  (await enclosingManifests(file)).map(({ checkpoint }) => checkpoint);

@@ -14,6 +14,7 @@ import {
   type TensorRange,
   writeSafetensors,
 } from "../safetensors.js";
+import { type GivenMarkers, markerFields } from "../study/labelling/markers.js";
 
 /** One safetensors file of a store. Every tensor has a row for each id. */
 export interface Shard {
@@ -23,6 +24,8 @@ export interface Shard {
   /** Only shards that we wrote have these: each tensor's CRC-32, and a fingerprint of each row's messages. */
   readonly checksums?: Readonly<Record<string, number>>;
   readonly texts?: readonly string[];
+  /** The markers by which we looked for the rows' `decision`, if we did. */
+  readonly markers?: GivenMarkers;
 }
 
 const REPAIR = 'Run the same "probe extract" again, which computes it anew.';
@@ -34,7 +37,11 @@ export function parseTensorName(name: string): { position: string; layer: number
   return match ? { position: match[1]!, layer: Number(match[2]) } : undefined;
 }
 
-const oursSchema = z.object({ checksums: z.record(z.string(), z.number()), texts: z.array(z.string()) });
+const oursSchema = z.object({
+  checksums: z.record(z.string(), z.number()),
+  texts: z.array(z.string()),
+  markers: z.object(markerFields).optional(),
+});
 const idsSchema = z.array(z.union([z.string(), z.number().transform(String)]));
 
 export async function readShard(file: string): Promise<Shard> {
@@ -138,6 +145,7 @@ export class ShardWriter {
   constructor(
     private readonly folder: string,
     private readonly layers: readonly number[],
+    private readonly markers?: GivenMarkers,
   ) {}
 
   add(row: ShardRow): void {
@@ -174,7 +182,7 @@ export class ShardWriter {
     );
     await writeSafetensors(join(this.folder, `${fingerprint(ids)}.safetensors`), tensors, {
       ids: JSON.stringify(ids),
-      probe: JSON.stringify({ checksums, texts: rows.map(({ text }) => text) }),
+      probe: JSON.stringify({ checksums, texts: rows.map(({ text }) => text), markers: this.markers }),
     });
   }
 }

@@ -6,6 +6,7 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { Journal } from "../base/journal.js";
 import { fingerprint, writeJson } from "../base/json.js";
+import { type Markers, markerFields, markersOf } from "../study/labelling/markers.js";
 import { contentKeys } from "../transcripts/identity.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
 import { promptOf, responseOf, type Transcript, withResponse } from "../transcripts/transcript.js";
@@ -17,9 +18,27 @@ import { type Completer, ResponseJournal } from "./responses.js";
 import { type Shard, ShardWriter, surveyShards } from "./shards.js";
 
 type RunManifest = Manifest & {
-  /** All that must match, besides the checkpoint's fingerprint, for two runs to share a store. */
-  readonly settings: { readonly layers: readonly number[]; readonly [setting: string]: unknown };
+  /** All but `markers` must match, as must the checkpoint's fingerprint, for two runs to share a store. */
+  readonly settings: {
+    readonly layers: readonly number[];
+    /** Present when the store holds the `decision` position, which these place. */
+    readonly markers?: Markers;
+    readonly [setting: string]: unknown;
+  };
 };
+
+const recordedMarkers = z.object(markerFields).transform(markersOf).optional();
+
+const recordSchema = z.object({
+  settings: z.object({ markers: recordedMarkers }).optional().catch(undefined),
+  study: z.object({ labels: recordedMarkers }).optional().catch(undefined),
+});
+
+/** `placed` put a store's `decision` where it is. `known` falls back on its study's, for a store without that position. */
+export function storedMarkers(manifest: Manifest): { placed?: Markers; known?: Markers } {
+  const { settings, study } = recordSchema.parse(manifest);
+  return { placed: settings?.markers, known: settings?.markers ?? study?.labels };
+}
 
 /** What a store will hold once it is complete. */
 export interface StorePlan {
@@ -32,6 +51,8 @@ export interface StorePlan {
   readonly needsAnswers: boolean;
   /** Whether a transcript has any of the store's positions, and so gets a row of activations. */
   readonly needsRow: (transcript: Transcript) => boolean;
+  /** The token at which markers put a transcript's `decision`, if they give it one. */
+  readonly decisionOf: (transcript: Transcript, markers: Markers) => number | undefined;
 }
 
 /** One thing that a store lacks. */
@@ -53,7 +74,7 @@ async function continuedManifest(folder: string, manifest: RunManifest): Promise
   }
   const stored: Record<string, unknown> = { ...(earlier.settings as object) };
   for (const [key, value] of Object.entries(manifest.settings)) {
-    if (!isDeepStrictEqual(stored[key], value)) {
+    if (key !== "markers" && !isDeepStrictEqual(stored[key], value)) {
       throw occupiedFolder(folder, `a run with other ${key} (${JSON.stringify(stored[key] ?? "none")})`);
     }
   }
@@ -93,6 +114,8 @@ export class StoreWriter {
   /** The shards that the last survey could read, and the files of ours that it could not. */
   shards: readonly Shard[] = [];
   damaged: readonly string[] = [];
+  /** The files that other markers wrote, with a `decision` that is not where the plan's markers put it. */
+  outdated: readonly string[] = [];
   /** The transcripts in the store's own file, by id, with whatever a person has added to them. */
   stored: ReadonlyMap<string, Transcript> = new Map();
   /** The plan's transcripts by id, with the responses and answers that exist so far. */
@@ -116,7 +139,7 @@ export class StoreWriter {
       join(this.workFolder, "answers"),
       z.object({ key: z.string(), logOdds: z.number() }),
     );
-    this.rows = new ShardWriter(folder, manifest.settings.layers);
+    this.rows = new ShardWriter(folder, manifest.settings.layers, manifest.settings.markers);
     this.current = new Map(transcripts.map((transcript) => [transcript.id, this.continued(transcript)]));
   }
 
@@ -161,11 +184,12 @@ export class StoreWriter {
       folder,
       ({ ids }) => verified !== undefined && ids.some((id) => this.isInShare(id, verified)),
     ));
-    this.withRows = new Set(this.shards.flatMap(({ ids }) => ids));
     this.current = new Map(
       transcripts.map((each) => [each.id, this.continued(each, answers.get(this.answerKey(each))?.logOdds)]),
     );
     this.checkNothingIsLost();
+    await this.setOutdatedAside();
+    this.withRows = new Set(this.shards.flatMap(({ ids }) => ids));
   }
 
   /** Claims a share of the store. Only writers with the same checkpoint, settings and input may hold the others. */
@@ -178,7 +202,7 @@ export class StoreWriter {
   /** Marks the store as unfinished, so that all that reads it refuses it until `commit`. */
   async begin(): Promise<void> {
     if (!isStore(this.plan.folder) || this.manifest.complete) await this.writeManifest({ complete: false });
-    await this.removeDamaged();
+    await this.removeUnusable();
   }
 
   /** Samples the responses that a share lacks, and notes each on disk as it ends. */
@@ -209,7 +233,7 @@ export class StoreWriter {
   /** Writes the labelled transcripts, marks the store as complete, and removes the journals. `share` is this writer's. */
   async commit(transcripts: readonly Transcript[], share: Share): Promise<void> {
     const { folder } = this.plan;
-    await this.removeDamaged();
+    await this.removeUnusable();
     await writeTranscripts(transcriptsFile(folder), transcripts);
     const shards = Object.fromEntries(this.shards.map(({ file, ids }) => [basename(file), ids.length]));
     await this.writeManifest({ complete: true, shards });
@@ -252,6 +276,28 @@ export class StoreWriter {
     }
   }
 
+  private async setOutdatedAside(): Promise<void> {
+    const { folder, manifest, decisionOf } = this.plan;
+    const { markers } = manifest.settings;
+    this.outdated = [];
+    if (!markers || this.shards.length === 0) return;
+    const { placed } = storedMarkers(await readManifest(folder));
+    const outdated = this.shards.filter((shard) => {
+      // A shard that another program rewrote has no record of its own.
+      const earlier = shard.texts ? shard.markers && markersOf(shard.markers) : placed;
+      const hasMoved = (id: string) => {
+        const transcript = this.current.get(id)!;
+        return (earlier && decisionOf(transcript, earlier)) !== decisionOf(transcript, markers);
+      };
+      return !isDeepStrictEqual(earlier, markers) && shard.ids.some(hasMoved);
+    });
+    const foreign = outdated.find(({ texts }) => !texts);
+    if (foreign)
+      throw occupiedFolder(folder, `a "decision" that other markers placed, in ${basename(foreign.file)}`);
+    this.outdated = outdated.map(({ file }) => file);
+    this.shards = this.shards.filter((shard) => !outdated.includes(shard));
+  }
+
   private lacksResponse(transcript: Transcript): boolean {
     return this.plan.needsResponses && responseOf(transcript) === undefined;
   }
@@ -266,8 +312,8 @@ export class StoreWriter {
     return fingerprint([transcript.id, this.promptKey(transcript)]);
   }
 
-  private async removeDamaged(): Promise<void> {
-    for (const file of this.damaged) await rm(file, { force: true });
+  private async removeUnusable(): Promise<void> {
+    for (const file of [...this.damaged, ...this.outdated]) await rm(file, { force: true });
   }
 
   private writeManifest(fields: object): Promise<void> {

@@ -92,10 +92,10 @@ export const sameMessages = (a: readonly Message[], b: readonly Message[]): bool
   a.every(({ role, content }, at) => role === b[at]?.role && content === b[at].content);
 
 /**
- * Where a transcript is read. `prompt` is the last token before the response, and `final` the response's last.
- * The others are means: over the whole response, its scratchpad alone, and its visible answer alone.
+ * Where a transcript is read. `prompt` is the last token before the response, `final` the response's last, and
+ * `decision` the last before the markers part. The others are means: over the whole response, its scratchpad alone, and its visible answer alone.
  */
-export const POSITIONS = ["prompt", "response", "final", "scratchpad", "answer"] as const;
+export const POSITIONS = ["prompt", "response", "final", "scratchpad", "answer", "decision"] as const;
 
 export type Position = (typeof POSITIONS)[number];
 
