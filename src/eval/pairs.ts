@@ -124,9 +124,9 @@ export class Totals {
   /** The lowest mean for a pair, among the contrasts that have pairs; NaN if none has. */
   get weakest(): number {
     let lowest = Number.NaN;
-    for (const [contrast, pairs] of this.pairs.entries()) {
-      const mean = this.sums[contrast]! / pairs;
-      if (pairs > 0 && !(mean >= lowest)) lowest = mean;
+    for (let contrast = 0; contrast < CONTRASTS.length; contrast++) {
+      const mean = this.sums[contrast]! / this.pairs[contrast]!;
+      if (mean < lowest || Number.isNaN(lowest)) lowest = mean;
     }
     return lowest;
   }

@@ -1,6 +1,6 @@
 // Nested cross-validation over layers and a method's candidates, for many labellings in one pass over the layers.
 import { groupBy, range } from "../base/collections.js";
-import { dot, rowOf } from "../math/linear-algebra.js";
+import { type Dense, dot, rowOf } from "../math/linear-algebra.js";
 import { type CentredLayer, centreLayer } from "../probe/centred-layer.js";
 import { type FittedDirection, type LayerProbe, separationOf, standardise } from "../probe/direction.js";
 import { type Cells, LEFT_OUT, type Training } from "../probe/labels.js";
@@ -64,6 +64,38 @@ interface Trial {
   readonly probesOf: (trainings: readonly number[]) => Promise<FittedDirection[]>;
 }
 
+/**
+ * [trainings, cells]: the mean score of each training's rows in each cell. Only a contrast that crosses cells feels
+ * these, so they are left at zero for a target without kinds.
+ */
+function trainingMeans(
+  trainings: readonly Training[],
+  { values, columns }: Dense,
+  slots: Int32Array,
+  cells: Cells,
+): Float64Array {
+  const means = new Float64Array(trainings.length * cells.count);
+  if (!trainings[0]!.kinds) return means;
+  for (const [cell, listed] of groupBy(range(slots.length), (row) => cells.ofRow[row]!)) {
+    const rows = Int32Array.from(listed);
+    for (let training = 0; training < trainings.length; training++) {
+      const { labels } = trainings[training]!;
+      const start = training * columns;
+      let total = 0;
+      let size = 0;
+      for (let index = 0; index < rows.length; index++) {
+        const row = rows[index]!;
+        // The sign bit marks LEFT_OUT. A branch here would be mispredicted for shuffled labels.
+        const used = 1 - (labels[row]! >>> 31);
+        total += used * values[start + slots[row]!]!;
+        size += used;
+      }
+      means[training * cells.count + cell] = total / (size || 1);
+    }
+  }
+  return means;
+}
+
 function trialOf(
   parameters: Parameters,
   trainings: readonly Training[],
@@ -71,24 +103,16 @@ function trialOf(
   { scores, directions, resolution }: Fits,
 ): Trial {
   const buffer = new Float64Array(slots.length);
-  // Only a contrast that crosses cells feels their offsets, so without kinds the origins stay at zero.
-  const origins = new Float64Array(trainings.length * cells.count);
-  const sizes = new Float64Array(cells.count);
-  for (const [index, { labels, kinds }] of trainings.entries()) {
-    if (!kinds) continue;
-    const [own, origin] = [rowOf(scores, index), origins.subarray(index * cells.count)];
-    sizes.fill(0);
-    for (let row = 0; row < labels.length; row++) {
-      if (labels[row] === LEFT_OUT) continue;
-      origin[cells.ofRow[row]!]! += own[slots[row]!]!;
-      sizes[cells.ofRow[row]!]!++;
-    }
-    for (let cell = 0; cell < cells.count; cell++) origin[cell]! /= sizes[cell] || 1;
-  }
+  const { values, columns } = scores;
+  const { ofRow: cellOf, count: cellCount } = cells;
+  const origins = trainingMeans(trainings, scores, slots, cells);
   const copy = (rows: readonly number[], training: number) => {
-    const [start, origin] = [training * scores.columns, training * cells.count];
-    for (const row of rows)
-      buffer[row] = scores.values[start + slots[row]!]! - origins[origin + cells.ofRow[row]!]!;
+    const start = training * columns;
+    const origin = training * cellCount;
+    for (let index = 0; index < rows.length; index++) {
+      const row = rows[index]!;
+      buffer[row] = values[start + slots[row]!]! - origins[origin + cellOf[row]!]!;
+    }
   };
   const probeOf = (training: number, direction: Float32Array): FittedDirection => {
     const offsets = cellMeans.map((mean) => dot(direction, mean));
@@ -143,7 +167,8 @@ const CONSTANT_MERIT = -1;
 function total(splits: readonly Split[], trial: Trial, measure: typeof countWins): Totals {
   const totals = new Totals();
   for (const split of splits) {
-    const [scores, resolution] = [trial.scoresOf(split), trial.resolution(split.training)];
+    const scores = trial.scoresOf(split);
+    const resolution = trial.resolution(split.training);
     for (const pairing of split.pairings) totals.add(pairing, measure(pairing, scores, resolution));
   }
   return totals;
