@@ -4,11 +4,10 @@ import { z } from "zod";
 import { flags, fromText, innerSchema, type Shape } from "../base/options.js";
 import { flagOf } from "../base/user-error.js";
 
-/** A list may be given in one flag with commas, or by repeating the flag. */
-const parserFor = (schema: z.ZodType) => (text: string, earlier: unknown) => {
+const parserFor = (schema: z.ZodType) => (text: string) => {
   const { data, error } = schema.safeParse(fromText(schema, text));
   if (error) throw new InvalidArgumentError(`${error.issues[0]!.message}.`);
-  return Array.isArray(data) && Array.isArray(earlier) ? [...earlier, ...data] : data;
+  return data;
 };
 
 export function addFlags(command: Command, shape: Shape): void {
