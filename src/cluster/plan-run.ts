@@ -8,7 +8,7 @@ import type { ProgressOptions } from "../base/progress.js";
 import { UserError } from "../base/user-error.js";
 import type { ExtractOptions } from "../extract/options.js";
 import { checkOutputFolder } from "../store/outputs.js";
-import { DEFAULT_CONTRAST_SETS } from "../study/contrast-sets.js";
+import { DEFAULT_CONTRAST_SETS, splitContrastChoice } from "../study/contrast-sets.js";
 import { isStudyFile } from "../study/study.js";
 import { readStudyFile, type StudyFile } from "../study/study-file.js";
 import { type RunSpec, runSchema } from "./run-schema.js";
@@ -83,8 +83,11 @@ function sourceOf({ spec, folder, placeOf }: StudyFile<RunSpec>, index: number) 
 
 function extractionOf({ spec, folder, placeOf }: StudyFile<RunSpec>) {
   const { contrast } = spec.run.extract;
-  const locateSet = (set: string) =>
-    DEFAULT_CONTRAST_SETS.includes(set) ? set : locate(set, folder, placeOf("run", "extract", "contrast"));
+  const locateSet = (set: string) => {
+    const { source, suffix } = splitContrastChoice(set);
+    if (DEFAULT_CONTRAST_SETS.includes(source)) return set;
+    return locate(source, folder, placeOf("run", "extract", "contrast")) + suffix;
+  };
   return { ...spec.run.extract, contrast: typeof contrast === "object" ? contrast.map(locateSet) : contrast };
 }
 

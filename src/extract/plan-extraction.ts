@@ -112,9 +112,12 @@ function planStore(contents: StoreContents, checkpoint: Checkpoint, device: Devi
   return { ...contents, writer, jobFor };
 }
 
-async function readContrastSets(choice: boolean | readonly string[]): Promise<ContrastSet[]> {
+async function readContrastSets(
+  choice: boolean | readonly string[],
+  input: readonly Transcript[],
+): Promise<ContrastSet[]> {
   const names = choice === true ? DEFAULT_CONTRAST_SETS : choice || [];
-  return Promise.all([...new Set(names)].map(readContrastSet));
+  return Promise.all([...new Set(names)].map((name) => readContrastSet(name, { input })));
 }
 
 /** A manifest says "all" where the options leave `positions` out. */
@@ -189,7 +192,8 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
     markers,
     ask,
   });
-  const contrasts = (await readContrastSets(contrast)).map(({ name, transcripts }) =>
+  const sets = await readContrastSets(contrast, transcripts);
+  const contrasts = sets.map(({ name, transcripts }) =>
     plan({
       name,
       folder: contrastFolder(folder, name),
@@ -205,7 +209,12 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
     { layers, logits: ask || study !== undefined },
     { device, memory, onProgress },
   );
-  return { model, stores: [main, ...contrasts], share, notes: [...notes, ...(note ? [note] : [])] };
+  return {
+    model,
+    stores: [main, ...contrasts],
+    share,
+    notes: [...notes, ...(note ? [note] : []), ...sets.flatMap((set) => set.notes)],
+  };
 }
 
 /** The jobs for all that a share of a store lacks. Throws for the first transcript that cannot be extracted. */

@@ -20,7 +20,7 @@ export function extractCommand(program: Command): Command {
     )
     .option(
       "--contrast [sets]",
-      "capture contrast pairs, by name or file (default for a study)",
+      "capture contrast pairs, by name or file; SET+study adds the system prompt (default for a study)",
       listOf(String),
     )
     .option("--no-contrast", "capture no contrast pairs")
