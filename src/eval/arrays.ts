@@ -1,7 +1,6 @@
 // The library's functions on arrays in memory. They share all their statistics with `train`, and touch no file.
 import { z } from "zod";
-import { validate } from "../base/json.js";
-import { checkOptions, type Given, progressOptions } from "../base/options.js";
+import { checkArgument, checkOptions, type Given, progressOptions } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import { allFinite, rowsOf, stack } from "../math/linear-algebra.js";
 import { fitOnce, separationOf, standardise } from "../probe/direction.js";
@@ -247,9 +246,13 @@ const linearSchema = z.object({ direction: z.custom(isList, "Give an array of nu
 
 /** A probe's score for each row. */
 export function scoreActivations(probe: Linear, activations: Matrix): Float64Array {
-  validate(linearSchema, probe, "The argument `probe`");
+  checkArgument("probe", linearSchema, probe);
   const place = "The argument `activations`";
-  const vectors = vectorsOf(validate(matrixSchema, activations, place), place, () => probe.direction.length);
+  const vectors = vectorsOf(
+    checkArgument("activations", matrixSchema, activations),
+    place,
+    () => probe.direction.length,
+  );
   return Float64Array.from(vectors, (vector) => scoreVector(probe, vector));
 }
 

@@ -103,7 +103,7 @@ export function measureAuroc(
 }
 
 /** Scores that were not fitted on these labels need no folds. */
-export function withoutFolds(rows: Rows, raw: ArrayLike<number>): HeldOutScores {
+function withoutFolds(rows: Rows, raw: ArrayLike<number>): HeldOutScores {
   const { scores, resolution } = centreFixed(rows, Float64Array.from(raw));
   if (resolution > 0) mergeTies(range(scores.length), scores, resolution);
   return { folds: oneFold(rows.groups), scores: [scores] };

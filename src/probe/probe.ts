@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { groupBy } from "../base/collections.js";
 import { checkFormat, readJson, validate, writeJson } from "../base/json.js";
+import { checkArgument, pathOption } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import { dot, norm, sigmoid } from "../math/linear-algebra.js";
 import { contentKeys } from "../transcripts/identity.js";
@@ -64,7 +65,7 @@ export const readProbe = async (source: string | Probe): Promise<Probe> =>
   checkProbe(typeof source === "string" ? await readJson(source, z.unknown()) : source, probePlace(source));
 
 export async function writeProbe(file: string, probe: Probe): Promise<void> {
-  validate(z.string(), file, "The file's name");
+  checkArgument("file", pathOption, file);
   checkProbe(probe, probePlace(probe));
   await writeJson(file, probe);
 }
@@ -75,8 +76,16 @@ export interface Linear {
   readonly bias: number;
 }
 
+/** Checks only that a field is there, as scoring is called for every row and a schema would copy the probe. */
+function checkHas(probe: unknown, field: keyof Probe): void {
+  if (Object(probe)[field] === undefined)
+    throw new UserError(`The argument \`probe\` has no "${field}". Give a probe, such as readProbe returns.`);
+}
+
 /** The score of one raw activation: a pooled position or a single token. */
-export function scoreVector({ direction, bias }: Linear, activation: ArrayLike<number>): number {
+export function scoreVector(probe: Linear, activation: ArrayLike<number>): number {
+  checkHas(probe, "direction");
+  const { direction, bias } = probe;
   if (activation?.length !== direction.length) {
     throw new UserError(
       `The activation has ${activation?.length ?? "no"} values, and the probe reads ${direction.length}. Give one row of the probe's layer.`,
@@ -85,14 +94,17 @@ export function scoreVector({ direction, bias }: Linear, activation: ArrayLike<n
   return dot(direction, activation) + bias;
 }
 
-export const probabilityOf = ({ calibration }: Pick<Probe, "calibration">, score: number): number | null =>
-  calibration && sigmoid(calibration.slope * score + calibration.intercept);
+export function probabilityOf(probe: Pick<Probe, "calibration">, score: number): number | null {
+  checkHas(probe, "calibration");
+  if (typeof score !== "number") throw new UserError("The argument `score`: Give a number.");
+  const { calibration } = probe;
+  return calibration && sigmoid(calibration.slope * score + calibration.intercept);
+}
 
 /** Adding this vector to an activation moves its score from the negatives' mean to the positives'. */
-export function steeringVector({
-  direction,
-  separation,
-}: Pick<Linear, "direction"> & Pick<Probe, "separation">): Float32Array {
+export function steeringVector(probe: Pick<Linear, "direction"> & Pick<Probe, "separation">): Float32Array {
+  checkHas(probe, "separation");
+  const { direction, separation } = probe;
   const length = norm(direction);
   return Float32Array.from(direction, (value) => (length > 0 ? (value * separation) / length : 0));
 }
@@ -104,6 +116,7 @@ export function steeringVector({
 export function heldOutLookup(
   probe: Probe,
 ): (transcript: Transcript) => Probe["heldOut"][number] | undefined {
+  checkHas(probe, "heldOut");
   const byContent = groupBy(probe.heldOut, ({ content }) => content);
   const contentOf = contentKeys(probe.position);
   return (transcript) => {

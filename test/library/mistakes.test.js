@@ -58,9 +58,6 @@ const ARGUMENTS = {
   writeTranscripts: { file, transcripts },
 };
 
-/** These do not check their probe yet. */
-const UNCHECKED = ["heldOutLookup", "probabilityOf", "scoreVector", "steeringVector"];
-
 const MISTYPED = [null, Symbol("mistyped"), [null], { mistyped: 1 }, new Float32Array(3)];
 
 test("the table has every function", () => {
@@ -76,7 +73,7 @@ describe.each(Object.entries(ARGUMENTS))("%s", (name, valid) => {
     return error.message;
   }
 
-  test("refuses mistyped arguments", { fails: UNCHECKED.includes(name) }, async () => {
+  test("refuses mistyped arguments", async () => {
     for (const argument of Object.keys(valid))
       for (const value of MISTYPED) await refusal({ [argument]: value });
   });

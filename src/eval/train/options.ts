@@ -1,6 +1,6 @@
 // The options of `train` and `compare`. The library, the command line and a study's YAML all read these declarations.
 import { z } from "zod";
-import { flag, type Given, listOption, progressOptions, textOption } from "../../base/options.js";
+import { flag, type Given, listOption, pathOption, progressOptions, textOption } from "../../base/options.js";
 import { storeSchema } from "../../store/reader.js";
 import { POSITIONS } from "../../transcripts/transcript.js";
 import { permutationOptions, procedureOptions } from "../procedure.js";
@@ -46,11 +46,9 @@ export const probeOptions = {
   ),
 };
 
-const path = z.string().min(1, "Give a path");
-
 const outputOptions = {
   /** Where to write the figures as a table. */
-  csv: flag(path.optional(), "<file>", "also write every figure to a CSV file"),
+  csv: flag(pathOption.optional(), "<file>", "also write every figure to a CSV file"),
   /** Adds the data behind a report's charts to the result. */
   charts: z.boolean().default(false),
   ...progressOptions,
@@ -58,7 +56,7 @@ const outputOptions = {
 
 export const reportOptions = {
   /** An HTML file to write. */
-  report: flag(path.optional(), "<file>", "also write the figures and charts as one offline HTML page"),
+  report: flag(pathOption.optional(), "<file>", "also write the figures and charts as one offline HTML page"),
 };
 
 export const trainOptions = {
@@ -76,7 +74,7 @@ export const trainOptions = {
     "ordinary transcripts, for recall at 1% false positives",
   ),
   /** Where to save the probe; by default, under `probes/` in the store. */
-  out: flag(path.optional(), "<file>", "where to save the probe (default: under probes/ in the store)"),
+  out: flag(pathOption.optional(), "<file>", "where to save the probe (default: under probes/ in the store)"),
   ...outputOptions,
 };
 
