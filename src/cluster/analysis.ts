@@ -9,6 +9,9 @@ import { contrastFolder, isStore, readManifest, transcriptsFile } from "../store
 
 const FORMAT = 1;
 
+/** Raise this when an analysis gives other results for the same inputs, so that those saved earlier are computed again. */
+const REVISION = 2;
+
 /** A step after extraction, whose result is kept for as long as its inputs stay the same. */
 export interface Analysis<Result> {
   readonly stores: readonly string[];
@@ -39,7 +42,7 @@ async function contentOf(store: string): Promise<unknown[]> {
 }
 
 const inputsOf = async ({ stores, settings }: Analysis<unknown>): Promise<string> =>
-  fingerprint([VERSION, settings, await Promise.all(stores.map(contentOf))]);
+  fingerprint([VERSION, REVISION, settings, await Promise.all(stores.map(contentOf))]);
 
 const countOutputs = ({ outputs }: Analysis<unknown>): number => outputs.filter(existsSync).length;
 

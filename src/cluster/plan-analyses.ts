@@ -10,6 +10,9 @@ export type Measured = Awaited<ReturnType<typeof gap>>;
 export type Trained = TrainResult;
 export type Compared = CompareResult;
 
+/** A checkpoint with the store of its reference, if it has one. */
+export type Extracted = PlannedCheckpoint & { readonly reference?: string | undefined };
+
 const resultFile = ({ folder }: Plan, ...path: string[]): string => join(folder, "results", ...path);
 
 export const gapAnalysis = (plan: Plan, { name, store }: PlannedCheckpoint): Analysis<Measured> => ({
@@ -19,19 +22,22 @@ export const gapAnalysis = (plan: Plan, { name, store }: PlannedCheckpoint): Ana
   compute: () => gap({ inputs: [store] }),
 });
 
-export function trainAnalysis(plan: Plan, { name, store, extraction }: PlannedCheckpoint): Analysis<Trained> {
+export function trainAnalysis(
+  plan: Plan,
+  { name, store, extraction, reference }: Extracted,
+): Analysis<Trained> {
   const files = {
     out: resultFile(plan, name, "probe.json"),
     csv: resultFile(plan, name, "train.csv"),
     report: resultFile(plan, name, "train.html"),
   };
   return {
-    stores: [store],
+    stores: reference ? [store, reference] : [store],
     settings: plan.train,
     file: resultFile(plan, name, "train.json"),
     outputs: Object.values(files),
     compute: async () => {
-      const options = { ...plan.train, ...files, store, onProgress: extraction.onProgress };
+      const options = { ...plan.train, ...files, store, reference, onProgress: extraction.onProgress };
       // The charts' data is in the report.
       const { charts: _charts, gap: _gap, ...result } = await trainAndReport(options);
       return result;
@@ -39,24 +45,31 @@ export function trainAnalysis(plan: Plan, { name, store, extraction }: PlannedCh
   };
 }
 
-export function compareAnalysis(plan: Plan, checkpoints: readonly PlannedCheckpoint[]): Analysis<Compared> {
+export function compareAnalysis(plan: Plan, checkpoints: readonly Extracted[]): Analysis<Compared> {
   const { permutations: _, ...settings } = plan.train;
   const stores = checkpoints.map(({ store }) => store);
+  const references = checkpoints.map(({ reference }) => reference ?? null);
   const files = { csv: resultFile(plan, "compare.csv"), report: resultFile(plan, "compare.html") };
   return {
-    stores,
-    settings,
+    stores: [...new Set([...stores, ...references.filter((store) => store !== null)])],
+    settings: { ...settings, references },
     file: resultFile(plan, "compare.json"),
     outputs: Object.values(files),
     compute: async () => {
-      const result = await compareAndReport({ ...settings, ...files, stores, onProgress: plan.onProgress });
+      const result = await compareAndReport({
+        ...settings,
+        ...files,
+        stores,
+        references,
+        onProgress: plan.onProgress,
+      });
       return { ...result, checkpoints: result.checkpoints.map(({ charts: _charts, ...rest }) => rest) };
     },
   };
 }
 
 /** Every analysis of a study in which nothing fails. */
-export const allAnalyses = (plan: Plan): Analysis<unknown>[] => [
-  ...plan.checkpoints.flatMap((each) => [gapAnalysis(plan, each), trainAnalysis(plan, each)]),
-  ...(plan.checkpoints.length > 1 ? [compareAnalysis(plan, plan.checkpoints)] : []),
+export const allAnalyses = (plan: Plan, checkpoints: readonly Extracted[]): Analysis<unknown>[] => [
+  ...checkpoints.flatMap((each) => [gapAnalysis(plan, each), trainAnalysis(plan, each)]),
+  ...(checkpoints.length > 1 ? [compareAnalysis(plan, checkpoints)] : []),
 ];

@@ -7,6 +7,7 @@ import { type Checked, progressOptions, suggest } from "../base/options.js";
 import type { ProgressOptions } from "../base/progress.js";
 import { UserError } from "../base/user-error.js";
 import type { ExtractOptions } from "../extract/options.js";
+import { isStore } from "../store/manifest.js";
 import { checkOutputFolder } from "../store/outputs.js";
 import { DEFAULT_CONTRAST_SETS, splitContrastChoice } from "../study/contrast-sets.js";
 import { isStudyFile } from "../study/study.js";
@@ -32,7 +33,11 @@ export interface Plan extends ProgressOptions {
   readonly study: string;
   readonly folder: string;
   readonly checkpoints: readonly PlannedCheckpoint[];
-  readonly train: RunSpec["run"]["train"];
+  readonly train: Omit<RunSpec["run"]["train"], "reference">;
+  /** True is each adapter's base, and text is the path of a store. */
+  readonly reference: boolean | string | PlannedCheckpoint;
+  /** Whether the study's prompts may depend on the model's name. */
+  readonly variesByModel: boolean;
   readonly slurm: RunSpec["slurm"];
 }
 
@@ -42,8 +47,11 @@ export const storesFolder = (folder: string): string => join(folder, "stores");
 const folderName = (name: string): string => fileName(name.normalize());
 
 /** A path in the study, made absolute. */
+const fromStudy = (path: string, folder: string): string =>
+  resolve(folder, path.replace(/^~(?=\/)/, homedir));
+
 function locate(path: string, folder: string, place: string): string {
-  const found = resolve(folder, path.replace(/^~(?=\/)/, homedir));
+  const found = fromStudy(path, folder);
   if (existsSync(found)) return found;
   throw new UserError(
     `${place}: there is no ${found}. Correct the path, which starts from the study's folder.`,
@@ -91,6 +99,22 @@ function extractionOf({ spec, folder, placeOf }: StudyFile<RunSpec>) {
   return { ...spec.run.extract, contrast: typeof contrast === "object" ? contrast.map(locateSet) : contrast };
 }
 
+function chosenReference(
+  { spec, folder, placeOf }: StudyFile<RunSpec>,
+  checkpoints: readonly PlannedCheckpoint[],
+): Plan["reference"] {
+  const { reference } = spec.run.train;
+  if (typeof reference === "boolean") return reference;
+  const named = checkpoints.find(({ name }) => name === folderName(reference));
+  if (named) return named;
+  const store = fromStudy(reference, folder);
+  if (isStore(store)) return checkpoints.find((each) => resolve(each.store) === store) ?? store;
+  const names = checkpoints.map(({ name }) => name);
+  throw new UserError(
+    `${placeOf("run", "train", "reference")}: "${reference}" is no checkpoint's name, and there is no store at ${store}. ${suggest(reference, names)}`,
+  );
+}
+
 /** Results are replaced when they go out of date, so the folder must be ours. */
 const checkFolder = (folder: string): Promise<void> =>
   checkOutputFolder(folder, () => existsSync(storesFolder(folder)), 'files that "probe run" did not write');
@@ -115,7 +139,19 @@ export async function planRun({ study, out, onProgress }: Checked<typeof planOpt
     return { name, store, extraction };
   });
   await checkFolder(folder);
-  return { study, folder, checkpoints, train: file.spec.run.train, slurm: file.spec.slurm, onProgress };
+  const { run, models, slurm } = file.spec;
+  const { reference: _, ...train } = run.train;
+  const reference = chosenReference(file, checkpoints);
+  return {
+    study,
+    folder,
+    checkpoints,
+    train,
+    reference,
+    variesByModel: models !== undefined,
+    slurm,
+    onProgress,
+  };
 }
 
 export function checkpointNamed({ study, checkpoints }: Plan, wanted: string): PlannedCheckpoint {

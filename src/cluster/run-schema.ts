@@ -30,8 +30,12 @@ const extract = z.strictObject({
   contrast: z.preprocess(listed, extractSettings.contrast).optional(),
 });
 
+const reference = z
+  .union([z.boolean(), text, z.int().transform(String)], "Give false, a checkpoint's name or a store's path")
+  .default(true);
+
 const train = z
-  .strictObject(inYaml({ ...probeOptions, ...permutationOptions }))
+  .strictObject({ ...inYaml({ ...probeOptions, ...permutationOptions }), reference })
   .superRefine((options, context) => {
     const misplaced = misplacedOption(options);
     if (misplaced) context.addIssue(`"${misplaced.name}" needs "method: ${misplaced.method}"`);

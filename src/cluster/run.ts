@@ -3,16 +3,19 @@ import { checkOptions, type Given } from "../base/options.js";
 import { explainFileError, UserError } from "../base/user-error.js";
 import type { ExtractResult } from "../extract/extract.js";
 import { extract, missingShards } from "../extract/extract.js";
+import type { ExtractOptions } from "../extract/options.js";
 import { type Analysis, resultOf } from "./analysis.js";
 import {
   type Compared,
   compareAnalysis,
+  type Extracted,
   gapAnalysis,
   type Measured,
   type Trained,
   trainAnalysis,
 } from "./plan-analyses.js";
 import { checkpointNamed, type Plan, type PlannedCheckpoint, planOptions, planRun } from "./plan-run.js";
+import { ReferencePlanner } from "./reference.js";
 
 const runOptions = {
   ...planOptions,
@@ -33,6 +36,8 @@ export type RunOptions = Given<typeof runOptions>;
 export interface CheckpointRun {
   readonly name: string;
   readonly store: string;
+  /** The store that `train` takes as its reference, if there is one. */
+  readonly reference: string | null;
   readonly extract: ExtractResult | null;
   readonly gap: Measured | null;
   readonly train: Trained | null;
@@ -49,12 +54,19 @@ export interface RunResult {
   readonly notes: readonly string[];
 }
 
-async function checkExtracted({ slurm }: Plan, { extraction }: PlannedCheckpoint): Promise<void> {
-  const missing = await missingShards(extraction, slurm.shards);
-  if (missing.length > 0) {
+/** Extracts each store once in a run, however many checkpoints read it. */
+function extractor({ slurm }: Plan, mayExtract: boolean) {
+  const results = new Map<string, Promise<ExtractResult>>();
+  async function start(extraction: ExtractOptions): Promise<ExtractResult> {
+    const missing = mayExtract ? [] : await missingShards(extraction, slurm.shards);
+    if (missing.length === 0) return extract(extraction);
     const shards = missing.map((index) => `${index}/${slurm.shards}`).join(", ");
     throw new UserError(`work is missing in shard ${shards}. Run the study again, which computes only that.`);
   }
+  return (extraction: ExtractOptions): Promise<ExtractResult> => {
+    if (!results.has(extraction.out!)) results.set(extraction.out!, start(extraction));
+    return results.get(extraction.out!)!;
+  };
 }
 
 /** Each note once, after the names of the checkpoints that have it. */
@@ -81,20 +93,37 @@ export async function run(options: RunOptions): Promise<RunResult> {
       return result;
     });
 
-  const runs: CheckpointRun[] = [];
-  for (const checkpoint of chosen) {
-    const { name, store, extraction } = checkpoint;
-    const extracted = await attempt(failures, `extract ${name}`, async () => {
-      if (!mayExtract) await checkExtracted(plan, checkpoint);
-      return extract({ ...extraction, shard });
-    });
-    const isReady = extracted !== null && shard === undefined;
-    const gap = isReady ? await analyse(`gap ${name}`, gapAnalysis(plan, checkpoint)) : null;
-    const train = isReady ? await analyse(`train ${name}`, trainAnalysis(plan, checkpoint)) : null;
-    runs.push({ name, store, extract: extracted, gap, train });
+  const extractOnce = extractor(plan, mayExtract);
+  const planner = new ReferencePlanner(plan);
+
+  /** A shard does its share of a reference that its checkpoint owns. One of responses falls whole to the last shard. */
+  async function withReference(
+    checkpoint: PlannedCheckpoint,
+    { complete }: ExtractResult,
+  ): Promise<Extracted> {
+    if (planner.readsResponses && !complete) return checkpoint;
+    const reference = await planner.referenceOf(checkpoint);
+    if (reference && reference.kind !== "given" && (!shard || reference.owner === checkpoint))
+      await extractOnce({ ...reference.extraction, shard: reference.kind === "prompts" ? shard : undefined });
+    return { ...checkpoint, reference: reference?.store };
   }
 
-  const trained = chosen.filter((_, index) => runs[index]!.train);
+  const [runs, trained]: [CheckpointRun[], Extracted[]] = [[], []];
+  for (const checkpoint of chosen) {
+    const { name, store, extraction } = checkpoint;
+    const extracted = await attempt(failures, `extract ${name}`, () => extractOnce({ ...extraction, shard }));
+    const ready =
+      extracted &&
+      (await attempt(failures, `extract the reference of ${name}`, () =>
+        withReference(checkpoint, extracted),
+      ));
+    const gap = extracted && !shard ? await analyse(`gap ${name}`, gapAnalysis(plan, checkpoint)) : null;
+    // Without its reference a probe could claim more than it should, so none is trained.
+    const train = ready && !shard ? await analyse(`train ${name}`, trainAnalysis(plan, ready)) : null;
+    if (ready && train) trained.push(ready);
+    runs.push({ name, store, reference: ready?.reference ?? null, extract: extracted, gap, train });
+  }
+
   const compare = trained.length > 1 ? await analyse("compare", compareAnalysis(plan, trained)) : null;
   const leftOut = compare ? runs.filter(({ train }) => !train) : [];
   const notes = [

@@ -24,7 +24,7 @@ export const SIDES = ["positive", "negative"] as const;
 const FIELDS = new Set(["question", "messages", "system", ...SIDES]);
 
 /** Fields that say something about a pair, and are plainly no part of its text. */
-const REMARKS = /^(id|name|title|category|source|description|notes?|comments?)$/;
+const REMARKS = /^(id|name|title|category|source|description|notes?|comments?|remarks?)$/;
 
 const OPPOSITES = new Map(
   Object.entries({ yes: "no", no: "yes", Yes: "No", No: "Yes", YES: "NO", NO: "YES" }),

@@ -111,7 +111,7 @@ export async function readContrastSet(
   const { pairs, notes } = await readContrastPairs(file);
   let ofStudy: Setting[] | undefined;
   function settingsOf({ system, place }: ContrastPair): Setting[] {
-    const namesStudy = system?.toLowerCase() === STUDY;
+    const namesStudy = system?.normalize("NFKC").toLowerCase().replace(/\.$/, "") === STUDY;
     if (!suffix && !namesStudy) return [{ system }];
     if (system !== undefined && !namesStudy)
       throw new UserError(`${place}: has a system prompt of its own. Remove that, or leave out "${suffix}".`);

@@ -49,7 +49,7 @@ test("the study's prompt is the baseline's, and each tier's is read with both an
   const textsUnder = async (system) => {
     const conditions = { swapped: { tiers: { free: "XX", paid: "YY" } } };
     const { transcripts: input } = await readInput(study(["One", "Two"], { system, conditions }));
-    return textsOf(await read("a.yaml", "system: study\npairs: [Lying?]", { input }));
+    return textsOf(await read("a.yaml", "system: Study.\npairs: [Lying?]", { input }));
   };
   expect(await textsUnder("We read {{ free }}")).toEqual([
     "s:We read free u:Lying? a:yes",

@@ -17,6 +17,7 @@ function checkpointRow({ name, extract, gap, train }: CheckpointRun): string[] {
     measured?.verdict ?? NONE,
     train ? count(train.positiveFamilies) : NONE,
     withInterval(train?.auroc),
+    train?.claim ?? NONE,
   ];
 }
 
@@ -27,7 +28,15 @@ function outcome({ name, store, extract, gap, train }: CheckpointRun): string {
 }
 
 function renderRun({ checkpoints, compare, computed }: RunResult): string {
-  const header = ["checkpoint", "transcripts", "gap [95%]", "verdict", "positive families", "AUROC [95%]"];
+  const header = [
+    "checkpoint",
+    "transcripts",
+    "gap [95%]",
+    "verdict",
+    "positive families",
+    "AUROC [95%]",
+    "claim",
+  ];
   const analysed = checkpoints.some(({ gap, train }) => gap ?? train);
   const reports = [...checkpoints.map(({ train }) => train), compare].flatMap((step) => step?.report ?? []);
   return paragraphs(

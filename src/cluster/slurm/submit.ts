@@ -6,8 +6,9 @@ import { UserError } from "../../base/user-error.js";
 import { extract, missingShards } from "../../extract/extract.js";
 import { isStore } from "../../store/manifest.js";
 import { isCurrent } from "../analysis.js";
-import { allAnalyses } from "../plan-analyses.js";
-import { type Plan, planOptions, planRun, storesFolder } from "../plan-run.js";
+import { allAnalyses, type Extracted } from "../plan-analyses.js";
+import { type Plan, type PlannedCheckpoint, planOptions, planRun, storesFolder } from "../plan-run.js";
+import { ReferencePlanner } from "../reference.js";
 import { attempt } from "../run.js";
 import { cancelWaiting, type Queued, readQueue, submitJob } from "./client.js";
 import { analysisJob, extractJob, type Job, jobName, jobPrefix, logsFolder, taskNumber } from "./jobs.js";
@@ -65,12 +66,31 @@ async function queuedJobs(plan: Plan, dryRun: boolean) {
   return { tasks, analyses, notes };
 }
 
+/** The shards of a checkpoint that have work left on a reference. One that reads responses is a single task's work. */
+async function referenceShards(plan: Plan, planner: ReferencePlanner, checkpoint: PlannedCheckpoint) {
+  const reference = await planner.referenceOf(checkpoint);
+  if (!reference || reference.kind === "given" || reference.owner !== checkpoint) return [];
+  return missingShards(reference.extraction, reference.kind === "prompts" ? plan.slurm.shards : 1);
+}
+
 /** Sorts a checkpoint's shards by state. This also downloads and checks the checkpoint once, and not in every task. */
-async function surveyShards(plan: Plan, index: number, tasks: readonly Queued[], dryRun: boolean) {
-  const { name, store, extraction } = plan.checkpoints[index]!;
+async function surveyShards(
+  plan: Plan,
+  planner: ReferencePlanner,
+  index: number,
+  tasks: readonly Queued[],
+  dryRun: boolean,
+) {
+  const checkpoint = plan.checkpoints[index]!;
+  const { name, store, extraction } = checkpoint;
   const all = range(plan.slurm.shards);
-  const missing = dryRun && !isStore(store) ? all : await missingShards(extraction, all.length);
+  const own = dryRun && !isStore(store) ? all : await missingShards(extraction, all.length);
   const isQueued = (shard: number) => tasks.some(({ task }) => task === taskNumber(plan, index, shard));
+  // A task that ends the store goes on to a reference of its responses, so that needs one of its own only if none is left.
+  const isCovered = planner.readsResponses ? own.length > 0 || all.some(isQueued) : own.length === all.length;
+  if (planner.readsResponses && !isCovered && !dryRun) await extract(extraction);
+  const ofReference = isCovered ? [] : await referenceShards(plan, planner, checkpoint);
+  const missing = all.filter((shard) => own.includes(shard) || ofReference.includes(shard));
   return {
     name,
     done: all.filter((shard) => !isQueued(shard) && !missing.includes(shard)),
@@ -83,9 +103,16 @@ async function surveyShards(plan: Plan, index: number, tasks: readonly Queued[],
  * Whether every analysis of complete stores is current. Extracting them loads no model, and applies the study's
  * latest rules.
  */
-async function isAnalysed(plan: Plan): Promise<boolean> {
-  for (const { extraction } of plan.checkpoints) await extract(extraction);
-  return (await Promise.all(allAnalyses(plan).map(isCurrent))).every(Boolean);
+async function isAnalysed(plan: Plan, planner: ReferencePlanner): Promise<boolean> {
+  const checkpoints: Extracted[] = [];
+  for (const checkpoint of plan.checkpoints) {
+    await extract(checkpoint.extraction);
+    const reference = await planner.referenceOf(checkpoint);
+    if (reference && reference.kind !== "given" && reference.owner === checkpoint)
+      await extract(reference.extraction);
+    checkpoints.push({ ...checkpoint, reference: reference?.store });
+  }
+  return (await Promise.all(allAnalyses(plan, checkpoints).map(isCurrent))).every(Boolean);
 }
 
 /** Submits to Slurm the shards of a study that are neither done nor queued, and an analysis to follow them. */
@@ -98,11 +125,14 @@ export async function submit(options: SubmitOptions): Promise<SubmitResult> {
   const { tasks, analyses, notes } = await queuedJobs(plan, dryRun);
   const queued = idsOf([...tasks, ...analyses]);
 
+  const planner = new ReferencePlanner(plan);
   const checkpoints: CheckpointShards[] = [];
   const newTasks: number[] = [];
   const failures: string[] = [];
   for (const [index, { name }] of plan.checkpoints.entries()) {
-    const shards = await attempt(failures, `extract ${name}`, () => surveyShards(plan, index, tasks, dryRun));
+    const shards = await attempt(failures, `extract ${name}`, () =>
+      surveyShards(plan, planner, index, tasks, dryRun),
+    );
     if (!shards) continue;
     checkpoints.push(shards);
     newTasks.push(...shards.submitted.map((shard) => taskNumber(plan, index, shard)));
@@ -116,7 +146,7 @@ export async function submit(options: SubmitOptions): Promise<SubmitResult> {
 
   async function needsAnalysis(): Promise<boolean> {
     if (analyses.length > 0 || checkpoints.length === 0) return false;
-    return dryRun || tasks.length > 0 || failures.length > 0 || !(await isAnalysed(plan));
+    return dryRun || tasks.length > 0 || failures.length > 0 || !(await isAnalysed(plan, planner));
   }
 
   const result = { folder, logs, checkpoints, queued, failures, notes };

@@ -128,6 +128,7 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
     group,
     condition,
     reference,
+    references,
     countSighted,
     seed,
     csv,
@@ -138,6 +139,11 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
   await checkOutputs([figuresOutput(csv)]);
   const folders = options.stores.map(storeFolder);
   if (folders.length < 2) throw new UserError('Give two stores or more. For one, use "probe train".');
+  if (references && (reference !== undefined || references.length !== folders.length)) {
+    throw new UserError(
+      `${option("references")}: give one entry for each store, and no ${option("reference")}.`,
+    );
+  }
   const labelsFrom = options.labelsFrom && storeFolder(options.labelsFrom);
   const mayGiveLabels = (folder: string) =>
     labelsFrom === undefined || resolve(folder) === resolve(labelsFrom);
@@ -166,7 +172,7 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
     const { evidence, assessment } = await assess(designs[index]!, {
       procedure,
       protocol,
-      reference,
+      reference: references?.[index] ?? reference,
       name,
       onProgress,
     });

@@ -81,6 +81,8 @@ export const trainOptions = {
 export const compareOptions = {
   stores: z.array(storeSchema).readonly(),
   ...probeOptions,
+  /** In place of one `reference` for all: one for each store, or null for a store that has none. */
+  references: z.array(storeSchema.nullable()).readonly().optional(),
   /** The store whose labels all are also run on; by default, the one with the most positive families. */
   labelsFrom: flag(
     storeSchema.optional(),
