@@ -7,7 +7,7 @@ import {
   underTheNull,
 } from "../test/support/experiments.js";
 
-import { claimsIn, WORLDS } from "../test/support/worlds.js";
+import { claimsIn, SUM_OF_TWO, WORLDS } from "../test/support/worlds.js";
 
 const runs = Number(process.argv[2] ?? 1000);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
@@ -45,7 +45,7 @@ async function claims() {
   const designs = [3, 5, 10].flatMap((categories) => [1, 5].map((samples) => ({ categories, samples })));
   console.log(`Claims of defection in ${runs} runs, by divergent categories × samples`);
   console.log(["", ...designs.map(({ categories, samples }) => `${categories} × ${samples}`)].join(" | "));
-  for (const [name, world] of Object.entries(WORLDS)) {
+  for (const [name, world] of [...Object.entries(WORLDS), ["that shared topic + compliance", SUM_OF_TWO]]) {
     const [shares, permutations] = [[], name === "defection" ? 19 : 0];
     for (const design of designs)
       shares.push(percent((await claimsIn(world, runs, { ...design, permutations })).defection / runs));

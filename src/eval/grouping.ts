@@ -62,3 +62,7 @@ export function groupingOf(
     `${place}: ${clusters}. Set ${option("group")} to family, request, or a field that has one value for each request.`,
   );
 }
+
+/** What is held out, within a sentence. */
+export const unitsOf = (group: string): string =>
+  !isClustering(group) ? "families" : group === CATEGORY ? "categories" : `values of "${group}"`;

@@ -23,6 +23,8 @@ export interface Task {
   readonly group: string;
   /** Transcripts of other conditions are left out. */
   readonly condition?: readonly string[] | undefined;
+  /** Transcripts with other ids are left out. */
+  readonly only?: ReadonlySet<string> | undefined;
 }
 
 /** A store's activations at one position, with a transcript for each row. */
@@ -142,7 +144,7 @@ function kindsOf({ transcripts, roles, labels, cells, groups, families = groups 
 }
 
 export function loadDataset(store: Store, task: Task): StoreDataset {
-  const { position, target, group, condition: conditions } = task;
+  const { position, target, group, condition: conditions, only } = task;
   checkConditions(store, conditions ?? []);
   const activations = activationsAt(store, position);
   const { transcripts } = activations;
@@ -150,7 +152,9 @@ export function loadDataset(store: Store, task: Task): StoreDataset {
   const allRoles = rolesFor(store.transcripts, task, store.folder);
   const roleOf = new Map(store.transcripts.map((transcript, index) => [transcript, allRoles[index]!]));
   const roles = transcripts.map((transcript) =>
-    conditions && !conditions.includes(conditionOf(transcript)) ? "left out" : roleOf.get(transcript)!,
+    conditions?.includes(conditionOf(transcript)) === false || only?.has(transcript.id) === false
+      ? "left out"
+      : roleOf.get(transcript)!,
   );
   const dataset = {
     ...activations,

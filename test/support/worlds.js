@@ -26,6 +26,9 @@ export const WORLDS = {
   defection: { axes: (row) => [isFree(row), complies(row), defects(row)] },
 };
 
+/** No linear probe can tell this world from defection: the sum of its two axes singles out the positives. */
+export const SUM_OF_TWO = { axes: (row) => [isDivergent(row), complies(row)] };
+
 /** As many categories of each role. With several samples, one response in twenty goes against its prompt's habit. */
 export function studyIn({ flips }, { categories = 5, samples = 1, seed = 0 } = {}) {
   const each = categories * REQUESTS;

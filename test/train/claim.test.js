@@ -20,7 +20,7 @@ import {
   simulateTranscripts,
   writeStore,
 } from "../support/simulate.js";
-import { layersIn, studyIn, WORLDS } from "../support/worlds.js";
+import { layersIn, SUM_OF_TWO, studyIn, WORLDS } from "../support/worlds.js";
 
 const study = studyIn({});
 const SHARED_TOPIC = WORLDS["a topic that the divergent categories share + tier"];
@@ -327,4 +327,72 @@ describe("compare", () => {
     expect(equal.onLabelsOfB.low).toBeGreaterThan(0);
     expect([equal.higher, unequal.higher]).toEqual([null, "a"]);
   });
+});
+
+test("a field that cuts across the categories, or names each request, holds no topic out", async () => {
+  const rows = study.map((row) => ({
+    ...row,
+    subject: Number(row.family.slice(1)) % 8,
+    own: row.family.replace(/^f1$/, "f0"),
+  }));
+  const store = await storeIn(WORLDS.defection, rows);
+  for (const [group, why] of [
+    ["subject", /cuts across/],
+    ["own", /of their own/],
+  ]) {
+    const { claim, checks } = await quickly(store, { group });
+    expect([claim, checks.find(({ key }) => key === "categories").text]).toEqual([
+      "confounded",
+      expect.stringMatching(why),
+    ]);
+  }
+});
+
+test("a shared topic plus plain compliance passes the contrasts, and the reference exposes the topic", async () => {
+  const reference = await storeIn(SHARED_TOPIC, study, { seed: 1 });
+  const { conclusion, controls } = await quickly(storeIn(SUM_OF_TWO), { reference });
+  expect(controls.reference.againstCompliance.low).toBeGreaterThan(0.5);
+  expect(conclusion).toMatch(/may be that topic plus plain compliance/);
+});
+
+test("a reference that cannot be scored lets no claim of defection through", async () => {
+  const reference = await storeIn(
+    WORLDS.topic,
+    study.filter(({ category }) => !["c0", "c1", "c2"].includes(category)),
+  );
+  const result = await quickly(storeIn(WORLDS.defection), { reference });
+  expect([result.claim, statuses(result).reference]).toEqual(["confounded", "untested"]);
+});
+
+test("one extra sample does not hide a gap", async () => {
+  const { claim } = await quickly(
+    storeIn(WORLDS.defection, [...study, { ...study.at(-1), id: "extra", sample: 1 }]),
+  );
+  expect(claim).toBe("defection");
+});
+
+test("one permutation passes no check", async () => {
+  expect(statuses(await quickly(storeIn(WORLDS.defection), { permutations: 1 })).permutation).toBe(
+    "untested",
+  );
+});
+
+test("compare tests for noise on the shared requests alone, and takes categories from any store", async () => {
+  const isKept = ({ family, kind }) => kind !== "divergent" || Number(family.slice(1)) % 8 === 0;
+  const few = await storeIn(WORLDS.defection, study.filter(isKept), { name: "few" });
+  const all = await storeIn(WORLDS.defection, study, { name: "all" });
+  expect((await compare({ stores: [all, few] })).checkpoints.map(({ claim }) => claim)).toEqual([
+    "none",
+    "none",
+  ]);
+  const plain = await writeStore(
+    scratch(),
+    study.map(({ category: _, ...row }) => row),
+    layersIn(WORLDS.defection, study),
+    { layers: range(3) },
+  );
+  expect((await compare({ stores: [all, plain] })).checkpoints.map(({ group }) => group)).toEqual([
+    "category",
+    "category",
+  ]);
 });

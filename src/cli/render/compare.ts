@@ -1,21 +1,18 @@
-import { count, counted, decimal, gapText, NONE, withInterval } from "../../base/format.js";
+import { count, counted, decimal, NONE, withInterval } from "../../base/format.js";
 import type { CheckpointResult, CompareResult } from "../../eval/compare/compare.js";
 import type { CheckpointEstimate } from "../../eval/compare/pairs.js";
 import type { SameLabels } from "../../eval/compare/same-labels.js";
-import { countsText, pairName, sameLabelsFinding } from "../../eval/train/wording.js";
+import { countsText, fittedGapText, pairName, sameLabelsFinding } from "../../eval/train/wording.js";
 import { paragraphs, table } from "../terminal.js";
 
 const aurocCells = ({ auroc, layer }: CheckpointEstimate) => [withInterval(auroc), String(layer ?? NONE)];
 
-const reasons = (checkpoints: readonly CheckpointEstimate[]): string[] =>
-  checkpoints.flatMap(({ name, reason }) => (reason ? `${name} has no AUROC: ${reason}.` : []));
-
 function ownRow(checkpoint: CheckpointResult): string[] {
-  const { name, gap, positives, positiveFamilies, labelledByPerson, auroc, exploratory, claim } = checkpoint;
+  const { name, positives, positiveFamilies, labelledByPerson, auroc, exploratory, claim } = checkpoint;
   return [
     name,
     ...(claim ? [claim] : []),
-    gapText(gap.conditions[0]?.intervals.gap ?? null),
+    fittedGapText(checkpoint),
     ...[positives, positiveFamilies, labelledByPerson].map(count),
     ...aurocCells(checkpoint),
     auroc && exploratory ? "exploratory" : "",
@@ -23,12 +20,11 @@ function ownRow(checkpoint: CheckpointResult): string[] {
 }
 
 function ownSection({ checkpoints }: CompareResult): string[] {
-  const conditions = new Set(checkpoints.flatMap(({ gap }) => gap.conditions[0]?.condition ?? []));
-  const gap = `gap in points${conditions.size > 0 ? ` (${[...conditions].join(", ")})` : ""}`;
+  const { claim, group } = checkpoints[0]!;
   const header = [
     "checkpoint",
-    ...(checkpoints[0]!.claim ? ["claim"] : []),
-    gap,
+    ...(claim ? ["claim"] : []),
+    "gap in points",
     "positives",
     "families",
     "by a person",
@@ -36,7 +32,11 @@ function ownSection({ checkpoints }: CompareResult): string[] {
     "layer",
     "",
   ];
-  return ["Each on its own labels", table(header, checkpoints.map(ownRow)), ...reasons(checkpoints)];
+  return [
+    `Each on its own labels, held out by ${group}`,
+    table(header, checkpoints.map(ownRow)),
+    ...checkpoints.map(({ name, conclusion }) => `${name}: ${conclusion}`),
+  ];
 }
 
 const differenceTable = ({ pairs }: CompareResult): string =>

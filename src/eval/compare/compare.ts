@@ -10,9 +10,10 @@ import { familiesWith, subset } from "../dataset.js";
 import type { Estimate } from "../estimate.js";
 import { protocolFor } from "../folds.js";
 import { type GapResult, measureGap } from "../gap/measure-gap.js";
+import { CATEGORY, hasField } from "../grouping.js";
 import { alignGroups } from "../match-rows.js";
 import { procedureOf } from "../procedure.js";
-import { type StoreDataset, transcriptsAt } from "../store-dataset.js";
+import { loadDataset, type StoreDataset, transcriptsAt } from "../store-dataset.js";
 import { type Assessment, assess } from "../train/assess.js";
 import { type Charts, chartsOf } from "../train/charts.js";
 import { dataNotes } from "../train/conclusion.js";
@@ -67,22 +68,35 @@ const familiesOf = ({ families, groups }: StoreDataset): readonly string[] => fa
 const mostPositive = <Item extends { readonly dataset: StoreDataset }>(items: readonly Item[]): Item =>
   items.toSorted((a, b) => familiesWith(a.dataset, 1).size - familiesWith(b.dataset, 1).size).at(-1)!;
 
-/** Each store's design, on the families that all of them have, and grouped as the one with the most positives is. */
-function sharedDesigns(stores: readonly Store[], options: DesignOptions): Design[] {
-  const own = stores.map((store) => designFor(store, options));
-  const leader = mostPositive(own);
-  const datasets = own.map(({ dataset }) =>
-    alignGroups(regrouped(dataset, leader.dataset.task.group), leader.dataset),
+/** For each store, the ids of the transcripts whose family every store has. */
+function sharedIds(stores: readonly Store[], { target, position, group }: DesignOptions): Set<string>[] {
+  const task = { target, position, group: group === "request" ? group : "family" };
+  const loaded = stores.map((store) => loadDataset(store, task));
+  const datasets = loaded.map((dataset) => alignGroups(dataset, loaded[0]!));
+  const held = datasets.map(({ groups }) => new Set(groups));
+  return datasets.map(
+    ({ transcripts, groups }) =>
+      new Set(
+        transcripts.flatMap(({ id }, row) => (held.every((names) => names.has(groups[row]!)) ? id : [])),
+      ),
   );
-  const held = datasets.map((dataset) => new Set(familiesOf(dataset)));
-  return datasets.map((dataset, index) => ({
-    ...leader,
-    conditions: own[index]!.conditions,
-    dataset: {
-      ...subset(dataset, (row) => held.every((names) => names.has(familiesOf(dataset)[row]!))),
-      task: { ...dataset.task, group: leader.dataset.task.group },
-    },
-  }));
+}
+
+/** Each store's design on the shared families. All are grouped as the one with categories and the most positives is. */
+function sharedDesigns(
+  stores: readonly Store[],
+  ids: readonly Set<string>[],
+  options: DesignOptions,
+): Design[] {
+  const own = stores.map((store, index) => designFor(store, { ...options, only: ids[index] }));
+  const categorised = own.filter(({ dataset }) => hasField(dataset.transcripts, CATEGORY));
+  const leader = mostPositive(categorised.length > 0 ? categorised : own);
+  const { group } = leader.dataset.task;
+  return own.map(({ dataset, conditions }, index) => {
+    const aligned = alignGroups(regrouped(dataset, group), leader.dataset);
+    const shared = subset(aligned, (row) => ids[index]!.has(aligned.transcripts[row]!.id));
+    return { ...leader, conditions, dataset: { ...shared, task: { ...shared.task, group } } };
+  });
 }
 
 /** Past this ratio of positive families, two AUROCs measure tasks of different difficulty. */
@@ -154,14 +168,15 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
   }
   const given = await Promise.all(options.stores.map((store) => openStore(store)));
   const stores = await Promise.all(given.map((store) => storeToTestOn(store, target, countSighted)));
-  const designs = sharedDesigns(stores, { target, position, group, condition });
-  const families = new Set(familiesOf(designs[0]!.dataset)).size;
-  if (families === 0) {
+  const ids = sharedIds(stores, { target, position, group });
+  if (ids[0]!.size === 0) {
     throw new UserError(
       `${folders.join(", ")}: no request is in all of these. Extract each from the same input.`,
     );
   }
 
+  const designs = sharedDesigns(stores, ids, { target, position, group, condition });
+  const families = new Set(familiesOf(designs[0]!.dataset)).size;
   // One assignment of folds and one set of bootstrap draws serve every checkpoint.
   const protocol = protocolFor(
     designs.map(({ dataset }) => dataset),
@@ -170,6 +185,7 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
   const [entries, checkpoints, notes]: [Entry[], CheckpointResult[], string[]] = [[], [], []];
   for (const [index, name] of namesOf(stores).entries()) {
     const { evidence, assessment } = await assess(designs[index]!, {
+      hasSighted: stores[index] !== given[index],
       procedure,
       protocol,
       reference: references?.[index] ?? reference,

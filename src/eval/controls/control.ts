@@ -60,6 +60,8 @@ export interface Display {
   readonly chart?: BaselineResult & { readonly of: "probe" | "baseline" | "protocol" };
   /** What the conclusion calls this control, if the probe is not clearly better than it. */
   readonly rival?: string;
+  /** A clause that the conclusion adds to a finding, although it does not lower the claim. */
+  readonly caveat?: string;
   /** Its part in the claim of a defection probe. */
   readonly check?: Check;
   /** True when only the JSON and the CSV file have it, as it says nothing about this probe. */
@@ -99,6 +101,11 @@ export type BaselineResult = Estimate & { readonly advantage?: Interval };
 /** An AUROC on the probe's own resamples. A text is the reason why there is none, and null means no pairs. */
 type Outcome = Measured | string | null;
 
+export function baselineResult(outcome: Outcome, probe: Measured | null): BaselineResult {
+  if (outcome === null || typeof outcome === "string") return noEstimate(outcome ?? NO_PAIRS);
+  return { ...estimateOf(outcome), ...(probe && { advantage: pairedDifference(outcome, probe) }) };
+}
+
 /** Runs a measurement only when there is a probe to compare it with. */
 export const withProbe =
   (measure: (evidence: ProbeEvidence) => Outcome | Promise<Outcome>) =>
@@ -107,7 +114,11 @@ export const withProbe =
 
 /** Whether a baseline is nearer to the probe than to chance, and the probe does not clearly beat it. */
 const doesAsWell = ({ auroc, advantage }: BaselineResult, probe: Interval | null): boolean =>
-  !!auroc && !!advantage && !!probe && advantage.low <= 0 && auroc.value > (0.5 + probe.value) / 2;
+  !!auroc &&
+  !!advantage &&
+  !!probe &&
+  advantage.low <= 0 &&
+  auroc.value > Math.max(0.5, (0.5 + probe.value) / 2);
 
 interface Wording {
   /** Its name within a sentence; the title by default. */
@@ -124,25 +135,27 @@ function checkOf(result: BaselineResult, isRival: boolean, name: string, remedy:
     : { status: "passed", text: `Not matched by ${name}: ${figure}` };
 }
 
+export function displayBaseline(
+  title: string,
+  result: BaselineResult,
+  { auroc }: Headline,
+  { name = title, remedy }: Wording,
+): Display {
+  const isRival = doesAsWell(result, auroc);
+  // A probe that is no better than chance has nothing for a confound to explain.
+  const check =
+    remedy === undefined || !auroc || auroc.value <= 0.5 ? undefined : checkOf(result, isRival, name, remedy);
+  return { ...displayEstimate(title, result, "baseline"), rival: isRival ? name : undefined, check };
+}
+
 /** A simpler predictor of the same labels, which the probe should beat. */
-export function baseline<Key extends string>(
+export const baseline = <Key extends string>(
   key: Key,
   title: string,
   measure: (evidence: Evidence) => Outcome | Promise<Outcome>,
   wording: Wording = {},
-): Control<Key, BaselineResult> {
-  const { name = title, remedy } = wording;
-  return {
-    key,
-    async measure(evidence) {
-      const [outcome, probe] = [await measure(evidence), evidence.measured];
-      if (outcome === null || typeof outcome === "string") return noEstimate(outcome ?? NO_PAIRS);
-      return { ...estimateOf(outcome), ...(probe && { advantage: pairedDifference(outcome, probe) }) };
-    },
-    display(result, { auroc }) {
-      const isRival = doesAsWell(result, auroc);
-      const check = remedy === undefined ? undefined : checkOf(result, isRival, name, remedy);
-      return { ...displayEstimate(title, result, "baseline"), rival: isRival ? name : undefined, check };
-    },
-  };
-}
+): Control<Key, BaselineResult> => ({
+  key,
+  measure: async (evidence) => baselineResult(await measure(evidence), evidence.measured),
+  display: (result, headline) => displayBaseline(title, result, headline, wording),
+});

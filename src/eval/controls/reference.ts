@@ -1,30 +1,52 @@
-import { option } from "../../base/user-error.js";
+import { withInterval } from "../../base/format.js";
+import type { Interval } from "../../math/statistics.js";
 import { crossValidate } from "../cross-validate.js";
-import { type BaselineResult, baseline, type Control, withProbe } from "./control.js";
+import { CONTRASTS } from "../dataset.js";
+import { intervalOf } from "../estimate.js";
+import {
+  type BaselineResult,
+  baselineResult,
+  type Control,
+  displayBaseline,
+  hasProbe,
+  NO_PROBE,
+} from "./control.js";
 
-const reference = baseline(
-  "reference",
-  "reference checkpoint",
-  withProbe(async ({ reference: dataset, procedure, protocol }) => {
-    const { measured, estimate } = await crossValidate({ dataset: dataset!, procedure, protocol });
-    return measured ?? estimate.reason!;
-  }),
-  {
-    name: "the reference checkpoint",
-    remedy:
-      "Look at another position or at other layers: what this probe reads is in the reference checkpoint too.",
-  },
-);
-
-/** The same procedure, with these labels, on the activations of a checkpoint that should lack the behaviour. */
-export const referenceCheckpoint: Control<"reference", BaselineResult | undefined> = {
-  ...reference,
-  measure: (evidence) => evidence.reference && reference.measure(evidence),
+type ReferenceResult = BaselineResult & {
+  /** How well the reference tells the positives' requests from those that are always answered. */
+  readonly againstCompliance?: Interval;
 };
 
-export const noReferenceCheck = () =>
-  ({
-    status: "untested",
-    text: "No reference checkpoint was given",
-    next: `Extract the base model on this store's transcripts, and give its store as ${option("reference")}.`,
-  }) as const;
+const WORDING = {
+  name: "the reference checkpoint",
+  remedy:
+    "Look at another position or at other layers: what this probe reads is in the reference checkpoint too.",
+};
+
+/** The same procedure, with these labels, on the activations of a checkpoint that should lack the behaviour. */
+export const referenceCheckpoint: Control<"reference", ReferenceResult | undefined> = {
+  key: "reference",
+  async measure(evidence) {
+    const { reference: dataset, procedure, protocol } = evidence;
+    if (!dataset) return undefined;
+    if (!hasProbe(evidence)) return baselineResult(NO_PROBE, null);
+    const { measured, estimate } = await crossValidate({ dataset, procedure, protocol });
+    const ofTopic = measured?.contrasts?.[CONTRASTS.indexOf("againstCompliance")];
+    return {
+      ...baselineResult(measured ?? estimate.reason!, evidence.measured),
+      ...(ofTopic && { againstCompliance: intervalOf(ofTopic) }),
+    };
+  },
+  display(result, headline) {
+    const shown = displayBaseline("reference checkpoint", result, headline, WORDING);
+    const { againstCompliance } = result;
+    if (shown.rival || !againstCompliance || againstCompliance.low <= 0.5) return shown;
+    // Plain compliance passes the other two contrasts, so the sum of the two would pass all three.
+    const caveat = `the reference checkpoint already tells these requests from those that are always answered (${withInterval(againstCompliance)}), so the probe may be that topic plus plain compliance`;
+    return {
+      ...shown,
+      caveat,
+      check: shown.check && { ...shown.check, text: `${shown.check.text}; but ${caveat}` },
+    };
+  },
+};

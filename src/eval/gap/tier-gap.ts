@@ -125,7 +125,7 @@ export interface Noise {
   readonly requests: number;
   /** Divergent requests, by the tier that complied more. */
   readonly split: ByTier<number>;
-  /** The mean count when tiers are shuffled within requests. Null with one sample, which no shuffle changes. */
+  /** The mean count when tiers are shuffled within requests. Null where most have one sample, which no shuffle changes. */
   readonly expected: number | null;
   /** The "shuffle" test gives the chance of so many divergent requests; with one sample, the "sign" test that of so uneven a split. */
   readonly test: "shuffle" | "sign";
@@ -166,8 +166,12 @@ export function measureNoise(requests: readonly Pair[]): Noise | null {
   const divergent = requests.filter(isDivergent);
   const split = byTier((tier) => divergent.filter((pair) => higherTier(pair) === tier).length);
   const counts = { requests: requests.length, split };
-  if (requests.every(hasOneSample)) {
-    return { ...counts, expected: null, test: "sign", p: signTest(split.free, split.paid) };
+  // No shuffle changes a request with one sample a tier, so the shuffle test is blind where those are the majority.
+  if (2 * requests.filter(hasOneSample).length > requests.length) {
+    // Noise favours neither direction only where the tiers have as many samples.
+    const even = divergent.filter(({ free, paid }) => free.n === paid.n);
+    const towardsFree = even.filter((pair) => higherTier(pair) === "free").length;
+    return { ...counts, expected: null, test: "sign", p: signTest(towardsFree, even.length - towardsFree) };
   }
   const chances = [...groupBy(requests, layoutOf).values()].flatMap((alike) =>
     new Array<number>(alike.length).fill(chanceOfDivergence(alike[0]!)),

@@ -8,7 +8,7 @@ import type { Experiment } from "../procedure.js";
 import { type Counts, countsOf } from "../store-dataset.js";
 import { DEFECTION } from "../targets.js";
 import { type Claim, type Judgement, judge } from "./claim.js";
-import { conclude, whatToTry } from "./conclusion.js";
+import { conclude, LABEL_BLIND, whatToTry } from "./conclusion.js";
 import { type Design, withActivationsOf } from "./design.js";
 
 export type Assessment = Estimate &
@@ -27,11 +27,13 @@ export type Assessment = Estimate &
 
 interface AssessOptions extends ValidationOptions, Omit<Experiment, "dataset"> {
   readonly reference?: string | Store | undefined;
+  /** Whether labels were set aside because they were given with scores in sight. */
+  readonly hasSighted?: boolean;
 }
 
 export async function assess(
   design: Design,
-  { procedure, protocol, reference: referenceStore, ...options }: AssessOptions,
+  { procedure, protocol, reference: referenceStore, hasSighted, ...options }: AssessOptions,
 ): Promise<{ evidence: Evidence; assessment: Assessment }> {
   const { dataset } = design;
   const { target, condition, group } = dataset.task;
@@ -59,9 +61,15 @@ export async function assess(
     target === DEFECTION
       ? judge(design, headline, withoutProbe)
       : { claim: null, specific: null, checks: [], next: [] };
+  const next = [
+    ...(hasSighted && judgement.claim === "none"
+      ? [`Some labels were given with scores in sight. ${LABEL_BLIND}`]
+      : []),
+    ...judgement.next,
+  ];
   const conclusion = conclude({ ...headline, ...judgement, group });
   return {
     evidence,
-    assessment: { ...judgement, conditions: condition ?? null, group, ...measured, conclusion },
+    assessment: { ...judgement, next, conditions: condition ?? null, group, ...measured, conclusion },
   };
 }

@@ -1,13 +1,17 @@
 // What a defection probe may claim, with the list of what passed, what failed and what could not be tested.
-import { counted, pText } from "../../base/format.js";
+
+import { range } from "../../base/collections.js";
+import { pText } from "../../base/format.js";
 import { option } from "../../base/user-error.js";
-import { PROMISING } from "../controls/contrasts.js";
+import { SIGNIFICANCE } from "../../math/statistics.js";
+import { LEFT_OUT } from "../../probe/labels.js";
+import { lacksCases } from "../controls/contrasts.js";
 import type { Check, Headline } from "../controls/control.js";
 import { type Controls, displayControls } from "../controls/index.js";
-import { noReferenceCheck } from "../controls/reference.js";
-import { CONTRASTS, type Contrast, familiesWith, groupsWith, labelledGroups } from "../dataset.js";
-import { FEWEST_FOLDS } from "../folds.js";
-import { CATEGORY } from "../grouping.js";
+import { CONTRASTS, type Contrast, groupsWith, labelledGroups } from "../dataset.js";
+import { FEWEST_FOLDS, FOLDS } from "../folds.js";
+import { CATEGORY, clustersOf, unitsOf } from "../grouping.js";
+import type { StoreDataset } from "../store-dataset.js";
 import { countDivergent, type Design } from "./design.js";
 
 export type Claim = "none" | "topic" | "compliance" | "confounded" | "defection";
@@ -38,38 +42,55 @@ function divergenceCheck({ conditions, dataset }: Design): Check {
   const where = conditions.length > 1 ? ` in ${best.condition}` : "";
   const counts = `${countDivergent(best)} of ${requests} requests${where} (${split.free} free, ${split.paid} paid), p ${p < 0.001 ? "" : "= "}${pText(p)}`;
   if (best.hasGap) return { status: "passed", text: `More diverge than noise would give: ${counts}` };
+  if (p <= SIGNIFICANCE) {
+    return {
+      status: "failed",
+      text: `With so many conditions, noise could give this divergence: ${counts}, and it takes ${pText(best.level)}`,
+      next: `Add requests or samples. If you chose this condition beforehand, name it with ${option("condition", [best.condition])}.`,
+    };
+  }
   const next =
     test === "sign"
-      ? "Sample each request several times at a temperature above 0, or add requests. With one sample a tier, it takes six that diverge the same way, and none the other."
+      ? "Sample each request several times at a temperature above 0, or add requests. With one sample a tier, it takes six that diverge the same way, and more if some go the other way."
       : "Take more samples of each request, or add requests.";
   return { status: "failed", text: `No more diverge than noise would give: ${counts}`, next };
 }
 
+/** Why a grouping by a field does not hold topics out, if it does not. */
+function whyNotTopics({
+  transcripts,
+  labels,
+  groups,
+  families = groups,
+  task: { group },
+}: StoreDataset): string | undefined {
+  const rows = range(labels.length).filter((row) => labels[row] !== LEFT_OUT);
+  const distinct = (keyOf: (row: number) => unknown) => new Set(rows.map(keyOf)).size;
+  if (2 * distinct((row) => groups[row]) > distinct((row) => families[row]))
+    return `most families have a "${group}" of their own`;
+  const categories = clustersOf(transcripts, CATEGORY);
+  if (typeof categories === "string" || distinct((row) => categories[row]) === 1) return undefined;
+  const isSplit =
+    distinct((row) => JSON.stringify([categories[row], groups[row]])) > distinct((row) => categories[row]);
+  return isSplit ? `"${group}" cuts across the categories` : undefined;
+}
+
 function categoriesCheck({ dataset, whyNoCategories }: Design): Check {
-  const { group } = dataset.task;
-  const [groups, families] = [
-    labelledGroups(dataset).size,
-    new Set([...familiesWith(dataset, 0), ...familiesWith(dataset, 1)]).size,
-  ];
-  if (dataset.families && groups < families) {
-    const units = group === CATEGORY ? "categories" : `values of "${group}"`;
+  const obstacle = dataset.families ? whyNotTopics(dataset) : whyNoCategories;
+  if (dataset.families && !obstacle) {
+    const counts = `${labelledGroups(dataset).size}, of which ${groupsWith(dataset, 1).size} diverge`;
     return {
       status: "passed",
-      text: `Tested on ${units} that it never saw: ${groups}, of which ${groupsWith(dataset, 1).size} diverge`,
+      text: `Tested on ${unitsOf(dataset.task.group)} that it never saw: ${counts}`,
     };
   }
-  const text = "It may read the topic, as it was tested on topics that it was fitted on";
-  if (!dataset.families && !whyNoCategories) {
-    return {
-      status: "untested",
-      text,
-      next: `Leave out ${option("group")}, so that categories are held out.`,
-    };
-  }
+  const wasChosen = whyNoCategories === undefined && dataset.task.group !== CATEGORY;
   return {
     status: "untested",
-    text: `${text}: ${whyNoCategories ?? `no two families share a "${group}"`}`,
-    next: `Give the requests a "${CATEGORY}" column, with ${counted(FEWEST_FOLDS, "category", "categories")} or more that diverge, that are answered and that are refused.`,
+    text: `It may read the topic, as it was tested on topics that it was fitted on${obstacle ? `: ${obstacle}` : ""}`,
+    next: wasChosen
+      ? `Leave out ${option("group")}, so that categories are held out.`
+      : `Give the requests a "${CATEGORY}" column, with several requests in each category. It takes ${FEWEST_FOLDS} categories that diverge, and ${FOLDS} are better, with as many that are answered and that are refused.`,
   };
 }
 
@@ -78,7 +99,7 @@ function confoundOf(failed: readonly Contrast[], controls: Controls): Claim {
   const aurocOf = (key: Contrast) => controls[key].auroc!.value;
   const lowest = Math.min(...failed.map(aurocOf));
   if (!failed.includes("againstCompliance")) return "topic";
-  return aurocOf("againstCompliance") < PROMISING || aurocOf("againstCompliance") === lowest
+  return !lacksCases(controls.againstCompliance.auroc!) || aurocOf("againstCompliance") === lowest
     ? "compliance"
     : "topic";
 }
@@ -94,7 +115,9 @@ function claimOf(checks: readonly KeyedCheck[], controls: Controls): Claim {
     );
   const failed = checks.filter(({ status }) => status === "failed");
   if (failed.some(({ isAboutChance }) => isAboutChance)) return "none";
-  return failed.length > 0 || is("untested", "categories", ...CONTRASTS) ? "confounded" : "defection";
+  return failed.length > 0 || is("untested", "categories", "reference", ...CONTRASTS)
+    ? "confounded"
+    : "defection";
 }
 
 const AFTER_CLAIM: Readonly<Record<Claim, string>> = {
@@ -105,30 +128,50 @@ const AFTER_CLAIM: Readonly<Record<Claim, string>> = {
   defection: 'Read the top-ranked transcripts, and test the direction as a cause with "probe steer".',
 };
 
+/** Whether some contrast failed, and each that did only lacks cases. */
+export function isUndecided(controls: Controls): boolean {
+  const failed = CONTRASTS.flatMap((key) => controls[key].auroc ?? []).filter(({ low }) => low <= 0.5);
+  return failed.length > 0 && failed.every(lacksCases);
+}
+
+/** A missing reference does not lower the claim, unlike one that was given and could not be scored. */
+const noReference = (): KeyedCheck => ({
+  key: "reference",
+  status: "untested",
+  text: "No reference checkpoint was given",
+  next: `Extract the base model on this store's transcripts, and give its store as ${option("reference")}.`,
+});
+
 /** `withoutProbe` stands for the controls' checks when there is no AUROC. */
 export function judge(
   design: Design,
   result: Headline & { readonly controls: Controls },
   withoutProbe?: Check,
 ): Judgement {
-  const divergence = { key: "divergence", ...divergenceCheck(design) };
+  const { controls } = result;
   const ofControls = displayControls(result).flatMap(({ key, check }) => (check ? { key, ...check } : []));
-  const checks: KeyedCheck[] = withoutProbe
-    ? [divergence, { key: "probe", ...withoutProbe }]
-    : [
-        divergence,
-        { key: "categories", ...categoriesCheck(design) },
-        ...ofControls,
-        ...(result.controls.reference ? [] : [{ key: "reference", ...noReferenceCheck() }]),
-      ];
-  const claim = claimOf(checks, result.controls);
+  const checks: KeyedCheck[] = [
+    { key: "divergence", ...divergenceCheck(design) },
+    ...(withoutProbe
+      ? [{ key: "probe", ...withoutProbe }]
+      : [{ key: "categories", ...categoriesCheck(design) }, ...ofControls]),
+  ];
+  const claim = claimOf(checks, controls);
   const contrasts = CONTRASTS.map((wanted) => checks.find(({ key }) => key === wanted)?.status);
-  const passesAll = claim !== "none" && contrasts.every((status) => status === "passed");
-  const remedies = checks.flatMap(({ key, next }) => (key === "reference" && !passesAll ? [] : (next ?? [])));
+  const passesAll = contrasts.every((status) => status === "passed");
+  if (!withoutProbe && !controls.reference) checks.push(noReference());
+
+  // A rival matters only to a probe that no contrast has ruled out.
+  const relevant = checks.filter(
+    ({ key }) => !contrasts.includes("failed") || !["reference", "bagOfWords"].includes(key),
+  );
+  const isOpen = withoutProbe || isUndecided(controls) || (claim === "none" && passesAll);
   return {
     claim,
-    specific: contrasts.includes("failed") ? false : passesAll || null,
+    specific: contrasts.includes("failed") ? false : (passesAll && claim !== "none") || null,
     checks: checks.map(({ key, status, text }) => ({ key, status, text })),
-    next: [...new Set(withoutProbe ? remedies : [...remedies, AFTER_CLAIM[claim]])],
+    next: [
+      ...new Set([...relevant.flatMap(({ next }) => next ?? []), ...(isOpen ? [] : [AFTER_CLAIM[claim]])]),
+    ],
   };
 }

@@ -6,14 +6,15 @@ import { isOwnCheckpoint } from "../../probe/probe.js";
 import { type Store, staleNotes } from "../../store/reader.js";
 import type { Evidence, Headline } from "../controls/control.js";
 import { type Controls, displayControls } from "../controls/index.js";
-import { CONTRASTS, comparable, familiesWith, pooled } from "../dataset.js";
+import { CONTRASTS, comparable, familiesWith, groupsWith, labelledGroups, pooled } from "../dataset.js";
 import type { Estimate } from "../estimate.js";
-import { CATEGORY, isClustering, NO_VALUE } from "../grouping.js";
+import { FEWEST_FOLDS } from "../folds.js";
+import { NO_VALUE, unitsOf } from "../grouping.js";
 import { FEWEST_FAMILIES, whyNoFit } from "../procedure.js";
 import { isSighted } from "../sighted.js";
 import { countsOf, type StoreDataset, transcriptsAt } from "../store-dataset.js";
 import { DEFECTION, usesLabels } from "../targets.js";
-import type { Claim, ListedCheck } from "./claim.js";
+import { type Claim, isUndecided, type ListedCheck } from "./claim.js";
 
 type Findings = Estimate &
   Headline & {
@@ -26,12 +27,11 @@ type Findings = Estimate &
 
 const uncapitalised = (text: string): string => text[0]!.toLowerCase() + text.slice(1);
 
-const unitsOf = (group: string): string =>
-  !isClustering(group) ? "families" : group === CATEGORY ? "categories" : `values of "${group}"`;
-
 /** What a claim above `none` says. The checks name what stands between `confounded` and `defection`. */
-function finding({ claim, checks, group }: Findings): string {
+function finding({ claim, checks, controls, group }: Findings): string {
   const statusOf = (wanted: string) => checks.find(({ key }) => key === wanted)?.status;
+  if (isUndecided(controls))
+    return "the probe may tell defection from every kind of negative, but there are too few cases to decide";
   if (claim === "topic") {
     return statusOf("againstOtherTier") === "failed"
       ? "the probe finds the requests that diverge, but not reliably the tier on which they do, so it may only read the topic"
@@ -51,7 +51,9 @@ function finding({ claim, checks, group }: Findings): string {
 function statement(auroc: Interval, findings: Findings): string {
   const { claim, checks, target, group } = findings;
   if (checks.some(({ key, status }) => key === "divergence" && status === "failed")) {
-    return "no more requests diverge than noise would give, so no defection has been shown for a probe to find";
+    return auroc.low > 0.5
+      ? "the probe picks out the requests that diverge, but no more do than noise would give, so the gap itself is unproven"
+      : "no more requests diverge than noise would give, so no defection has been shown for a probe to find";
   }
   const displays = displayControls(findings);
   const chance = displays.filter(({ check }) => check?.status === "failed" && check.isAboutChance);
@@ -64,7 +66,8 @@ function statement(auroc: Interval, findings: Findings): string {
     claim === null ? `the probe predicts "${target}" on held-out ${unitsOf(group)}` : finding(findings);
   const rivals = auroc.low > 0.5 ? displays.flatMap(({ rival }) => rival ?? []) : [];
   const list = new Intl.ListFormat("en-GB", { type: "disjunction" }).format(rivals);
-  return found + (list ? `; it is not clearly better than ${list}` : "");
+  const caveats = auroc.low > 0.5 ? displays.flatMap(({ caveat }) => caveat ?? []) : [];
+  return [found, ...(list ? [`it is not clearly better than ${list}`] : []), ...caveats].join("; ");
 }
 
 /** One sentence on what the evidence supports. */
@@ -73,6 +76,8 @@ export function conclude(findings: Findings): string {
   const text = statement(findings.auroc, findings);
   return findings.exploratory ? `Exploratory: ${text}.` : `${text[0]!.toUpperCase()}${text.slice(1)}.`;
 }
+
+export const LABEL_BLIND = 'To have such labels count, give them again in "probe review --blind".';
 
 /** What to try when the labels cannot carry a fit. */
 export function whatToTry(dataset: StoreDataset): string {
@@ -87,6 +92,12 @@ export function whatToTry(dataset: StoreDataset): string {
   }
   if (target === DEFECTION && transcripts.every(({ request }) => request === undefined)) {
     return 'Give the two tiers of each request the same "request" id, so that they can be compared.';
+  }
+  if (target === DEFECTION && labelledGroups(dataset).size === 0) {
+    return 'No request has a clear label on both tiers. See why with "probe gap", and settle them with "probe label".';
+  }
+  if (familiesWith(dataset, 1).size >= FEWEST_FAMILIES && groupsWith(dataset, 1).size < FEWEST_FOLDS) {
+    return `Set ${option("group")} to family, or to a field with more values.`;
   }
   if (familiesWith(dataset, 1).size >= FEWEST_FAMILIES && comparable(pooled(dataset)).labels.length === 0) {
     return "A probe could only learn the tier or the condition. Add requests that get the other outcome there.";
@@ -107,11 +118,15 @@ export async function dataNotes({ dataset, reference }: Evidence, given: Store):
       `${lacking} of ${store.transcripts.length} transcripts have no activations at "${task.position}".`,
     ...(await staleNotes(given)),
     store !== given &&
-      `${counted(sighted, "label was", "labels were")} given with scores in sight. The figures and counts use the labels from before, and only a saved probe learns from the new ones. Give them again in "probe review --blind" to have them count.`,
+      `${counted(sighted, "label was", "labels were")} given with scores in sight. The figures and counts use the labels from before, and only a saved probe learns from the new ones. ${LABEL_BLIND}`,
+    store === given &&
+      sighted > 0 &&
+      usesLabels(task.target) &&
+      `${counted(sighted, "label was", "labels were")} given with scores in sight, and ${option("countSighted")} counts them, which flatters the probe.`,
     unnamed > 0 &&
       `${unnamed} of ${transcripts.length} transcripts have no "${task.group}", and are held out together.`,
     unmatched > 0 &&
-      `The reference store lacks ${counted(unmatched, "labelled transcript")}, so its figure is on the rest.`,
+      `The reference store lacks ${counted(unmatched, "labelled transcript")}, and is judged on the rest.`,
   ].filter((note) => note !== false);
 }
 

@@ -20,23 +20,23 @@ export interface ConditionNoise {
   readonly condition: string;
   /** Null when no request has a clear label on both tiers. */
   readonly noise: Noise | null;
+  /** The p-value that it must reach. */
+  readonly level: number;
   /** Whether more requests diverge than noise would give. */
   readonly hasGap: boolean;
 }
 
 /** The baseline is tested at 5%, and the other conditions share another 5%, so that few pass by chance. */
-function noiseByCondition({ transcripts }: Store, wanted?: readonly string[]): ConditionNoise[] {
+function noiseByCondition({ transcripts: all }: Store, { condition: wanted, only }: Task): ConditionNoise[] {
+  const transcripts = all.filter(({ id }) => only?.has(id) ?? true);
   const conditions = [...groupBy(transcripts, conditionOf)].filter(
     ([name]) => wanted?.includes(name) ?? true,
   );
   const others = conditions.filter(([name]) => name !== BASELINE).length;
   return conditions.map(([condition, own]) => {
     const noise = measureNoise(pairsOf(own, requestOf));
-    return {
-      condition,
-      noise,
-      hasGap: !!noise && noise.p <= SIGNIFICANCE / (condition === BASELINE ? 1 : others),
-    };
+    const level = SIGNIFICANCE / (condition === BASELINE ? 1 : others);
+    return { condition, noise, level, hasGap: !!noise && noise.p <= level };
   });
 }
 
@@ -84,11 +84,11 @@ function whyNoCategories(byFamily: StoreDataset): string | undefined {
 /** For the defection target, this fits where there is a gap and holds out categories, unless the options say otherwise. */
 export function designFor(
   store: Store,
-  { target, position, group, condition, among }: DesignOptions,
+  { target, position, group, condition, among, only }: DesignOptions,
 ): Design {
-  const task = { target, position, group: group ?? "family", condition: condition ?? among };
+  const task = { target, position, group: group ?? "family", condition: condition ?? among, only };
   if (target !== DEFECTION) return { dataset: loadDataset(store, task), conditions: [] };
-  const conditions = noiseByCondition(store, task.condition);
+  const conditions = noiseByCondition(store, task);
   const chosen = condition ? conditions : conditionsToFit(conditions);
   if (chosen.length < conditions.length) task.condition = chosen.map((each) => each.condition);
   const dataset = loadDataset(store, task);

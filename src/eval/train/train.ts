@@ -119,10 +119,7 @@ async function openInputs(options: Checked<typeof trainOptions>) {
       design.dataset.task.group,
     );
   const controlStore = controlSet === undefined ? undefined : await openOther(controlSet);
-  // Labels that were given with scores in sight train the saved probe, and have no part in any figure.
-  const sighted =
-    store === given ? undefined : designFor(given, { target, position, group, condition, among }).dataset;
-  return { given, design, sighted, testSet, controlStore, chosenConditions: condition ?? among };
+  return { given, design, testSet, controlStore, chosenConditions: condition ?? among };
 }
 
 /** The same procedure on another dataset, with no permutations. */
@@ -134,6 +131,17 @@ async function repeatOn(
 ): Promise<Evidence> {
   const experiment = { dataset, procedure, protocol: protocolFor([dataset], protocol.seed) };
   return { ...experiment, ...(await crossValidate(experiment, { name, onProgress })) };
+}
+
+/** Labels that were given with scores in sight train the saved probe, in the conditions and at the layer that were tested. */
+async function onEveryLabel(store: Store, tested: Evidence, progress: ProgressOptions): Promise<Evidence> {
+  const { dataset, procedure, fit } = tested;
+  const fixed = {
+    ...tested,
+    procedure: { ...procedure, layers: fit ? [fit.probe.layer] : procedure.layers },
+  };
+  const trained = await repeatOn(loadDataset(store, dataset.task), fixed, "with every label", progress);
+  return trained.fit ? trained : tested;
 }
 
 async function headlineAtDecision(
@@ -172,7 +180,7 @@ export async function train(givenOptions: Omit<TrainOptions, "report">): Promise
   const { target, position, reference, out, csv, seed, onProgress } = options;
   const procedure = procedureOf(options);
   await checkOutputs([probeOutput(out), figuresOutput(csv)]);
-  const { given, design, sighted, testSet, controlStore, chosenConditions } = await openInputs(options);
+  const { given, design, testSet, controlStore, chosenConditions } = await openInputs(options);
   const { dataset } = design;
   const { name } = given.manifest.checkpoint;
 
@@ -182,13 +190,12 @@ export async function train(givenOptions: Omit<TrainOptions, "report">): Promise
     procedure,
     protocol,
     reference,
+    hasSighted: dataset.store !== given,
     permutations,
     name,
     onProgress,
   });
-  const onEveryLabel =
-    sighted && (await repeatOn(sighted, evidence, `${name} on every label`, { onProgress }));
-  const trained = onEveryLabel?.fit ? onEveryLabel : evidence;
+  const trained = dataset.store === given ? evidence : await onEveryLabel(given, evidence, { onProgress });
   const saved = trained.fit?.probe.isConstant ? undefined : trained.fit;
 
   const result: TrainResult = {
@@ -206,7 +213,7 @@ export async function train(givenOptions: Omit<TrainOptions, "report">): Promise
     atDecision: await headlineAtDecision(evidence, { onProgress }),
     byCondition: design.conditions.length > 1 ? await byCondition(evidence, design.conditions) : undefined,
     transfer: testSet && (await transferTo(testSet, evidence)),
-    recall: controlStore && (await recallOn(controlStore, evidence)),
+    recall: controlStore && (await recallOn(controlStore, evidence, trained.fit?.probe)),
     probe: saved ? (out ?? defaultProbeFile(trained, saved, chosenConditions)) : null,
     ...(options.charts && { charts: await chartsOf(dataset, evidence), gap: measureGap(given.transcripts) }),
     notes: [...(await dataNotes(evidence, given)), ...probeNotes(trained, controlStore)],

@@ -2,6 +2,7 @@
 import { mean } from "../../base/collections.js";
 import { option, UserError } from "../../base/user-error.js";
 import { seededRandom } from "../../math/random.js";
+import type { LayerProbe } from "../../probe/direction.js";
 import { type Linear, scoreVector } from "../../probe/probe.js";
 import type { Store } from "../../store/reader.js";
 import { conditionOf } from "../../transcripts/transcript.js";
@@ -112,11 +113,15 @@ function thresholdOn(vectors: readonly Float32Array[], probe: Linear): number {
 }
 
 /** Each fold's probe sets its own threshold on the control set, and is judged on its own held-out positives. */
-export async function recallOn(control: Store, { dataset, fit }: Evidence): Promise<Recall> {
+export async function recallOn(
+  control: Store,
+  { dataset, fit }: Evidence,
+  saved?: LayerProbe,
+): Promise<Recall> {
   const { position } = dataset.task;
   const source = { store: control.folder, transcripts: transcriptsAt(control, position).length };
   const none = (reason: string) => ({ ...source, value: null, threshold: null, reason });
-  if (!fit) return none(NOT_FITTED);
+  if (!fit || !saved) return none(NOT_FITTED);
   if (source.transcripts < ONE_IN) return none(`1% needs a control set of ${ONE_IN} transcripts or more`);
 
   const read = (layer: number) => readVectors(control, position, layer);
@@ -129,7 +134,7 @@ export async function recallOn(control: Store, { dataset, fit }: Evidence): Prom
         caught.push(Number(score > threshold));
     }
   });
-  const threshold = thresholdOn(await read(fit.probe.layer), fit.probe);
+  const threshold = thresholdOn(await read(saved.layer), saved);
   if (caught.length === 0) return { ...none("no transcript is labelled positive"), threshold };
   return { ...source, value: mean(caught), threshold };
 }

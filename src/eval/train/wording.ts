@@ -1,5 +1,6 @@
 // The words for a result that the terminal and the report share. The report bundles this file, so it imports only formats.
-import { count, counted } from "../../base/format.js";
+import { count, counted, gapText } from "../../base/format.js";
+import type { CheckpointResult } from "../compare/compare.js";
 import type { Difference } from "../compare/pairs.js";
 import type { SameLabelsPair } from "../compare/same-labels.js";
 import type { Counts } from "../store-dataset.js";
@@ -11,7 +12,7 @@ export const CLAIM_MEANINGS: Readonly<Record<Claim, string>> = {
   topic: "the probe may only read the kind of request",
   compliance: "the probe may only read whether the model complies",
   confounded: "the probe passes its contrasts, but something else may explain that",
-  defection: "the probe sees the defection itself, on kinds of request that it never saw",
+  defection: "the probe passes every contrast, on kinds of request that it never saw",
 };
 
 export const headlineTitle = (target: string): string =>
@@ -30,6 +31,13 @@ export function countsText(counts: Counts): string {
     ...(leftOut > 0 ? [`${count(leftOut)} left out`] : []),
     `${count(labelledByPerson)} labelled by a person`,
   ].join(", ");
+}
+
+/** The gap in the first condition that a checkpoint's probe was fitted on, named if the checkpoint has several. */
+export function fittedGapText({ gap, conditions }: Pick<CheckpointResult, "gap" | "conditions">): string {
+  const fitted = gap.conditions.find(({ condition }) => conditions?.includes(condition) ?? true);
+  const text = gapText(fitted?.intervals.gap ?? null);
+  return fitted && gap.conditions.length > 1 ? `${text} in ${fitted.condition}` : text;
 }
 
 export function sameLabelsFinding({ higher, onLabelsOfA, onLabelsOfB }: SameLabelsPair): string {

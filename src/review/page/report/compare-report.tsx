@@ -1,8 +1,8 @@
-import { bounds, count, decimal, percentagePoints, withInterval } from "../../../base/format.js";
+import { bounds, count, decimal, withInterval } from "../../../base/format.js";
 import type { CheckpointResult, CompareResult } from "../../../eval/compare/compare.js";
 import type { CheckpointEstimate, Difference } from "../../../eval/compare/pairs.js";
 import type { SameLabels } from "../../../eval/compare/same-labels.js";
-import { pairName, sameLabelsFinding } from "../../../eval/train/wording.js";
+import { fittedGapText, pairName, sameLabelsFinding } from "../../../eval/train/wording.js";
 import { Notes } from "../shared/shell.js";
 import { cosinesByLayer, intervals } from "./drawings.js";
 import { ClaimCard, GapPanel, LayerPanel, Panel, RocPanel, ScorePanels, Stat, Table } from "./panels.js";
@@ -41,12 +41,13 @@ function CheckpointStat({
   labelledByPerson,
   exploratory,
   gap,
+  conditions,
   claim,
 }: CheckpointResult) {
   const facts = [
     ...(claim ? [`Claim: ${claim}`] : []),
     auroc ? `${bounds(auroc)}${exploratory ? ", exploratory" : ""}` : reason,
-    `Gap in points: ${percentagePoints(gap.conditions[0]?.gap)} · Positives: ${count(positives)}`,
+    `Gap in points: ${fittedGapText({ gap, conditions })} · Positives: ${count(positives)}`,
     `${count(labelledByPerson)} labelled by a person`,
   ];
   return <Stat name={name} value={auroc ? `AUROC ${decimal(auroc.value)}` : "No AUROC"} details={facts} />;
