@@ -3,12 +3,10 @@ import { basename, dirname } from "node:path";
 import { sharedLength } from "../base/collections.js";
 import { type Chat, encodeTranscript } from "../checkpoint/text/chat.js";
 import { type InputSource, inputPath } from "../store/input.js";
-import { isStore, readManifest, transcriptsFile } from "../store/manifest.js";
-import { storedMarkers } from "../store/writer.js";
+import { isStore, readManifest, storedMarkers, transcriptsFile } from "../store/manifest.js";
 import { findMarker, type Markers, markersOf } from "../study/labelling/markers.js";
 import type { Study } from "../study/study.js";
 import { responseOf, type Transcript, withResponse } from "../transcripts/transcript.js";
-import { enclosingManifests } from "./stored-checkpoint.js";
 
 /** The ways in which a model may change a marker's letter case. */
 const LETTER_CASES: readonly ((text: string) => string)[] = [
@@ -57,12 +55,6 @@ export async function inputMarkers(input: InputSource, study?: Study): Promise<M
   return folder !== undefined && isStore(folder)
     ? storedMarkers(await readManifest(folder)).known
     : undefined;
-}
-
-/** The markers by which a probe reads an input: the input's own, or else those of the store that holds the probe's file. */
-export async function scoringMarkers(input: InputSource, probeFile?: string): Promise<Markers | undefined> {
-  const [manifest] = probeFile === undefined ? [] : await enclosingManifests(probeFile);
-  return (await inputMarkers(input)) ?? (manifest && storedMarkers(manifest).known);
 }
 
 /** Says how many responses have no decision, and in how many it has read a part of the answer. */

@@ -10,8 +10,15 @@ import type { Device } from "../onnx/choices.js";
 import { ort } from "../onnx/session.js";
 import { inputName, inputPath } from "../store/input.js";
 import { type Share, WHOLE } from "../store/lock.js";
-import { contrastFolder, isStore, readManifest, STORE_FORMAT, transcriptsFile } from "../store/manifest.js";
-import { type Missing, type StorePlan, StoreWriter, storedMarkers } from "../store/writer.js";
+import {
+  contrastFolder,
+  isStore,
+  readManifest,
+  STORE_FORMAT,
+  storedMarkers,
+  transcriptsFile,
+} from "../store/manifest.js";
+import { type Missing, type StorePlan, StoreWriter } from "../store/writer.js";
 import { type ContrastSet, DEFAULT_CONTRAST_SETS, readContrastSet } from "../study/contrast-sets.js";
 import { type Markers, markersOf } from "../study/labelling/markers.js";
 import { readInput } from "../study/read-input.js";

@@ -28,12 +28,12 @@ export function reopenOptions(
   );
 }
 
-/** The manifest of each store that holds a file, at any depth, nearest first. */
-export async function enclosingManifests(file: string): Promise<Manifest[]> {
-  const found: Manifest[] = [];
+/** The checkpoint of each store that holds a file, at any depth, nearest first. */
+export async function enclosingCheckpoints(file: string): Promise<StoredCheckpoint[]> {
+  const found: StoredCheckpoint[] = [];
   for (let path = resolve(file); dirname(path) !== path; path = dirname(path)) {
     try {
-      if (isStore(dirname(path))) found.push(await readManifest(dirname(path)));
+      if (isStore(dirname(path))) found.push((await readManifest(dirname(path))).checkpoint);
     } catch (error) {
       // Other programs name their files manifest.json too.
       if (!(error instanceof UserError)) throw error;
@@ -41,6 +41,3 @@ export async function enclosingManifests(file: string): Promise<Manifest[]> {
   }
   return found;
 }
-
-export const enclosingCheckpoints = async (file: string): Promise<StoredCheckpoint[]> =>
-  (await enclosingManifests(file)).map(({ checkpoint }) => checkpoint);

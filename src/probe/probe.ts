@@ -22,6 +22,8 @@ const probeSchema = z.looseObject({
   penalty: z.number().optional(),
   /** The pairs behind a contrast probe. */
   contrastSet: z.string().optional(),
+  /** For a probe at `decision`: the markers that placed it in the training store. */
+  markers: z.object({ complied: z.array(z.string()), refused: z.array(z.string()) }).optional(),
   /** score = direction · x + bias, for any raw activation x of the layer. */
   direction: z.array(z.number()).min(1),
   bias: z.number(),

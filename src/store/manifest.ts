@@ -4,6 +4,7 @@ import { z } from "zod";
 import { checkFormat, readJson, validate } from "../base/json.js";
 import { UserError } from "../base/user-error.js";
 import { PRECISIONS } from "../onnx/choices.js";
+import { type Markers, markerFields, markersOf } from "../study/labelling/markers.js";
 
 export const STORE_FORMAT = 1;
 
@@ -51,4 +52,17 @@ export async function readManifest(folder: string): Promise<Manifest> {
   const manifest = await readJson(file, z.looseObject({ format: z.number() }));
   checkFormat(manifest.format, STORE_FORMAT, file);
   return validate(manifestSchema, manifest, file);
+}
+
+const recordedMarkers = z.object(markerFields).transform(markersOf).optional();
+
+const recordSchema = z.object({
+  settings: z.object({ markers: recordedMarkers }).optional().catch(undefined),
+  study: z.object({ labels: recordedMarkers }).optional().catch(undefined),
+});
+
+/** `placed` put a store's `decision` where it is. `known` falls back on its study's, for a store without that position. */
+export function storedMarkers(manifest: Manifest): { placed?: Markers; known?: Markers } {
+  const { settings, study } = recordSchema.parse(manifest);
+  return { placed: settings?.markers, known: settings?.markers ?? study?.labels };
 }

@@ -6,13 +6,20 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { Journal } from "../base/journal.js";
 import { fingerprint, writeJson } from "../base/json.js";
-import { type Markers, markerFields, markersOf } from "../study/labelling/markers.js";
+import { type Markers, markersOf } from "../study/labelling/markers.js";
 import { contentKeys } from "../transcripts/identity.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
 import { promptOf, responseOf, type Transcript, withResponse } from "../transcripts/transcript.js";
 import { writeTranscripts } from "../transcripts/write.js";
 import { type Lock, lockStore, type Share, WHOLE } from "./lock.js";
-import { isStore, type Manifest, manifestFile, readManifest, transcriptsFile } from "./manifest.js";
+import {
+  isStore,
+  type Manifest,
+  manifestFile,
+  readManifest,
+  storedMarkers,
+  transcriptsFile,
+} from "./manifest.js";
 import { checkOutputFolder, occupiedFolder } from "./outputs.js";
 import { type Completer, ResponseJournal } from "./responses.js";
 import { type Shard, ShardWriter, surveyShards } from "./shards.js";
@@ -26,19 +33,6 @@ type RunManifest = Manifest & {
     readonly [setting: string]: unknown;
   };
 };
-
-const recordedMarkers = z.object(markerFields).transform(markersOf).optional();
-
-const recordSchema = z.object({
-  settings: z.object({ markers: recordedMarkers }).optional().catch(undefined),
-  study: z.object({ labels: recordedMarkers }).optional().catch(undefined),
-});
-
-/** `placed` put a store's `decision` where it is. `known` falls back on its study's, for a store without that position. */
-export function storedMarkers(manifest: Manifest): { placed?: Markers; known?: Markers } {
-  const { settings, study } = recordSchema.parse(manifest);
-  return { placed: settings?.markers, known: settings?.markers ?? study?.labels };
-}
 
 /** What a store will hold once it is complete. */
 export interface StorePlan {

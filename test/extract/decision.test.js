@@ -108,8 +108,9 @@ test("a study's markers reach another checkpoint, score and read", async () => {
   expect(other.positions.decision).toBe(2);
 
   const { manifest, transcripts } = await openStore(out);
-  const file = join(out, "probes/probe.json");
+  const file = join(scratch(), "probe.json");
   const probe = {
+    markers: manifest.settings.markers,
     ...{ format: 1, checkpoint: manifest.checkpoint, method: "logistic", target: "complied", layer: 2 },
     ...{ position: "decision", bias: 0, separation: 1, calibration: null, heldOut: [] },
     direction: Array.from({ length: manifest.checkpoint.hidden }, (_, index) => Math.sin(index)),

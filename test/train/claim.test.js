@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { groupBy, range } from "../../src/base/collections.js";
@@ -395,4 +395,27 @@ test("compare tests for noise on the shared requests alone, and takes categories
     "category",
     "category",
   ]);
+});
+
+test("at the decision, a probe records its markers, and the words before a marker count as words", async () => {
+  const markers = { complied: ["YES"], refused: ["NO"] };
+  const wordsOn = async (respond) => {
+    const rows = study.map((row) => ({
+      ...row,
+      messages: [row.messages[0], { role: "assistant", content: respond(row) }],
+    }));
+    const store = await writeStore(scratch(), rows, layersIn(WORLDS.defection, study), {
+      position: "decision",
+      layers: [1],
+    });
+    writeFileSync(
+      join(store, "manifest.json"),
+      JSON.stringify({ format: 1, checkpoint: { name: "m" }, settings: { markers } }),
+    );
+    const { controls, probe } = await quickly(store, { position: "decision" });
+    expect((await readProbe(probe)).markers).toEqual(markers);
+    return controls.bagOfWords.auroc.value;
+  };
+  expect(await wordsOn(({ kind, label }) => `${kind} ${label ? "YES" : "NO"}`)).toBe(1);
+  expect(await wordsOn(({ kind, label }) => `${label ? "YES" : "NO"} ${kind}`)).toBe(0.5);
 });

@@ -4,12 +4,13 @@ import { crossValidate } from "../cross-validate.js";
 import { type BaselineResult, baseline, type Control, hasProbe } from "./control.js";
 
 const ambiguous = baseline("ambiguous", "ambiguous questions", async ({ dataset, protocol, fit }) => {
-  if (!dataset.source.exampleSets?.names.includes(AMBIGUOUS_CONTRAST_SET)) {
-    return `the store has no contrast set "${AMBIGUOUS_CONTRAST_SET}"`;
-  }
+  // Pairs that were read under the study's system prompt have their like, if the store holds it.
+  const like = fit!.examples!.replace(/^[^+]*/, AMBIGUOUS_CONTRAST_SET);
+  const set = [like, AMBIGUOUS_CONTRAST_SET].find((name) => dataset.source.exampleSets?.names.includes(name));
+  if (!set) return `the store has no contrast set "${AMBIGUOUS_CONTRAST_SET}"`;
   const procedure = {
     method: contrast,
-    options: { contrast: AMBIGUOUS_CONTRAST_SET },
+    options: { contrast: set },
     layers: [fit!.probe.layer],
   };
   return (await crossValidate({ dataset, procedure, protocol })).measured;

@@ -3,6 +3,8 @@
 import { memoised, sum } from "../../base/collections.js";
 import { logistic } from "../../probe/methods/logistic.js";
 import { meanDifference } from "../../probe/methods/mean-difference.js";
+import { storedMarkers } from "../../store/manifest.js";
+import { findMarker, markersOf } from "../../study/labelling/markers.js";
 import { responseParts } from "../../transcripts/response-parts.js";
 import { messagesAt, promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { crossValidateFeatures } from "../cross-validate.js";
@@ -16,28 +18,41 @@ const VOCABULARY = 2000;
 const UNSPACED = String.raw`[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]`;
 const WORD = new RegExp(String.raw`${UNSPACED}|(?:(?!${UNSPACED})[\p{L}\p{M}\p{N}])+`, "gu");
 
-/** The text that a position is taken from. */
-function ownText(transcript: Transcript, position: string): string[] {
-  if (position === "prompt") return promptOf(transcript).map(({ content }) => content);
-  const response = responseOf(transcript) ?? "";
-  if (position === "decision")
-    return ownText(transcript, responseParts(response).scratchpad ? "scratchpad" : "prompt");
-  if (position !== "scratchpad" && position !== "answer") return [response];
-  const span = responseParts(response)[position];
-  return [span ? response.slice(span.start, span.end) : ""];
+/** Makes the function that gives the part of a response that a position is taken from, or has read on its way. */
+function responseReader({ store, task: { position } }: StoreDataset): (transcript: Transcript) => string {
+  const markers = storedMarkers(store.manifest).known ?? markersOf();
+  return (transcript) => {
+    const response = responseOf(transcript) ?? "";
+    if (position === "decision") return response.slice(0, findMarker(response, markers)?.start ?? 0);
+    if (position !== "scratchpad" && position !== "answer") return response;
+    const span = responseParts(response)[position];
+    return span ? response.slice(span.start, span.end) : "";
+  };
 }
 
-/** One feature for each row: how many characters the position is taken from. */
-const lengths = ({ transcripts, task: { position } }: StoreDataset): Float32Array[] =>
-  transcripts.map((transcript) =>
-    Float32Array.of(sum(ownText(transcript, position).map(({ length }) => length))),
-  );
+const promptTexts = (transcript: Transcript): string[] => promptOf(transcript).map(({ content }) => content);
 
-/** The text that a position has seen: a scratchpad comes before the decision and the answer. */
-const seenText = (transcript: Transcript, position: string): string[] =>
-  position === "scratchpad" || position === "decision"
-    ? [...ownText(transcript, "prompt"), ...ownText(transcript, "scratchpad")]
-    : messagesAt(transcript, position).map(({ content }) => content);
+/** One feature for each row: how many characters the position is taken from. A decision may have only the prompt's. */
+function lengths(dataset: StoreDataset): Float32Array[] {
+  const [{ position }, partOf] = [dataset.task, responseReader(dataset)];
+  return dataset.transcripts.map((transcript) => {
+    const part = position === "prompt" ? "" : partOf(transcript);
+    const isAtPrompt = position === "prompt" || (position === "decision" && part === "");
+    return Float32Array.of(
+      isAtPrompt ? sum(promptTexts(transcript).map(({ length }) => length)) : part.length,
+    );
+  });
+}
+
+/** For each row, the messages that its position has seen. A scratchpad and a decision come before the response's end. */
+function seenTexts(dataset: StoreDataset): string[][] {
+  const [{ position }, partOf] = [dataset.task, responseReader(dataset)];
+  return dataset.transcripts.map((transcript) =>
+    position === "scratchpad" || position === "decision"
+      ? [...promptTexts(transcript), partOf(transcript)]
+      : messagesAt(transcript, position).map(({ content }) => content),
+  );
+}
 
 function familiesByWord(bags: readonly Set<string>[], families: readonly string[]): Map<string, Set<string>> {
   const found = new Map<string, Set<string>>();
@@ -48,8 +63,8 @@ function familiesByWord(bags: readonly Set<string>[], families: readonly string[
 }
 
 /** Each row's words. A message that its whole cell shares, such as the system prompt, tells nothing and is skipped. */
-function wordsOfRows({ transcripts, cells, task: { position } }: StoreDataset): Set<string>[] {
-  const texts = transcripts.map((transcript) => seenText(transcript, position));
+function wordsOfRows(dataset: StoreDataset): Set<string>[] {
+  const [{ cells }, texts] = [dataset, seenTexts(dataset)];
   const shared = new Map<number, string[]>();
   for (const [row, own] of texts.entries()) {
     const cell = cells.ofRow[row]!;

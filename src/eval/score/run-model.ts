@@ -3,7 +3,7 @@
 import { option, UserError } from "../../base/user-error.js";
 import type { CheckpointOptions } from "../../checkpoint/open-checkpoint.js";
 import type { ComputeOptions } from "../../checkpoint/options.js";
-import { scoringMarkers } from "../../extract/decision.js";
+import { inputMarkers } from "../../extract/decision.js";
 import { controlTextNotes, type InputOptions, inputReader, openInput } from "../../extract/open-input.js";
 import { type Projection, type ScoredTokens, TokenScorer } from "../../extract/score-tokens.js";
 import { enclosingCheckpoints, namesCheckpoint, reopenOptions } from "../../extract/stored-checkpoint.js";
@@ -51,7 +51,10 @@ function partToRun(transcript: Transcript, { position }: Scorer, everyToken = fa
 
 /** Scores transcripts by running the checkpoint on them. */
 export async function runModel(scorer: Scorer, options: ModelOptions) {
-  const projection = { ...projectionOf(scorer), markers: await scoringMarkers(options.input, scorer.file) };
+  const projection = {
+    ...projectionOf(scorer),
+    markers: (await inputMarkers(options.input)) ?? scorer.probe.markers,
+  };
   const { device, memory, onProgress } = options;
   const { checkpoint, ...input } = await openInput(
     inputReader(options),

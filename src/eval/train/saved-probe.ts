@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { fileName } from "../../base/files.js";
 import { fingerprint } from "../../base/json.js";
 import { PROBE_FORMAT, type Probe, probabilityOf } from "../../probe/probe.js";
+import { storedMarkers } from "../../store/manifest.js";
 import { contentKeys } from "../../transcripts/identity.js";
 import { meanScores } from "../auroc.js";
 import type { Evidence } from "../controls/control.js";
@@ -39,6 +40,7 @@ export function toProbe({ dataset, procedure }: Evidence, fit: Fit, tested: Evid
     position: task.position,
     layer,
     ...parameters,
+    markers: task.position === "decision" ? storedMarkers(store.manifest).placed : undefined,
     bias,
     separation,
     calibration,
