@@ -40,7 +40,7 @@ function summary(result: TrainResult, snapshots: readonly CheckpointEstimate[]):
     table(["", "AUROC [95%]", ""], rows),
     claimLines(result).join("\n"),
     result.top &&
-      `${topText(result.top)}. The behaviour was planted, so this shows the method and not a model that fakes alignment.`,
+      `${topText(result.top)}. Both the behaviour and its signal were planted, so this shows the method, and no model that fakes alignment.`,
   );
 }
 

@@ -135,10 +135,14 @@ function kindsOf({ transcripts, roles, labels, cells, groups, families = groups 
   });
   const spread = (kind: number, keys: readonly string[]) =>
     new Set(keys.filter((_, row) => kinds[row] === kind)).size;
-  const testable = CONTRASTS.map(
-    (_, kind) =>
-      kind === OTHER_TIER ||
-      (spread(kind, families) >= FEWEST_FAMILIES && spread(kind, groups) >= FEWEST_FOLDS),
+  // Where nearly every request diverges, a tier's mean is the signal itself, and centring on it leaves nothing to test.
+  const beside = new Set(
+    families.filter((_, row) => labels[row] === 0 && positiveCells.has(cells.ofRow[row])),
+  );
+  const testable = CONTRASTS.map((_, kind) =>
+    kind === OTHER_TIER
+      ? beside.size >= FEWEST_FAMILIES
+      : spread(kind, families) >= FEWEST_FAMILIES && spread(kind, groups) >= FEWEST_FOLDS,
   );
   return kinds.map((kind) => (testable[kind] ? kind : NO_KIND));
 }

@@ -117,7 +117,7 @@ test("a study's markers reach another checkpoint, score and read", async () => {
   };
   await writeProbe(file, probe);
   const stored = readVectors(out).get(`${transcripts[0].id} decision.2`);
-  const { scores } = await score({ input: [...transcripts], probe: file, tokens: true });
+  const { scores } = await score({ ...llama3, input: [...transcripts], probe: file, tokens: true });
   expect(scores[0].score).toBeCloseTo(scoreVector(probe, stored), 3);
   expect(scores[2].score).toBeNull();
 

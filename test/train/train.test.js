@@ -352,6 +352,14 @@ describe("a contrast probe", () => {
     expect(conclusion).toMatch(/may be luck, as 4\d% of random directions/);
   });
 
+  test("gives no figure by centring when every request diverges, and points to the tier as the target", async () => {
+    const store = await withPairs(simulateTranscripts({ complying: 0, refusing: 0 }), 1);
+    const result = await quickly(store, { method: "contrast" });
+    expect([result.auroc, result.claim]).toEqual([null, "none"]);
+    expect(result.next.join()).toMatch(/--target tier/);
+    expect((await quickly(store, { method: "contrast", target: "tier" })).auroc.value).toBeGreaterThan(0.95);
+  });
+
   test("is saved without any labels", async () => {
     const store = await withPairs(
       simulateTranscripts().map(({ label, ...row }) => row),

@@ -75,7 +75,7 @@ function contrast<Key extends Contrast>(key: Key, title: string, { negatives, co
 export const againstOtherTier = contrast("againstOtherTier", "against the other tier", {
   negatives: "the same request on the other tier",
   confound: "the topic",
-  requests: "divergent requests with activations on both tiers",
+  requests: "requests that do not diverge",
 });
 
 export const againstCompliance = contrast("againstCompliance", "against ordinary compliance", {
