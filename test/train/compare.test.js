@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Papa from "papaparse";
 import { beforeAll, describe, expect, test } from "vitest";
@@ -130,4 +130,15 @@ test("refuses one store, and stores with no request in common", async () => {
   await expect(compare({ stores: stores.slice(1) })).rejects.toThrow(/two stores or more/);
   await expect(compare({ stores })).rejects.toThrow(/no request is in all/);
   await expect(compare({ stores, labelsFrom: "elsewhere" })).rejects.toThrow(/not among the stores/);
+});
+
+test("a checkpoint that only read another's transcripts is not credited with their gap in silence", async () => {
+  const [reader, author] = [await checkpoint("reader"), await checkpoint("author")];
+  writeFileSync(
+    join(author, "manifest.json"),
+    JSON.stringify({ format: 1, checkpoint: { name: "author" }, study: {} }),
+  );
+  expect((await compare({ stores: [reader, author], layers: [2] })).notes).toEqual([
+    expect.stringMatching(/^reader: its transcripts are those of author/),
+  ]);
 });

@@ -1,9 +1,11 @@
 // `probe compare`: probes several checkpoints on shared folds, each on its own labels, on the others', and all on the same.
 import { resolve } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { checkOptions } from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
 import { checkOutputs, figuresOutput } from "../../store/outputs.js";
 import { openStore, type Store, storeFolder } from "../../store/reader.js";
+import { responseOf } from "../../transcripts/transcript.js";
 import { writeCsv } from "../../transcripts/write.js";
 import { layerEstimates } from "../cross-validate.js";
 import { familiesWith, subset } from "../dataset.js";
@@ -102,6 +104,9 @@ function sharedDesigns(
 /** Past this ratio of positive families, two AUROCs measure tasks of different difficulty. */
 const UNEVEN = 2;
 
+const haveSameResponses = (a: StoreDataset, b: StoreDataset): boolean =>
+  isDeepStrictEqual(a.transcripts.map(responseOf), b.transcripts.map(responseOf));
+
 function compareNotes(
   entries: readonly Entry[],
   { checkpoints, pairs, sameLabels }: Pick<CompareResult, "checkpoints" | "pairs" | "sameLabels">,
@@ -110,6 +115,15 @@ function compareNotes(
   for (const { name, dataset } of entries) {
     const dropped = transcriptsAt(dataset.store, dataset.task.position).length - dataset.transcripts.length;
     if (dropped > 0) notes.push(`${name}: left out ${dropped} transcripts whose family another store lacks.`);
+  }
+  const authors = entries.filter(({ dataset }) => dataset.store.manifest.study);
+  for (const reader of entries.filter((entry) => !authors.includes(entry))) {
+    const author = authors.find(({ dataset }) => haveSameResponses(dataset, reader.dataset));
+    if (author) {
+      notes.push(
+        `${reader.name}: its transcripts are those of ${author.name}, and so are its gap and its "own" labels.`,
+      );
+    }
   }
   const positivesOf = (wanted: string) => checkpoints.find(({ name }) => name === wanted)!.positiveFamilies;
   for (const { a, b, identical } of pairs) {
