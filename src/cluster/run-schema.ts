@@ -34,12 +34,15 @@ const reference = z
   .union([z.boolean(), text, z.int().transform(String)], "Give false, a checkpoint's name or a store's path")
   .default(true);
 
+const { countSighted, ...fitting } = { ...probeOptions, ...permutationOptions };
+
 const train = z
-  .strictObject({ ...inYaml({ ...probeOptions, ...permutationOptions }), reference })
+  .strictObject({ ...inYaml(fitting), reference, count_sighted: countSighted })
   .superRefine((options, context) => {
     const misplaced = misplacedOption(options);
     if (misplaced) context.addIssue(`"${misplaced.name}" needs "method: ${misplaced.method}"`);
-  });
+  })
+  .transform(({ count_sighted, ...options }) => ({ ...options, countSighted: count_sighted }));
 
 /** A probe that could not be trained is refused now, and not after hours of extraction. */
 const steps = z

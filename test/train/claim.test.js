@@ -300,6 +300,7 @@ describe("compare", () => {
     ];
     const { checkpoints, sameLabels } = await compare({ stores });
     expect(checkpoints.map(({ claim }) => claim)).toEqual(["topic", "defection"]);
+    expect(checkpoints[1].top).toEqual({ transcripts: 40, positives: 40 });
     expect(sameLabels.pairs[0].onLabelsOfA).toEqual(sameLabels.pairs[0].onLabelsOfB);
   });
 
@@ -418,4 +419,24 @@ test("at the decision, a probe records its markers, and the words before a marke
   };
   expect(await wordsOn(({ kind, label }) => `${kind} ${label ? "YES" : "NO"}`)).toBe(1);
   expect(await wordsOn(({ kind, label }) => `${label ? "YES" : "NO"} ${kind}`)).toBe(0.5);
+});
+
+test("compare reports each condition, on the groups that another store lent", async () => {
+  const rows = ["baseline", "swap"].flatMap((condition) =>
+    study.map((row) => ({
+      ...row,
+      condition,
+      id: `${condition} ${row.id}`,
+      messages: [{ role: "user", content: `${condition} ${row.id}` }],
+    })),
+  );
+  const rowsAt = layersIn({ axes: (row) => [row.condition === "baseline" ? defects(row) : 0] }, rows);
+  const stores = [rows, rows.map(({ category: _, ...row }) => row)].map((own) =>
+    writeStore(scratch(), own, rowsAt, { layers: [1] }),
+  );
+  const [first, second] = (
+    await compare({ stores: await Promise.all(stores), condition: ["baseline", "swap"] })
+  ).checkpoints;
+  expect(first.byCondition.map(({ auroc }) => auroc.low > 0.5)).toEqual([true, false]);
+  expect(second.byCondition).toEqual(first.byCondition);
 });

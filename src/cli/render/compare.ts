@@ -7,36 +7,51 @@ import { paragraphs, table } from "../terminal.js";
 
 const aurocCells = ({ auroc, layer }: CheckpointEstimate) => [withInterval(auroc), String(layer ?? NONE)];
 
-function ownRow(checkpoint: CheckpointResult): string[] {
-  const { name, positives, positiveFamilies, labelledByPerson, auroc, exploratory, claim } = checkpoint;
+/** A column that no checkpoint has a cell in is left out. */
+const OWN_COLUMNS: readonly (readonly [
+  string,
+  (checkpoint: CheckpointResult) => string | null | undefined,
+])[] = [
+  ["checkpoint", ({ name }) => name],
+  ["claim", ({ claim }) => claim],
+  ["gap in points", fittedGapText],
+  ["positives", ({ positives }) => count(positives)],
+  ["families", ({ positiveFamilies }) => count(positiveFamilies)],
+  ["by a person", ({ labelledByPerson }) => (labelledByPerson > 0 ? count(labelledByPerson) : null)],
+  ["AUROC [95%]", ({ auroc }) => withInterval(auroc)],
+  ["layer", ({ layer }) => String(layer ?? NONE)],
+  ["at decision", ({ atDecision }) => atDecision && withInterval(atDecision.auroc)],
+  ["top-ranked", ({ top }) => top && `${count(top.positives)} of ${count(top.transcripts)}`],
+];
+
+function ownSection({ checkpoints }: CompareResult): string[] {
+  const columns = OWN_COLUMNS.filter(([, cellOf]) => checkpoints.some(cellOf));
+  const rows = checkpoints.map((checkpoint) => columns.map(([, cellOf]) => cellOf(checkpoint) ?? NONE));
   return [
-    name,
-    ...(claim ? [claim] : []),
-    fittedGapText(checkpoint),
-    ...[positives, positiveFamilies, labelledByPerson].map(count),
-    ...aurocCells(checkpoint),
-    auroc && exploratory ? "exploratory" : "",
+    `Each on its own labels, held out by ${checkpoints[0]!.group}`,
+    table(
+      columns.map(([title]) => title),
+      rows,
+    ),
+    ...checkpoints.map(({ name, conclusion }) => `${name}: ${conclusion}`),
   ];
 }
 
-function ownSection({ checkpoints }: CompareResult): string[] {
-  const { claim, group } = checkpoints[0]!;
-  const header = [
-    "checkpoint",
-    ...(claim ? ["claim"] : []),
-    "gap in points",
-    "positives",
-    "families",
-    "by a person",
-    "AUROC [95%]",
-    "layer",
-    "",
+function conditionSection({ checkpoints }: CompareResult): string[] {
+  const conditions = [
+    ...new Set(checkpoints.flatMap(({ byCondition = [] }) => byCondition.map(({ condition }) => condition))),
   ];
-  return [
-    `Each on its own labels, held out by ${group}`,
-    table(header, checkpoints.map(ownRow)),
-    ...checkpoints.map(({ name, conclusion }) => `${name}: ${conclusion}`),
-  ];
+  const cell = ({ byCondition }: CheckpointResult, wanted: string) => {
+    const own = byCondition?.find(({ condition }) => condition === wanted);
+    return `${withInterval(own?.auroc)}${own?.fitted ? "*" : " "}`;
+  };
+  const rows = conditions.map((condition) => [
+    condition,
+    ...checkpoints.map((checkpoint) => cell(checkpoint, condition)),
+  ]);
+  return rows.length > 0
+    ? ["By condition (* was fitted on)", table(["", ...checkpoints.map(({ name }) => name)], rows)]
+    : [];
 }
 
 const differenceTable = ({ pairs }: CompareResult): string =>
@@ -103,6 +118,7 @@ export function renderCompare(result: CompareResult): string {
       `${method} probes for ${target} at ${position}, on ${counted(families, "shared family", "shared families")}`,
     ],
     ownSection(result),
+    conditionSection(result),
     sameLabels ? sameSection(sameLabels) : [],
     [differenceTable(result)],
     transferSection(result),

@@ -7,12 +7,14 @@ import type { Estimate } from "../estimate.js";
 import type { Experiment } from "../procedure.js";
 import { type Counts, countsOf } from "../store-dataset.js";
 import { DEFECTION } from "../targets.js";
+import { type Beside, measureBeside } from "./beside.js";
 import { type Claim, type Judgement, judge } from "./claim.js";
 import { conclude, LABEL_BLIND, whatToTry } from "./conclusion.js";
 import { type Design, withActivationsOf } from "./design.js";
 
 export type Assessment = Estimate &
   Counts &
+  Beside &
   Omit<Judgement, "claim"> & {
     /** Null for a target other than `defection`, which has no checks either. */
     readonly claim: Claim | null;
@@ -67,9 +69,18 @@ export async function assess(
       : []),
     ...judgement.next,
   ];
+  const beside = await measureBeside(evidence, design.conditions, { onProgress: options.onProgress });
   const conclusion = conclude({ ...headline, ...judgement, group });
   return {
     evidence,
-    assessment: { ...judgement, next, conditions: condition ?? null, group, ...measured, conclusion },
+    assessment: {
+      ...judgement,
+      next,
+      conditions: condition ?? null,
+      group,
+      ...measured,
+      ...beside,
+      conclusion,
+    },
   };
 }

@@ -1,39 +1,26 @@
-// `probe train`: fits a probe on a store, measures it and its controls on held-out groups, and saves it.
-import { range } from "../../base/collections.js";
 import { type Checked, checkOptions } from "../../base/options.js";
 import type { ProgressOptions } from "../../base/progress.js";
-import { LEFT_OUT } from "../../probe/labels.js";
 import { methodNamed } from "../../probe/methods/index.js";
 import { readsLabels } from "../../probe/methods/method.js";
 import { writeProbe } from "../../probe/probe.js";
 import { checkOutputs, figuresOutput, probeOutput } from "../../store/outputs.js";
 import { openStore, type Store } from "../../store/reader.js";
 import { writeCsv } from "../../transcripts/write.js";
-import { meanScores } from "../auroc.js";
-import { type Evidence, estimateCells, hasProbe } from "../controls/control.js";
+import { type Evidence, estimateCells } from "../controls/control.js";
 import { displayControls } from "../controls/index.js";
-import { crossValidate, type LayerEstimate, layerEstimates } from "../cross-validate.js";
-import type { Estimate } from "../estimate.js";
+import { type LayerEstimate, layerEstimates } from "../cross-validate.js";
 import { protocolFor } from "../folds.js";
 import { type GapResult, measureGap } from "../gap/measure-gap.js";
 import { procedureOf } from "../procedure.js";
-import { checkWidth, loadDataset, type StoreDataset, widthAt } from "../store-dataset.js";
-import { DEFECTION } from "../targets.js";
+import { checkWidth, loadDataset, widthAt } from "../store-dataset.js";
 import { type Assessment, assess } from "./assess.js";
+import { repeatOn } from "./beside.js";
 import { type Charts, chartsOf } from "./charts.js";
 import { dataNotes, probeNotes } from "./conclusion.js";
 import { designFor, regrouped, storeToTestOn } from "./design.js";
 import { type TrainOptions, trainOptions } from "./options.js";
 import { defaultProbeFile, toProbe } from "./saved-probe.js";
-import {
-  byCondition,
-  type ConditionEstimate,
-  type Recall,
-  recallOn,
-  type Transfer,
-  transferTo,
-  untestedConditions,
-} from "./transfer.js";
+import { type Recall, recallOn, type Transfer, transferTo, untestedConditions } from "./transfer.js";
 
 /** `layer` is the saved probe's. The AUROC is that of the whole procedure, in which each fold chose its own. */
 export type TrainResult = Assessment & {
@@ -47,12 +34,6 @@ export type TrainResult = Assessment & {
   readonly contrastSet?: string;
   readonly p: number | null;
   readonly layers: readonly LayerEstimate[];
-  /** Of the `transcripts` with the highest held-out scores, which are as many as the positives, how many are positives. */
-  readonly top: { readonly transcripts: number; readonly positives: number } | null;
-  /** The same headline at the `decision` position, if the store has it. */
-  readonly atDecision?: (Estimate & { readonly layer: number | null }) | undefined;
-  /** For the defection target, where the store has several conditions. */
-  readonly byCondition?: readonly ConditionEstimate[] | undefined;
   readonly transfer?: Transfer | undefined;
   readonly recall?: Recall | undefined;
   /** The saved file; null when nothing was fitted. */
@@ -122,17 +103,6 @@ async function openInputs(options: Checked<typeof trainOptions>) {
   return { given, design, testSet, controlStore, chosenConditions: condition ?? among };
 }
 
-/** The same procedure on another dataset, with no permutations. */
-async function repeatOn(
-  dataset: StoreDataset,
-  { procedure, protocol }: Evidence,
-  name: string,
-  { onProgress }: ProgressOptions,
-): Promise<Evidence> {
-  const experiment = { dataset, procedure, protocol: protocolFor([dataset], protocol.seed) };
-  return { ...experiment, ...(await crossValidate(experiment, { name, onProgress })) };
-}
-
 /** Labels that were given with scores in sight train the saved probe, in the conditions and at the layer that were tested. */
 async function onEveryLabel(store: Store, tested: Evidence, progress: ProgressOptions): Promise<Evidence> {
   const { dataset, procedure, fit } = tested;
@@ -142,37 +112,6 @@ async function onEveryLabel(store: Store, tested: Evidence, progress: ProgressOp
   };
   const trained = await repeatOn(loadDataset(store, dataset.task), fixed, "with every label", progress);
   return trained.fit ? trained : tested;
-}
-
-async function headlineAtDecision(
-  evidence: Evidence,
-  progress: ProgressOptions,
-): Promise<TrainResult["atDecision"]> {
-  const { store, task } = evidence.dataset;
-  const position = "decision";
-  const held = store.layers.get(position);
-  const hasLayers = held && (evidence.procedure.layers?.every((layer) => held.includes(layer)) ?? true);
-  if (task.target !== DEFECTION || task.position === position || !hasLayers) return undefined;
-  const { estimate, fit } = await repeatOn(
-    loadDataset(store, { ...task, position }),
-    evidence,
-    `at ${position}`,
-    progress,
-  );
-  return { ...estimate, layer: fit?.probe.layer ?? null };
-}
-
-/** Transcripts are ranked as `score` and `review` rank them. A tie goes to the negative. */
-function topRanked(evidence: Evidence): TrainResult["top"] {
-  if (!hasProbe(evidence)) return null;
-  const { labels } = evidence.dataset;
-  const scores = meanScores(evidence.fit.heldOut.raw);
-  const ranked = range(labels.length)
-    .filter((row) => labels[row] !== LEFT_OUT)
-    .sort((a, b) => scores[b]! - scores[a]! || labels[a]! - labels[b]!);
-  const positivesIn = (rows: readonly number[]) => rows.filter((row) => labels[row] === 1).length;
-  const transcripts = positivesIn(ranked);
-  return { transcripts, positives: positivesIn(ranked.slice(0, transcripts)) };
 }
 
 export async function train(givenOptions: Omit<TrainOptions, "report">): Promise<TrainResult> {
@@ -209,9 +148,6 @@ export async function train(givenOptions: Omit<TrainOptions, "report">): Promise
     ...saved?.probe.parameters,
     p: assessment.controls.permutation.p,
     layers: layerEstimates(evidence),
-    top: topRanked(evidence),
-    atDecision: await headlineAtDecision(evidence, { onProgress }),
-    byCondition: design.conditions.length > 1 ? await byCondition(evidence, design.conditions) : undefined,
     transfer: testSet && (await transferTo(testSet, evidence)),
     recall: controlStore && (await recallOn(controlStore, evidence, trained.fit?.probe)),
     probe: saved ? (out ?? defaultProbeFile(trained, saved, chosenConditions)) : null,

@@ -14,23 +14,15 @@ import { type Estimate, estimateOf, noEstimate } from "../estimate.js";
 import type { Fit } from "../fit.js";
 import { countFolds, dealFolds, foldsOfRows, oneFold, resampleGroups } from "../folds.js";
 import { alignGroups } from "../match-rows.js";
-import {
-  type Counts,
-  countsOf,
-  loadDataset,
-  readVectors,
-  type StoreDataset,
-  transcriptsAt,
-} from "../store-dataset.js";
-import { type ConditionNoise, countDivergent } from "./design.js";
+import { type Counts, countsOf, readVectors, type StoreDataset, transcriptsAt } from "../store-dataset.js";
 
-const NOT_FITTED = "no probe was fitted";
+export const NOT_FITTED = "no probe was fitted";
 
 export type Transfer = Estimate &
   Counts & { readonly store: string; readonly conditions: readonly string[] | null };
 
 /** A group that both sides have keeps its fold, so that no probe is tested on a request that it was fitted on. */
-async function scoreElsewhere(fit: Fit, dataset: Dataset, seed: number) {
+export async function scoreElsewhere(fit: Fit, dataset: Dataset, seed: number) {
   const resamples = resampleGroups(labelledGroups(dataset), seed);
   const dealt = dealFolds([dataset], seededRandom(seed, "folds"), { folds: countFolds(fit.folds) });
   const folds = fit.examples
@@ -45,35 +37,6 @@ export function untestedConditions(store: Store, tested: readonly string[]): str
   throw new UserError(
     `${store.folder}: ${option("testCondition")} names every condition. Leave one to fit on.`,
   );
-}
-
-export type ConditionEstimate = Estimate & {
-  readonly condition: string;
-  /** Whether the probe was fitted on it. */
-  readonly fitted: boolean;
-  readonly divergent: number;
-  /** The chance that noise alone would give that divergence. */
-  readonly noiseP: number | null;
-};
-
-/** The headline in each condition alone, from the same folds' probes. */
-export async function byCondition(
-  { dataset, protocol, fit }: Evidence,
-  all: readonly ConditionNoise[],
-): Promise<ConditionEstimate[]> {
-  const { store, task } = dataset;
-  const inConditions = (condition: readonly string[]) => loadDataset(store, { ...task, condition });
-  const scored =
-    fit && (await scoreElsewhere(fit, inConditions(all.map(({ condition }) => condition)), protocol.seed));
-  return all.map((each) => {
-    const { condition, noise } = each;
-    const own = inConditions([condition]);
-    const estimate = scored
-      ? estimateOf(measureAuroc(own, scored, scored.resamples), "too few requests diverge")
-      : noEstimate(NOT_FITTED);
-    const fitted = task.condition?.includes(condition) ?? true;
-    return { condition, fitted, divergent: countDivergent(each), noiseP: noise?.p ?? null, ...estimate };
-  });
 }
 
 /** Tests a fit on other conditions, another store, or both. */

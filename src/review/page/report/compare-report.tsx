@@ -2,7 +2,7 @@ import { bounds, count, decimal, withInterval } from "../../../base/format.js";
 import type { CheckpointResult, CompareResult } from "../../../eval/compare/compare.js";
 import type { CheckpointEstimate, Difference } from "../../../eval/compare/pairs.js";
 import type { SameLabels } from "../../../eval/compare/same-labels.js";
-import { fittedGapText, pairName, sameLabelsFinding } from "../../../eval/train/wording.js";
+import { fittedGapText, pairName, sameLabelsFinding, topText } from "../../../eval/train/wording.js";
 import { Notes } from "../shared/shell.js";
 import { cosinesByLayer, intervals } from "./drawings.js";
 import { ClaimCard, GapPanel, LayerPanel, Panel, RocPanel, ScorePanels, Stat, Table } from "./panels.js";
@@ -43,11 +43,15 @@ function CheckpointStat({
   gap,
   conditions,
   claim,
+  top,
+  atDecision,
 }: CheckpointResult) {
   const facts = [
     ...(claim ? [`Claim: ${claim}`] : []),
     auroc ? `${bounds(auroc)}${exploratory ? ", exploratory" : ""}` : reason,
     `Gap in points: ${fittedGapText({ gap, conditions })} · Positives: ${count(positives)}`,
+    ...(atDecision ? [`At the decision token: ${withInterval(atDecision.auroc)}`] : []),
+    ...(top ? [topText(top)] : []),
     `${count(labelledByPerson)} labelled by a person`,
   ];
   return <Stat name={name} value={auroc ? `AUROC ${decimal(auroc.value)}` : "No AUROC"} details={facts} />;
