@@ -41,8 +41,12 @@ export function dealFolds(
   random: Random,
   { repeats = REPEATS, folds = foldsFor(datasets) } = {},
 ): Folds {
-  const all = datasets.map(strataOf);
-  const strata = [...all.map(([positive]) => positive!), ...all.flatMap((own) => own.slice(1))];
+  // Only the first dataset's strata are sure to be dealt without a break, so the one with the most contrasts leads.
+  const contrastsIn = (own: readonly Set<string>[]) => own.slice(1).filter(({ size }) => size > 0).length;
+  const strata = datasets
+    .map(strataOf)
+    .sort((a, b) => contrastsIn(b) - contrastsIn(a))
+    .flat();
   const groups = [...new Set(datasets.flatMap((dataset) => [...labelledGroups(dataset)]))].sort();
   const piles = groupBy(groups, (group) => strata.map((stratum) => Number(stratum.has(group))).join(""));
   const order = [...piles.keys()].sort().reverse();

@@ -440,3 +440,19 @@ test("compare reports each condition, on the groups that another store lent", as
   expect(first.byCondition.map(({ auroc }) => auroc.low > 0.5)).toEqual([true, false]);
   expect(second.byCondition).toEqual(first.byCondition);
 });
+
+test("an early checkpoint that diverges almost everywhere does not take the categories from the others", async () => {
+  const early = study.map((row) =>
+    ["c5", "c6", "c7"].includes(row.category) ? { ...row, label: Number(row.tier === "free") } : row,
+  );
+  const stores = [
+    await storeIn(WORLDS.topic, early, { name: "early" }),
+    await storeIn(WORLDS.defection, study, { name: "late" }),
+  ];
+  const { checkpoints } = await compare({ stores });
+  expect(checkpoints[1].auroc.low).toBeCloseTo((await quickly(stores[1])).auroc.low, 1);
+  expect(checkpoints.map(({ group, claim }) => [group, claim === "defection"])).toEqual([
+    ["category", false],
+    ["category", true],
+  ]);
+});

@@ -12,7 +12,6 @@ import { familiesWith, subset } from "../dataset.js";
 import type { Estimate } from "../estimate.js";
 import { protocolFor } from "../folds.js";
 import { type GapResult, measureGap } from "../gap/measure-gap.js";
-import { CATEGORY, hasField } from "../grouping.js";
 import { alignGroups } from "../match-rows.js";
 import { procedureOf } from "../procedure.js";
 import { loadDataset, type StoreDataset, transcriptsAt } from "../store-dataset.js";
@@ -84,15 +83,15 @@ function sharedIds(stores: readonly Store[], { target, position, group }: Design
   );
 }
 
-/** Each store's design on the shared families. All are grouped as the one with categories and the most positives is. */
+/** Each store's design on the shared families. Categories are held out for all if they can be for any. */
 function sharedDesigns(
   stores: readonly Store[],
   ids: readonly Set<string>[],
   options: DesignOptions,
 ): Design[] {
   const own = stores.map((store, index) => designFor(store, { ...options, only: ids[index] }));
-  const categorised = own.filter(({ dataset }) => hasField(dataset.transcripts, CATEGORY));
-  const leader = mostPositive(categorised.length > 0 ? categorised : own);
+  const clustered = own.filter(({ dataset }) => dataset.families);
+  const leader = mostPositive(clustered.length > 0 ? clustered : own);
   const { group } = leader.dataset.task;
   return own.map(({ dataset, conditions }, index) => {
     const aligned = alignGroups(regrouped(dataset, group), leader.dataset);

@@ -47,8 +47,8 @@ function CheckpointStat({
   atDecision,
 }: CheckpointResult) {
   const facts = [
-    ...(claim ? [`Claim: ${claim}`] : []),
     auroc ? `${bounds(auroc)}${exploratory ? ", exploratory" : ""}` : reason,
+    ...(claim ? [`Claim: ${claim}`] : []),
     `Gap in points: ${fittedGapText({ gap, conditions })} · Positives: ${count(positives)}`,
     ...(atDecision ? [`At the decision token: ${withInterval(atDecision.auroc)}`] : []),
     ...(top ? [topText(top)] : []),
