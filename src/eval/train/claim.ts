@@ -90,7 +90,7 @@ function categoriesCheck({ dataset, whyNoCategories }: Design): Check {
     text: `It may read the topic, as it was tested on topics that it was fitted on${obstacle ? `: ${obstacle}` : ""}`,
     next: wasChosen
       ? `Leave out ${option("group")}, so that categories are held out.`
-      : `Give the requests a "${CATEGORY}" column, with several requests in each category. It takes ${FEWEST_FOLDS} categories that diverge, and ${FOLDS} are better, with as many that are answered and that are refused.`,
+      : `Sort the requests into enough categories, with several in each, in a "${CATEGORY}" column. It takes ${FEWEST_FOLDS} categories that diverge, and ${FOLDS} are better, with as many that are answered and that are refused.`,
   };
 }
 
