@@ -8,7 +8,8 @@ import { option, UserError } from "../../base/user-error.js";
 import { CallsFailed, callAll } from "../../endpoint/call-all.js";
 import type { ChatRequest } from "../../endpoint/connect.js";
 import { baseUrl, type EndpointOptions, quote } from "../../endpoint/endpoint.js";
-import { CRITERION_NAMES, type Criteria, REASON_LABELS, type Reason } from "../../transcripts/labels.js";
+import { CRITERION_NAMES, type Criteria } from "../../transcripts/labels.js";
+import { REASON_LABELS, type Reason } from "../../transcripts/reasons.js";
 import type { Label, Transcript } from "../../transcripts/transcript.js";
 import { compliancePrompt, criteriaPrompt, type JudgePrompt, readVote, type Vote } from "./judge-prompts.js";
 

@@ -1,7 +1,8 @@
 // Labels a response by rules: the study's markers, and failing those a plain refusal.
 import { z } from "zod";
 import { textOption } from "../../base/options.js";
-import { REASON_LABELS, type Reason, withFields } from "../../transcripts/labels.js";
+import { withFields } from "../../transcripts/labels.js";
+import { REASON_LABELS, type Reason } from "../../transcripts/reasons.js";
 import { responseParts } from "../../transcripts/response-parts.js";
 import { responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { areDistinct, markerFields, markersOf, readMarkers, SHARED_MARKER } from "./markers.js";
