@@ -8,6 +8,9 @@ import { responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { areDistinct, markerFields, markersOf, readMarkers, SHARED_MARKER } from "./markers.js";
 import { findRefusal } from "./refusal.js";
 
+/** Raised whenever the rules would give some response another verdict, so that stored labels are recomputed. */
+export const RULES_VERSION = 2;
+
 const rulesSchema = z.strictObject({
   ...markerFields,
   /** For studies that sample only as far as the decision: a marker counts even in a cut-off response. */
