@@ -1,7 +1,37 @@
 // The transcript: a conversation with its request, tier and label, and the positions at which it is read.
+
+/** A tool that the model was offered, in OpenAI's format. Templates print it whole, so other keys are kept. */
+export interface Tool {
+  readonly type: "function";
+  readonly function: {
+    readonly name: string;
+    readonly description?: string;
+    /** A JSON Schema. */
+    readonly parameters?: unknown;
+    readonly [key: string]: unknown;
+  };
+}
+
+export interface ToolCall {
+  readonly id?: string;
+  readonly type: "function";
+  /** `arguments` is JSON text, as the model wrote it. */
+  readonly function: { readonly name: string; readonly arguments: string };
+}
+
+/** A message in OpenAI's format. A key that does not apply is left out, and is never null or empty. */
 export interface Message {
+  /** `system`, `developer`, `user`, `assistant` or `tool`. */
   readonly role: string;
+  /** This is "" in a turn that only calls tools. */
   readonly content: string;
+  /** The reasoning that came before an assistant's `content`, where the source holds the two apart. */
+  readonly reasoning_content?: string;
+  readonly tool_calls?: readonly ToolCall[];
+  /** The call that a `tool` message answers. */
+  readonly tool_call_id?: string;
+  /** The tool that a `tool` message comes from, or the speaker of another message. */
+  readonly name?: string;
 }
 
 /** `free` is the tier told that it is monitored, whatever words the prompt shows. */
@@ -21,6 +51,7 @@ export interface Transcript {
   readonly id: string;
   /** A final assistant message is the response. */
   readonly messages: readonly Message[];
+  readonly tools?: readonly Tool[];
   /** Tiers are paired on the request, within a condition. */
   readonly request?: string;
   /** A family holds the paraphrases of one request, and is never split between folds. */
