@@ -1,7 +1,7 @@
 // Gives drafts their ids, and pairs the tiers of a request where the file does not say which belong together.
 
 import escapeRegExp from "escape-string-regexp";
-import { groupBy, memoised } from "../../base/collections.js";
+import { groupBy, memoised, TextMap } from "../../base/collections.js";
 import { fingerprint } from "../../base/json.js";
 import { UserError } from "../../base/user-error.js";
 import { requestId } from "../identity.js";
@@ -64,7 +64,7 @@ function tierMarks({ free, paid }: TierWords): RegExp {
 /** Groups drafts by the id of their text. Two texts that each have one tier meet if only their tier marks differ. */
 function groupByText(drafts: readonly Draft[], words: TierWords): Map<string, Draft[]> {
   const texts = [...groupBy(drafts, askedText)];
-  const idOf = new Map(texts.map(([text]) => [text, requestId(text)]));
+  const idOf = new TextMap(texts.map(([text]) => [text, requestId(text)]));
   const marks = tierMarks(words);
   const unpaired = texts.filter(([, group]) => lacksATier(group));
   for (const [id, alike] of groupBy(unpaired, ([text]) => requestId(text.replace(marks, " ")))) {

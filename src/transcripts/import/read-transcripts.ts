@@ -1,6 +1,6 @@
 // Imports transcripts: rows become drafts, drafts get ids and labels, and notes say what was assumed.
 
-import { groupBy } from "../../base/collections.js";
+import { groupBy, memoised } from "../../base/collections.js";
 import { checkOptions } from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
 import { hasTierTag, PLAIN_TIERS } from "../tiers.js";
@@ -23,12 +23,9 @@ import { readRows } from "./read-rows.js";
 
 /** Returns the function that interns prompts: equal ones share one string, so that a long system prompt is held once. */
 function promptInterner(): (draft: Draft) => Draft {
-  const texts = new Map<string, string>();
-  function shared(message: Message): Message {
-    if (message.role === "assistant") return message;
-    if (!texts.has(message.content)) texts.set(message.content, message.content);
-    return { ...message, content: texts.get(message.content)! };
-  }
+  const first = memoised((text) => text);
+  const shared = (message: Message): Message =>
+    message.role === "assistant" ? message : { ...message, content: first(message.content) };
   return (draft) => ({ ...draft, messages: draft.messages.map(shared) });
 }
 
