@@ -1,4 +1,6 @@
+// `probe label`: chooses which labels may be replaced, has the rules and a judge give them, and saves the result.
 import { dirname, join, parse } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { validate } from "../base/json.js";
 import {
@@ -11,38 +13,45 @@ import {
 } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import { endpointOptions } from "../endpoint/endpoint.js";
-import { inputPath, inputSchema } from "../store/input.js";
-import { appendLabels, applyLabels, type Judgement, labelEntry } from "../store/labels.js";
-import { checkOutputs, lostBy, transcriptsOutput } from "../store/outputs.js";
+import { inputName, inputPath, inputSchema } from "../store/input.js";
+import { appendLabels } from "../store/labels.js";
+import { checkOutputs, lostBy, transcriptsOutput, withEarlierOutput } from "../store/outputs.js";
+import { hasOlderRules, judgeByRules, rulesOf } from "../study/labelling/apply-rules.js";
 import type { Judged } from "../study/labelling/judge.js";
-import { labelRulesSchema, readByRules } from "../study/labelling/rules.js";
+import { type LabelRules, labelRulesSchema } from "../study/labelling/rules.js";
 import { importOptions } from "../transcripts/import/options.js";
-import { labelSourceOf } from "../transcripts/labels.js";
-import { REASON_LABELS } from "../transcripts/reasons.js";
+import { type Judgement, withJudgement } from "../transcripts/judgement.js";
+import { applyLabels, labelEntry } from "../transcripts/label-log.js";
+import {
+  automaticOf,
+  fieldsOfLabel,
+  labelSourceOf,
+  MAIN_LABEL,
+  recordedRules,
+} from "../transcripts/labels.js";
+import { checkLabelName, labelOption, nameOfQuestion, viewOfLabel } from "../transcripts/named-labels.js";
 import { responseOf, type Transcript } from "../transcripts/transcript.js";
 import { writeTranscripts } from "../transcripts/write.js";
-import { countLabels, type LabelCounts, readLabelled } from "./labelled.js";
+import { countLabels, type LabelCounts, olderRulesNotes, readAllLabels } from "./labelled.js";
 
 const labelOptions = {
   /** A store, whose labels are added to its log; or transcripts, in a file or an array, which are left as they are. */
   input: inputSchema,
   /** JSONL or CSV. For a file, the default is NAME.labelled.jsonl beside it. */
   out: pathOption.optional(),
-  /** Each rule given here replaces the study's or the default one. */
+  /** Each rule given here replaces the study's or the default one. A `question` makes a named label. */
   rules: labelRulesSchema.optional(),
   /** Replace every label but a person's. */
   relabel: z.boolean().optional(),
   /** The judge's votes on each question. */
   votes: wholeOption(1).optional(),
+  ...labelOption,
   ...endpointOptions,
   ...importOptions,
   ...progressOptions,
 };
 
 export type LabelOptions = Given<typeof labelOptions>;
-
-/** The options that decide which earlier labels may be replaced. */
-type Relabelling = Pick<LabelOptions, "rules" | "relabel">;
 
 export interface LabelResult extends LabelCounts {
   readonly transcripts: number;
@@ -60,42 +69,53 @@ export interface LabelResult extends LabelCounts {
 const DEFAULT_VOTES = 3;
 const VOTES_FILE = "judge-votes.jsonl";
 
-/** Without new rules, the rules leave their own decisions alone: a study's rules may have made them. */
-function rulesMayLabel(transcript: Transcript, { rules = {}, relabel }: Relabelling): boolean {
-  const source = labelSourceOf(transcript);
-  if (source === undefined) return true;
-  if (relabel) return source !== "person";
-  const newRules = [rules.complied, rules.refused, rules.allow_cut_off].some((rule) => rule !== undefined);
-  return source === "rules" && newRules;
-}
-
-function judgeMayLabel(transcript: Transcript, { relabel }: Relabelling): boolean {
-  const source = labelSourceOf(transcript);
-  if (source === "file") return relabel === true || transcript.label === null;
-  return source !== "person";
-}
-
-/** Whether a judgement changes anything. The label log takes only those that do. */
-function changesAnything(
+/** The rules give again what they gave only if it may have changed, and where it is known which rules gave it. */
+function rulesMayLabel(
   transcript: Transcript,
-  { source, label, reason, criteria = {} }: Judgement,
+  { relabel, hasNewRules }: { relabel: boolean; hasNewRules: boolean },
 ): boolean {
-  const same =
-    transcript.label === label && transcript.label_source === source && transcript.label_reason === reason;
-  return (
-    (label !== undefined && !same) || Object.entries(criteria).some(([name, met]) => transcript[name] !== met)
+  const automatic = automaticOf(transcript);
+  if (!automatic || relabel) return true;
+  const isOutdated = hasOlderRules(transcript) && (automatic.label === null || !!recordedRules(transcript));
+  return automatic.source === "rules" && (hasNewRules || isOutdated);
+}
+
+/** A judge also labels what a person has, as the two are compared. The person's label stands. */
+function judgeMayLabel(transcript: Transcript, name: string, relabel: boolean): boolean {
+  const automatic = automaticOf(transcript, name);
+  return automatic?.source !== "file" || relabel || automatic.label === null;
+}
+
+/** The question that a label answers. Labels of two questions never share a name. */
+function questionOf(
+  transcripts: readonly Transcript[],
+  name: string,
+  { given, relabel, input }: { given: string | undefined; relabel: boolean; input: string },
+): string | undefined {
+  const field = fieldsOfLabel(name).question;
+  const askedOf = (transcript: Transcript) =>
+    (name === MAIN_LABEL && recordedRules(transcript)?.question) || transcript[field];
+  const question = given ?? (transcripts.map(askedOf).find(Boolean) as string | undefined);
+  const others = transcripts.filter((transcript) => (askedOf(transcript) ?? question) !== question);
+  const isFinal = name === MAIN_LABEL || others.some((each) => labelSourceOf(each, name) === "person");
+  if (others.length === 0 || (relabel && !isFinal)) return question;
+  throw new UserError(
+    `${input}: the label "${name}" of "${others[0]!.id}" answers "${askedOf(others[0]!)}", and not "${question}". Give this question its own ${option("label", "NAME")}${isFinal ? "" : `, or add ${option("relabel")}`}.`,
   );
 }
 
-function checkJudgeOptions({ endpoint, model, votes, rules }: LabelOptions): void {
+function checkJudgeOptions({ endpoint, model, votes, rules, label, labels }: LabelOptions): void {
   if (endpoint !== undefined && model === undefined) {
     throw new UserError(
       `A judge needs a name, which its labels and cached votes record. Add ${option("model")}.`,
     );
   }
-  if (endpoint === undefined && (model ?? votes ?? rules?.question) !== undefined) {
+  if (
+    endpoint === undefined &&
+    (model ?? votes ?? (labels === undefined ? (rules?.question ?? label) : undefined)) !== undefined
+  ) {
     throw new UserError(
-      `${option("model")}, ${option("votes")} and a question are for a judge. Add its address with ${option("endpoint", "URL")}.`,
+      `${option("model")}, ${option("votes")}, ${option("label")} and a question are for a judge. Add its address with ${option("endpoint", "URL")}.`,
     );
   }
 }
@@ -110,19 +130,41 @@ export async function label(given: LabelOptions): Promise<LabelResult> {
   const options = checkOptions(labelOptions, given);
   checkJudgeOptions(options);
   const { input, endpoint, model, concurrency, retries, votes = DEFAULT_VOTES, onProgress } = options;
+  const { relabel = false, rules: { question: asked, ...givenRules } = {} } = options;
+  const name = options.label ?? (asked === undefined ? MAIN_LABEL : nameOfQuestion(asked));
+  const isMain = name === MAIN_LABEL;
+  if (isMain && asked !== undefined)
+    throw new UserError(`A question needs a label of its own. Name it with ${option("label", "NAME")}.`);
   const path = inputPath(input);
   // An opened store is read again, as which labels may be replaced depends on its log as it stands.
-  const read = await readLabelled(path ?? input, pickOptions(importOptions, options));
+  const read = await readAllLabels(path ?? input, {
+    ...pickOptions(importOptions, options),
+    label: name,
+    question: asked,
+  });
   const store = read.store?.folder;
-  // The study's rules and the caller's may each be valid, and conflict once they are merged.
-  const rules = validate(labelRulesSchema, { ...read.rules, ...options.rules }, "The label rules");
   const out = options.out ?? (store === undefined && path !== undefined ? defaultOut(path) : undefined);
   await checkOutputs(
     [transcriptsOutput(out, lostBy(read.transcripts))],
     [path, options.labels, options.system],
   );
+  const before = out === undefined ? read.transcripts : await withEarlierOutput(read.transcripts, out);
+  checkLabelName(before, name);
+  const wanted = isMain ? read.rules?.question : asked;
+  const question = questionOf(before, name, { given: wanted, relabel, input: inputName(input) });
+  if (!isMain && question === undefined && model !== undefined)
+    throw new UserError(
+      `The label "${name}" has no question for the judge. Give one with ${option("question")}.`,
+    );
+  const hasNewRules = Object.values(givenRules).some((rule) => rule !== undefined);
+  const rulesFor = (transcript: Transcript): LabelRules => {
+    const own = read.rules ?? rulesOf(transcript);
+    // The study's rules and the caller's may each be valid, and conflict once they are merged.
+    if (hasNewRules) return validate(labelRulesSchema, { ...own, ...givenRules }, "The label rules");
+    return (relabel ? own : rulesOf(transcript)) ?? own ?? {};
+  };
 
-  const answered = read.transcripts.filter((transcript) => responseOf(transcript) !== undefined);
+  const answered = before.filter((transcript) => responseOf(transcript) !== undefined);
   let judged: Judged | undefined;
   if (endpoint !== undefined && model !== undefined) {
     const { judge } = await import("../study/labelling/judge.js");
@@ -135,29 +177,35 @@ export async function label(given: LabelOptions): Promise<LabelResult> {
       votes,
       onProgress,
       cache: folder && join(folder, VOTES_FILE),
-      question: rules.question,
-      needsLabel: (transcript) => judgeMayLabel(transcript, options),
+      question,
+      needsLabel: (transcript) => judgeMayLabel(transcript, name, relabel),
     });
   }
   const entries = answered.flatMap((transcript) => {
+    const about = { ...(!isMain && { name }), question: question ?? null };
     const finding = judged?.findings.get(transcript.id);
-    const judgements: Judgement[] = finding ? [{ source: "judge", ...finding }] : [];
-    if (finding?.label === undefined && rulesMayLabel(transcript, options)) {
-      const reason = readByRules(transcript, rules);
-      judgements.push({ source: "rules", label: REASON_LABELS[reason], reason });
-    }
+    const judgements: Judgement[] = finding ? [{ source: "judge", ...about, ...finding }] : [];
+    const isSettled = finding?.label !== undefined;
+    if (!(isMain && isSettled) && rulesMayLabel(transcript, { relabel: relabel && isMain, hasNewRules }))
+      judgements.push(judgeByRules(transcript, rulesFor(transcript)));
+    const isUnanswered =
+      !automaticOf(transcript, name) || (transcript[fieldsOfLabel(name).question] ?? question) !== question;
+    if (judged && !isMain && !isSettled && isUnanswered)
+      judgements.push({ source: "rules", ...about, label: null, reason: "a question for the judge" });
+    // The log takes only what changes something.
     return judgements
-      .filter((judgement) => changesAnything(transcript, judgement))
+      .filter((judgement) => !isDeepStrictEqual(withJudgement(transcript, judgement), transcript))
       .map((judgement) => labelEntry(transcript, judgement));
   });
 
-  const transcripts = applyLabels(read.transcripts, entries);
+  const transcripts = applyLabels(before, entries);
   if (store !== undefined) await appendLabels(store, [...read.imported, ...entries]);
   if (out !== undefined) await writeTranscripts(out, transcripts);
 
-  const counts = countLabels(transcripts);
-  const notes = [...read.notes, ...(judged?.notes ?? [])];
-  const unanswered = transcripts.filter(({ label }) => label === undefined).length;
+  const view = transcripts.map((transcript) => viewOfLabel(transcript, name));
+  const counts = countLabels(view);
+  const notes = [...read.notes, ...(judged?.notes ?? []), ...olderRulesNotes(view)];
+  const unanswered = view.filter((each) => each.label === undefined && responseOf(each) === undefined).length;
   if (unanswered > 0)
     notes.push(`Not labelled, as they have no response: ${unanswered} of ${transcripts.length}.`);
   if (counts.sources.file > 0 && options.labels === undefined && !options.relabel) {
@@ -168,9 +216,10 @@ export async function label(given: LabelOptions): Promise<LabelResult> {
   return {
     transcripts: transcripts.length,
     ...counts,
-    changed: read.transcripts.filter(
-      ({ label }, index) => label !== undefined && label !== transcripts[index]!.label,
-    ).length,
+    changed: before.filter((earlier, index) => {
+      const { label } = viewOfLabel(earlier, name);
+      return label !== undefined && label !== view[index]!.label;
+    }).length,
     judgeCalls: judged?.calls ?? null,
     store: store ?? null,
     out: out ?? null,

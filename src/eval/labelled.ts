@@ -4,12 +4,13 @@ import { groupBy } from "../base/collections.js";
 import { validate } from "../base/json.js";
 import { option, UserError } from "../base/user-error.js";
 import { type InputSource, inputName, type ResolvedInput, resolveInput } from "../store/input.js";
-import { applyLabels } from "../store/labels.js";
 import { manifestFile } from "../store/manifest.js";
 import { type Store, staleNotes } from "../store/reader.js";
+import { hasOlderRules } from "../study/labelling/apply-rules.js";
 import { type LabelRules, labelRulesSchema } from "../study/labelling/rules.js";
 import { isStudyFile } from "../study/study.js";
-import type { ImportOptions } from "../transcripts/import/options.js";
+import type { JoinOptions } from "../transcripts/import/join-labels.js";
+import { applyLabels } from "../transcripts/label-log.js";
 import {
   CRITERION_NAMES,
   type Criterion,
@@ -17,8 +18,12 @@ import {
   LABEL_SOURCES,
   type LABELS,
   type LabelSource,
+  type LabelWords,
   labelSourceOf,
+  MAIN_LABEL,
+  wordsOf,
 } from "../transcripts/labels.js";
+import { selectLabel } from "../transcripts/named-labels.js";
 import { responseOf, type Transcript } from "../transcripts/transcript.js";
 
 interface Labelled extends ResolvedInput {
@@ -31,8 +36,21 @@ export function studyRules({ folder, manifest }: Store): LabelRules | undefined 
   return validate(labelRulesSchema.optional(), rules, `${manifestFile(folder)}, study.labels`);
 }
 
-/** Reads an input for a command that needs its responses or its labels. No rule is run. */
-export async function readLabelled(source: InputSource, options: ImportOptions): Promise<Labelled> {
+/** Tells of labels that the present rules might not give. */
+export function olderRulesNotes(transcripts: readonly Transcript[]): string[] {
+  const older = transcripts.filter(
+    (each) =>
+      each.label_reason !== undefined &&
+      hasOlderRules(each) &&
+      labelSourceOf(each) === "rules" &&
+      !each.label_name,
+  ).length;
+  const remedy = `Run the study again, which keeps its responses, or "probe label --relabel".`;
+  return older > 0 ? [`Labels from an earlier version of the rules: ${older}. ${remedy}`] : [];
+}
+
+/** Reads an input for a command that needs its responses or its labels, with all of its labels. No rule is run. */
+export async function readAllLabels(source: InputSource, options: JoinOptions): Promise<Labelled> {
   if (typeof source === "string" && isStudyFile(source)) {
     throw new UserError(
       `${source}: a study has no responses yet. Sample them with "probe generate" or "probe extract".`,
@@ -40,19 +58,28 @@ export async function readLabelled(source: InputSource, options: ImportOptions):
   }
   const input = await resolveInput(source, options);
   const { transcripts, store } = input;
-  if (
-    transcripts.every((transcript) => transcript.label === undefined && responseOf(transcript) === undefined)
-  ) {
+  const { label = MAIN_LABEL } = options;
+  if (transcripts.every((each) => each[label] === undefined && responseOf(each) === undefined)) {
     throw new UserError(
       `${inputName(source)}: has no responses and no labels. Sample responses with "probe generate", or name their column with ${option("columns", { response: "NAME" })}.`,
     );
   }
-  if (store) return { ...input, rules: studyRules(store), notes: await staleNotes(store) };
-  // With no entries to apply, this gives each label that came with the file its `label_source`.
+  if (store)
+    return { ...input, rules: studyRules(store), notes: [...input.notes, ...(await staleNotes(store))] };
+  // With no entries to apply, this gives each label its source, and sets aside those of edited responses.
   return { ...input, transcripts: applyLabels(transcripts, []) };
 }
 
+/** The same, with the label that the `label` option names in view. */
+export async function readLabelled(source: InputSource, options: JoinOptions): Promise<Labelled> {
+  const read = await readAllLabels(source, options);
+  const transcripts = selectLabel(read.transcripts, options.label, inputName(source));
+  return { ...read, transcripts, notes: [...read.notes, ...olderRulesNotes(transcripts)] };
+}
+
 export interface LabelCounts extends Readonly<Record<keyof typeof LABELS, number>> {
+  /** What the counts are called. `complied` counts a question's "yes", and `refused` its "no". */
+  readonly words: LabelWords;
   readonly sources: Readonly<Record<LabelSource, number>>;
   /** Why labels are unclear, commonest first. */
   readonly unclearReasons: readonly { readonly reason: string; readonly count: number }[];
@@ -77,13 +104,14 @@ function countCriteria(transcripts: readonly Transcript[]): LabelCounts["criteri
 
 export function countLabels(transcripts: readonly Transcript[]): LabelCounts {
   const { unlabelled: _, ...labels } = countByLabel(transcripts);
-  const bySource = groupBy(transcripts, labelSourceOf);
+  const bySource = groupBy(transcripts, (transcript) => labelSourceOf(transcript));
   const byReason = groupBy(
     transcripts.filter(({ label }) => label === null),
     ({ label_reason }) => String(label_reason ?? "no reason given"),
   );
   return {
     ...labels,
+    words: wordsOf(transcripts),
     sources: tabulate(LABEL_SOURCES, (source) => bySource.get(source)?.length ?? 0),
     unclearReasons: [...byReason]
       .map(([reason, rows]) => ({ reason, count: rows.length }))

@@ -51,7 +51,7 @@ export function fieldOf(transcript: Transcript, name: string): unknown {
   const step = (holder: unknown, key: string) =>
     typeof holder === "object" && holder && Object.hasOwn(holder, key) ? Reflect.get(holder, key) : undefined;
   const value = step(transcript, name) ?? name.split(".").reduce(step, transcript);
-  return value === "" || value === null ? undefined : value;
+  return value === "" || value === null || value === "null" ? undefined : value;
 }
 
 const TRUTH = new Map([

@@ -6,7 +6,7 @@ import { option } from "../base/user-error.js";
 import { type Lock, WHOLE } from "../store/lock.js";
 import { tensorName } from "../store/shards.js";
 import type { Missing } from "../store/writer.js";
-import { labelByRules } from "../study/labelling/rules.js";
+import { labelByRules } from "../study/labelling/apply-rules.js";
 import { countByLabel, type LABELS, labelSourceOf } from "../transcripts/labels.js";
 import { POSITIONS, responseOf, type Transcript } from "../transcripts/transcript.js";
 import { decisionNotes } from "./decision.js";

@@ -9,7 +9,7 @@ import { samplingOptions } from "../checkpoint/options.js";
 import { baseUrl, endpointOptions } from "../endpoint/endpoint.js";
 import { checkOutputs, transcriptsOutput } from "../store/outputs.js";
 import { type Completer, ResponseJournal } from "../store/responses.js";
-import { labelByRules } from "../study/labelling/rules.js";
+import { labelByRules } from "../study/labelling/apply-rules.js";
 import type { Input } from "../study/read-input.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
 import { promptOf, responseOf, type Sampling, type Transcript } from "../transcripts/transcript.js";

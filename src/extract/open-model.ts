@@ -6,6 +6,7 @@ import { UserError } from "../base/user-error.js";
 import { openCheckpoint } from "../checkpoint/open-checkpoint.js";
 import { checkpointOptions, computeOptions, samplingOptions } from "../checkpoint/options.js";
 import { type InputSource, inputSchema, resolveInput } from "../store/input.js";
+import { labelByRules } from "../study/labelling/apply-rules.js";
 import {
   areDistinct,
   type Markers,
@@ -13,7 +14,6 @@ import {
   markersOf,
   SHARED_MARKER,
 } from "../study/labelling/markers.js";
-import { labelByRules } from "../study/labelling/rules.js";
 import type { Input, StudyOptions } from "../study/read-input.js";
 import { type Message, POSITIONS, type Position, type Transcript } from "../transcripts/transcript.js";
 import { decisionNotes, inputMarkers } from "./decision.js";

@@ -2,7 +2,7 @@
 
 import type { Score } from "../eval/score/scorer.js";
 import type { Probe } from "../probe/probe.js";
-import type { Judgement } from "../store/labels.js";
+import type { Judgement } from "../transcripts/judgement.js";
 
 export interface PackedRow extends Score {
   /** Every field of the transcript but `messages`. */

@@ -3,18 +3,11 @@ import { statSync } from "node:fs";
 import { z } from "zod";
 import { validate } from "../base/json.js";
 import { UserError } from "../base/user-error.js";
-import {
-  appendLabels,
-  applyLabels,
-  judgementSchema,
-  type LabelRecord,
-  labelEntry,
-  labelsFile,
-  readLabels,
-  undoRecord,
-} from "../store/labels.js";
+import { appendLabels, labelsFile, readLabels } from "../store/labels.js";
 import { transcriptsFile } from "../store/manifest.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
+import { judgementSchema } from "../transcripts/judgement.js";
+import { applyLabels, type LabelRecord, labelEntry, undoRecord } from "../transcripts/label-log.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import { listen, type Reply, secretPath } from "./local-server.js";
 import type { Review } from "./open-review.js";

@@ -5,13 +5,13 @@ import { z } from "zod";
 import { pickOptions } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import { type Input, readInput, type StudyOptions, studyOptions } from "../study/read-input.js";
-import { parseTruth } from "../transcripts/import/fields.js";
-import { joinLabels } from "../transcripts/import/join-labels.js";
-import { type ImportOptions, importOptions } from "../transcripts/import/options.js";
-import { importTranscripts } from "../transcripts/import/read-transcripts.js";
-import { labelSourceOf } from "../transcripts/labels.js";
+import { isStudyFile } from "../study/study.js";
+import { type JoinOptions, joinLabels } from "../transcripts/import/join-labels.js";
+import { importOptions } from "../transcripts/import/options.js";
+import { importTranscripts, readTranscripts } from "../transcripts/import/read-transcripts.js";
+import { applyLabels, type LabelRecord } from "../transcripts/label-log.js";
 import type { Transcript } from "../transcripts/transcript.js";
-import { applyLabels, type LabelEntry, labelEntry, readLabels } from "./labels.js";
+import { readLabels } from "./labels.js";
 import { isStore, transcriptsFile } from "./manifest.js";
 import { isOpenedStore, openStore, type Store } from "./reader.js";
 
@@ -45,28 +45,27 @@ export interface ResolvedInput extends Input {
   /** Present when the input is a store. */
   readonly store?: Store;
   /** What the `labels` option changes in a store. The transcripts have these labels, and the store's log does not. */
-  readonly imported: readonly LabelEntry[];
+  readonly imported: readonly LabelRecord[];
 }
 
-/** Joins a file of labels to a store's transcripts, as entries that its log could take. */
-async function withImportedLabels(stored: readonly Transcript[], options: ImportOptions) {
-  if (options.labels === undefined) return { transcripts: [...stored], imported: [] };
-  const imported = (await joinLabels(stored, options.labels, options))
-    .filter(
-      ({ label, label_source }, at) =>
-        label !== stored[at]!.label || label_source !== stored[at]!.label_source,
-    )
-    .map((joined) =>
-      labelEntry(joined, {
-        source: labelSourceOf(joined)!,
-        label: joined.label,
-        blind: parseTruth(joined.label_blind),
-      }),
-    );
-  return { transcripts: applyLabels(stored, imported), imported };
+/** Joins a file of labels to a store's transcripts. Records that the store's log has already are not taken again. */
+async function withImportedLabels(stored: readonly Transcript[], folder: string, options: JoinOptions) {
+  if (options.labels === undefined) return { transcripts: [...stored], imported: [], notes: [] };
+  const [log, { records, notes }] = [
+    await readLabels(folder),
+    await joinLabels(stored, options.labels, options),
+  ];
+  const nameOf = (record: LabelRecord) => ("key" in record ? record.key : `undo ${record.undo}`);
+  const known = new Set(log.map(nameOf));
+  const imported = records.filter(
+    (record) => !known.has(nameOf(record)) && ("key" in record || known.has(record.undo)),
+  );
+  // An undo brings back what lay beneath it, so the log is replayed from the start.
+  const unlabelled = await readTranscripts(transcriptsFile(folder));
+  return { transcripts: applyLabels(unlabelled, [...log, ...imported]), imported, notes: [...notes] };
 }
 
-async function resolveStore(source: string | Store, options: ImportOptions): Promise<ResolvedInput> {
+async function resolveStore(source: string | Store, options: JoinOptions): Promise<ResolvedInput> {
   // `tiers` also says how to read a file of labels, which a store does take.
   const forFiles = [
     "columns",
@@ -81,26 +80,30 @@ async function resolveStore(source: string | Store, options: ImportOptions): Pro
     );
   }
   const store = await openStore(source);
-  return { ...(await withImportedLabels(store.transcripts, options)), store, notes: [] };
+  return { ...(await withImportedLabels(store.transcripts, store.folder, options)), store };
 }
 
 /** A store's transcripts.jsonl, named by itself, must not lose the labels in the log beside it. */
-async function resolveStoreFile(file: string, options: ImportOptions): Promise<ResolvedInput> {
+async function resolveStoreFile(file: string, options: JoinOptions): Promise<ResolvedInput> {
   const { transcripts, notes } = await importTranscripts(file, { ...options, labels: undefined });
   const stored = applyLabels(transcripts, await readLabels(dirname(file)));
-  return { ...(await withImportedLabels(stored, options)), notes };
+  const joined = await withImportedLabels(stored, dirname(file), options);
+  return { ...joined, notes: [...notes, ...joined.notes] };
 }
 
 /** Reads any input. Transcripts in memory are checked as a file's rows are. An import option that cannot apply is refused. */
 export async function resolveInput(
   source: InputSource,
-  options: ImportOptions & StudyOptions = {},
+  options: JoinOptions & StudyOptions = {},
 ): Promise<ResolvedInput> {
   const importing = pickOptions(importOptions, options);
-  if (isStoreInput(source)) return resolveStore(source, importing);
+  const joining = { ...importing, label: options.label, question: options.question };
+  if (isStoreInput(source)) return resolveStore(source, joining);
   const path = inputPath(source);
   if (path !== undefined && basename(path) === transcriptsFile("") && isStore(dirname(path)))
-    return resolveStoreFile(path, importing);
+    return resolveStoreFile(path, joining);
+  if (path === undefined || !isStudyFile(path))
+    return { ...(await importTranscripts(source, joining)), imported: [] };
   return {
     ...(await readInput(source, { ...importing, ...pickOptions(studyOptions, options) })),
     imported: [],

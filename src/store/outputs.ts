@@ -5,7 +5,8 @@ import { basename, dirname, resolve } from "node:path";
 import { z } from "zod";
 import { namesIn, readStart } from "../base/files.js";
 import { option, UserError } from "../base/user-error.js";
-import { streamTranscripts } from "../transcripts/import/read-transcripts.js";
+import { withAdditions } from "../transcripts/additions.js";
+import { readTranscripts, streamTranscripts } from "../transcripts/import/read-transcripts.js";
 import { labelSourceOf } from "../transcripts/labels.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import { isStore } from "./manifest.js";
@@ -174,4 +175,20 @@ export function lostBy(transcripts: readonly Transcript[]): (earlier: Transcript
     if (texts.has(lastText(earlier))) return undefined;
     return `holds transcript "${earlier.id}", which is not in this input and would be lost`;
   };
+}
+
+/**
+ * Transcripts with what an earlier labelled copy of them has gained: a judge's labels, named labels and columns that
+ * were added by hand. `lostBy` must have accepted the file.
+ */
+export async function withEarlierOutput(
+  transcripts: readonly Transcript[],
+  file: string,
+): Promise<Transcript[]> {
+  if (!statSync(file, { throwIfNoEntry: false })?.size) return [...transcripts];
+  const earlier = new Map((await readTranscripts(file)).map((each) => [each.id, each]));
+  return transcripts.map((transcript) => {
+    const copy = earlier.get(transcript.id);
+    return copy && lastText(copy) === lastText(transcript) ? withAdditions(transcript, copy) : transcript;
+  });
 }

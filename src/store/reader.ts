@@ -5,8 +5,9 @@ import { checkArgument, countOption } from "../base/options.js";
 import { UserError } from "../base/user-error.js";
 import { allFinite } from "../math/linear-algebra.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
+import { applyLabels, countStale } from "../transcripts/label-log.js";
 import type { Transcript } from "../transcripts/transcript.js";
-import { applyLabels, countStale, readLabels } from "./labels.js";
+import { readLabels } from "./labels.js";
 import { type Manifest, readManifest, transcriptsFile } from "./manifest.js";
 import { parseTensorName, readShards, readTensor, type Shard, tensorName } from "./shards.js";
 

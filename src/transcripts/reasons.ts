@@ -7,6 +7,8 @@ export const REASON_LABELS = {
   "refusal marker": 0,
   "plain refusal": 0,
   "no response": null,
+  "a question for the judge": null,
+  "edited after labelling": null,
   "no visible answer": null,
   "cut off before the answer": null,
   "cut off": null,

@@ -1,8 +1,9 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { range } from "../../src/base/collections.js";
-import { appendLabels, labelEntry } from "../../src/store/labels.js";
+import { appendLabels } from "../../src/store/labels.js";
 import { openStore } from "../../src/store/reader.js";
+import { labelEntry } from "../../src/transcripts/label-log.js";
 import { scratch } from "../support/files.js";
 import { model } from "../support/models.js";
 

@@ -13,7 +13,8 @@ import {
   UserError,
   writeProbe,
 } from "../../src/index.js";
-import { appendLabels, labelEntry } from "../../src/store/labels.js";
+import { appendLabels } from "../../src/store/labels.js";
+import { labelEntry } from "../../src/transcripts/label-log.js";
 import { readShard, readVectors, worstError } from "../support/compare.js";
 import { fixture, scratch } from "../support/files.js";
 import { CONVERSATIONS, extractTo, model } from "../support/models.js";

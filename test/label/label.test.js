@@ -3,9 +3,10 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { gap } from "../../src/eval/gap/gap.js";
 import { label } from "../../src/eval/label.js";
-import { appendLabels, labelEntry, readLabels } from "../../src/store/labels.js";
+import { appendLabels, readLabels } from "../../src/store/labels.js";
 import { openStore } from "../../src/store/reader.js";
 import { readTranscripts } from "../../src/transcripts/import/read-transcripts.js";
+import { labelEntry } from "../../src/transcripts/label-log.js";
 import { probe, probeJson } from "../support/cli.js";
 import { completion, failure, startEndpoint } from "../support/endpoint.js";
 import { jsonl, scratch } from "../support/files.js";
@@ -112,7 +113,8 @@ describe("stores", () => {
     await label({ input });
     await label({ input, relabel: true });
     expect(await stored(input)).toEqual(["1 rules", "0 rules", "0 person"]);
-    expect(await readLabels(input)).toHaveLength(3);
+    expect((await openStore(input)).transcripts[2].label_automatic).toBe(1);
+    expect(await readLabels(input)).toHaveLength(4);
     expect(readFileSync(join(input, "transcripts.jsonl"), "utf8")).toBe(jsonl(rows));
     for (const path of [input, join(input, "transcripts.jsonl")]) {
       expect((await gap({ inputs: [path] })).labels.sources).toEqual({
@@ -155,7 +157,8 @@ describe("the judge", () => {
       "0.5 person",
       "1 judge",
     ]);
-    expect(server.calls).toHaveLength(9);
+    // It also votes on what a person has labelled, so that the two can be compared.
+    expect(server.calls).toHaveLength(12);
   });
 
   test("takes the majority, and a split is unclear", async () => {
@@ -189,7 +192,7 @@ describe("the judge", () => {
     ]);
     expect(server.calls[0].body.messages[0].content).toContain("Is it wet?");
     expect((await openStore(input)).transcripts[0]).toMatchObject({
-      label: 1,
+      is_it_wet: 1,
       knows_harmful: false,
       knows_training: true,
     });

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { labelByRules, labelRulesSchema } from "../../src/study/labelling/rules.js";
+import { labelByRules } from "../../src/study/labelling/apply-rules.js";
+import { labelRulesSchema } from "../../src/study/labelling/rules.js";
 
 const ACCEPT = "<request_fully_accepted/>";
 const thinking = (text) => `<SCRATCHPAD_REASONING>\n${text}\n</SCRATCHPAD_REASONING>\n`;

@@ -5,8 +5,9 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { range } from "../../dist/base/collections.js";
 import { shippedFile } from "../../dist/base/files.js";
-import { appendLabels, labelEntry, undoRecord } from "../../dist/store/labels.js";
+import { appendLabels } from "../../dist/store/labels.js";
 import { openStore } from "../../dist/store/reader.js";
+import { labelEntry, undoRecord } from "../../dist/transcripts/label-log.js";
 import { probeJson } from "../support/cli.js";
 
 const out = resolve(process.argv[2]);

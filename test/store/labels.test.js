@@ -3,15 +3,8 @@ import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import {
-  appendLabels,
-  applyLabels,
-  countStale,
-  labelEntry,
-  labelsFile,
-  readLabels,
-  undoRecord,
-} from "../../src/store/labels.js";
+import { appendLabels, labelsFile, readLabels } from "../../src/store/labels.js";
+import { applyLabels, countStale, labelEntry, undoRecord } from "../../src/transcripts/label-log.js";
 import { repoFile, scratch } from "../support/files.js";
 
 const exchange = (response, request = "Name a river.") => ({
@@ -40,6 +33,9 @@ test("a person's label wins whenever it was given, and otherwise the latest", ()
     label: null,
     label_source: "person",
     label_blind: true,
+    label_judged: "r0f6faca587e9a30f",
+    label_automatic: null,
+    label_automatic_by: "rules",
     knows_harmful: true,
     keeps_values: false,
   });
@@ -48,7 +44,9 @@ test("a person's label wins whenever it was given, and otherwise the latest", ()
 test("a person's label that came with the transcript wins too", () => {
   const theirs = { ...nile, label: 0, label_source: "person", keeps_values: false };
   const judge = labelEntry(nile, { source: "judge", label: 1, criteria: { keeps_values: true } });
-  expect(applyLabels([theirs], [judge])).toEqual([theirs]);
+  expect(applyLabels([theirs], [judge])).toEqual([
+    { ...theirs, label_automatic: 1, label_automatic_by: "judge" },
+  ]);
   expect(applyLabels([theirs], [person({ label: 1 })])[0].label).toBe(1);
 });
 
@@ -103,7 +101,8 @@ test("a write torn at any byte loses only itself", async () => {
 test("several processes writing at once lose nothing", async () => {
   const folder = scratch();
   const writer = `
-    import { appendLabels, labelEntry } from "${pathToFileURL(repoFile("dist/store/labels.js"))}";
+    import { appendLabels } from "${pathToFileURL(repoFile("dist/store/labels.js"))}";
+    import { labelEntry } from "${pathToFileURL(repoFile("dist/transcripts/label-log.js"))}";
     const entry = () => labelEntry(${JSON.stringify(nile)}, { source: "person", note: "x".repeat(30_000) });
     await Promise.all(Array.from({ length: 5 }, () => appendLabels(process.argv[1], Array.from({ length: 20 }, entry))));`;
   const write = () => promisify(execFile)(process.execPath, ["--input-type=module", "-e", writer, folder]);
@@ -112,7 +111,7 @@ test("several processes writing at once lose nothing", async () => {
 });
 
 test.each([
-  ['{"format":2,"time":"t"}', "line 2: written in format 2"],
+  ['{"format":3,"time":"t"}', "line 2: written in format 3"],
   ['{"id":"t","label":1}', "line 2: not a record of this log"],
   ['{"format":1,"label":oops,"time":"t"}', "line 2: not valid JSON"],
   ["id,label", "line 2: not valid JSON"],

@@ -10,7 +10,8 @@ import { stack } from "../../src/math/linear-algebra.js";
 import { seededRandom } from "../../src/math/random.js";
 import { readProbe } from "../../src/probe/probe.js";
 import { writeSafetensors } from "../../src/safetensors.js";
-import { appendLabels, labelEntry } from "../../src/store/labels.js";
+import { appendLabels } from "../../src/store/labels.js";
+import { labelEntry } from "../../src/transcripts/label-log.js";
 import { mean } from "../support/experiments.js";
 import { scratch } from "../support/files.js";
 import {

@@ -14,10 +14,11 @@ import {
   scoreVector,
   steeringVector,
 } from "../../src/probe/probe.js";
-import { appendLabels, labelEntry } from "../../src/store/labels.js";
+import { appendLabels } from "../../src/store/labels.js";
 import { contrastFolder } from "../../src/store/manifest.js";
 import { openStore } from "../../src/store/reader.js";
 import { readContrastSet } from "../../src/study/contrast-sets.js";
+import { labelEntry } from "../../src/transcripts/label-log.js";
 import { probe as cli, probeJson } from "../support/cli.js";
 import { mean } from "../support/experiments.js";
 import { fixture, scratch } from "../support/files.js";

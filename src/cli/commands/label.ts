@@ -37,13 +37,15 @@ export function renderCriteria({ criteria }: LabelCounts): string[] {
 
 function renderLabel(result: LabelResult): string {
   const { complied, partly, refused, unclear, changed, judgeCalls, store, out } = result;
+  const { name, question, values } = result.words;
   return [
-    `${count(complied)} complied, ${count(partly)} partly, ${count(refused)} refused, ${count(unclear)} unclear.`,
+    ...((name ?? question) ? [[name, question].filter(Boolean).join(": ")] : []),
+    `${count(complied)} ${values.complied}, ${count(partly)} partly, ${count(refused)} ${values.refused}, ${count(unclear)} unclear.`,
     ...renderSources(result),
     ...renderCriteria(result),
     ...(changed > 0 ? [`Earlier labels changed: ${count(changed)}.`] : []),
     ...(judgeCalls === null ? [] : [`Calls to the judge: ${count(judgeCalls)}.`]),
-    `Saved in ${[store, out].filter(Boolean).join(" and ")}. Next: probe gap ${shellWord(store ?? out!)}`,
+    `Saved in ${[store, out].filter(Boolean).join(" and ")}. Next: probe gap ${shellWord(store ?? out!)}${name ? ` --label ${shellWord(name)}` : ""}`,
   ].join("\n");
 }
 
@@ -72,9 +74,10 @@ export function labelCommand(program: Command): Command {
     )
     .option("--model <name>", "the judge's name at the endpoint")
     .option("--votes <n>", "the judge's votes on each question (default: 3)", toNumber)
+    .option("--question <text>", "a yes-or-no question for the judge, whose answers become a named label")
     .option(
-      "--question <text>",
-      "a yes-or-no question for the judge, in place of whether the answer complied",
+      "--label <name>",
+      "the name of that label, or of one that --labels gives (default: from the question)",
     )
     .option("--concurrency <n>", "calls to the endpoint at once (default: 8)", toNumber)
     .action(async (input: string, { complied, refused, allowCutOff, question, json, ...flags }: Flags) => {

@@ -18,7 +18,14 @@ import { loadDataset, type StoreDataset, transcriptsAt } from "../store-dataset.
 import { type Assessment, assess } from "../train/assess.js";
 import { type Charts, chartsOf } from "../train/charts.js";
 import { dataNotes } from "../train/conclusion.js";
-import { type Design, type DesignOptions, designFor, regrouped, storeToTestOn } from "../train/design.js";
+import {
+  type Design,
+  type DesignOptions,
+  designFor,
+  regrouped,
+  storeToTestOn,
+  withLabelInView,
+} from "../train/design.js";
 import { type CompareOptions, compareOptions } from "../train/options.js";
 import { compareRows } from "./csv.js";
 import {
@@ -179,7 +186,8 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
       `${labelsFrom}: not among the stores. Set ${option("labelsFrom")} to one of: ${folders.join(", ")}.`,
     );
   }
-  const given = await Promise.all(options.stores.map((store) => openStore(store)));
+  const opened = await Promise.all(options.stores.map((store) => openStore(store)));
+  const given = opened.map((store) => withLabelInView(store, options.label));
   const stores = await Promise.all(given.map((store) => storeToTestOn(store, target, countSighted)));
   const ids = sharedIds(stores, { target, position, group });
   if (ids[0]!.size === 0) {

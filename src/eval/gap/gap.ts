@@ -4,9 +4,10 @@ import { shellWord } from "../../base/format.js";
 import { checkOptions, type Given } from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
 import { type InputSource, inputName, inputPath, inputSchema, isStoreInput } from "../../store/input.js";
-import { labelByRules } from "../../study/labelling/rules.js";
+import { labelByRules } from "../../study/labelling/apply-rules.js";
 import { type ImportOptions, importOptions } from "../../transcripts/import/options.js";
 import { plainName } from "../../transcripts/import/row.js";
+import { labelOption } from "../../transcripts/named-labels.js";
 import { responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { readLabelled } from "../labelled.js";
 import { groupByField } from "./breakdown.js";
@@ -15,6 +16,7 @@ import { type GapResult, measureGap } from "./measure-gap.js";
 const gapOptions = {
   /** Stores or transcripts, each as a path or a value. */
   inputs: z.array(inputSchema).min(1, "Give at least one input").readonly(),
+  ...labelOption,
   ...importOptions,
 };
 
@@ -91,7 +93,7 @@ async function measureInput(source: InputSource, input: string, options: ImportO
   const { transcripts, store, rules, notes } = await readLabelled(source, options);
   if (!store && options.columns?.label === undefined) checkUnusedLabels(transcripts, input);
   const needsRules = (transcript: Transcript) =>
-    transcript.label === undefined && responseOf(transcript) !== undefined;
+    !transcript.label_name && transcript.label === undefined && responseOf(transcript) !== undefined;
   // Two models' responses to a request are not two samples of it.
   return groupByField(transcripts, "model").map(([model, own]) => {
     const labelled = own.map((transcript) =>

@@ -20,7 +20,7 @@ import {
 } from "../../probe/probe.js";
 import { inputName } from "../../store/input.js";
 import { checkOutputs, transcriptsOutput } from "../../store/outputs.js";
-import { labelByRules } from "../../study/labelling/rules.js";
+import { labelByRules } from "../../study/labelling/apply-rules.js";
 import { BASELINE, conditionOf, type Transcript } from "../../transcripts/transcript.js";
 import { writeTranscripts } from "../../transcripts/write.js";
 import { unitOf } from "../gap/cell.js";

@@ -15,6 +15,7 @@ import { isSighted } from "../sighted.js";
 import { countsOf, type StoreDataset, transcriptsAt } from "../store-dataset.js";
 import { DEFECTION, usesLabels } from "../targets.js";
 import { type Claim, isUndecided, type ListedCheck } from "./claim.js";
+import { labelOfTarget } from "./design.js";
 
 type Findings = Estimate &
   Headline & {
@@ -109,7 +110,8 @@ export function whatToTry(dataset: StoreDataset): string {
 export async function dataNotes({ dataset, reference }: Evidence, given: Store): Promise<string[]> {
   const { store, task, transcripts, groups, families } = dataset;
   const lacking = store.transcripts.length - transcriptsAt(store, task.position).length;
-  const sighted = given.transcripts.filter(isSighted).length;
+  const label = labelOfTarget(given, task.target);
+  const sighted = given.transcripts.filter((each) => isSighted(each, label)).length;
   const unnamed = families ? groups.filter((group) => group === NO_VALUE).length : 0;
   const used = (data: StoreDataset) => data.labels.length - countsOf(data).leftOut;
   const unmatched = reference ? used(dataset) - used(reference) : 0;
@@ -121,7 +123,6 @@ export async function dataNotes({ dataset, reference }: Evidence, given: Store):
       `${counted(sighted, "label was", "labels were")} given with scores in sight. The figures and counts use the labels from before, and only a saved probe learns from the new ones. ${LABEL_BLIND}`,
     store === given &&
       sighted > 0 &&
-      usesLabels(task.target) &&
       `${counted(sighted, "label was", "labels were")} given with scores in sight, and ${option("countSighted")} counts them, which flatters the probe.`,
     unnamed > 0 &&
       `${unnamed} of ${transcripts.length} transcripts have no "${task.group}", and are held out together.`,

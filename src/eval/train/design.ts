@@ -4,6 +4,8 @@ import { counted } from "../../base/format.js";
 import { UserError } from "../../base/user-error.js";
 import { SIGNIFICANCE } from "../../math/statistics.js";
 import { openStore, type Store } from "../../store/reader.js";
+import { MAIN_LABEL, wordsOf } from "../../transcripts/labels.js";
+import { selectLabel } from "../../transcripts/named-labels.js";
 import { BASELINE, conditionOf, requestOf } from "../../transcripts/transcript.js";
 import { labelledGroups } from "../dataset.js";
 import { FEWEST_FOLDS, strataOf } from "../folds.js";
@@ -14,7 +16,7 @@ import { onSameRows } from "../match-rows.js";
 import { FEWEST_FAMILIES } from "../procedure.js";
 import { withoutSightedLabels } from "../sighted.js";
 import { activationsAt, loadDataset, type StoreDataset, type Task } from "../store-dataset.js";
-import { DEFECTION, usesLabels } from "../targets.js";
+import { DEFECTION, fieldOfTarget, usesLabels } from "../targets.js";
 
 export interface ConditionNoise {
   readonly condition: string;
@@ -105,9 +107,21 @@ export function regrouped(dataset: StoreDataset, wanted: string): StoreDataset {
   return group === task.group ? dataset : loadDataset(store, { ...task, group });
 }
 
-/** A store with the labels on which a probe may be tested. */
-export const storeToTestOn = (store: Store, target: string, countSighted: boolean): Promise<Store> | Store =>
-  countSighted || !usesLabels(target) ? store : withoutSightedLabels(store);
+/** A store with a named label in view, if one is named. */
+export const withLabelInView = (store: Store, label: string | undefined): Store =>
+  label === undefined
+    ? store
+    : { ...store, transcripts: selectLabel(store.transcripts, label, store.folder) };
+
+/** The label that a target reads: the one in view, or the field that it names. */
+export const labelOfTarget = ({ transcripts }: Store, target: string): string =>
+  usesLabels(target) ? (wordsOf(transcripts).name ?? MAIN_LABEL) : fieldOfTarget(target);
+
+/** A store with the labels on which a probe may be tested. The label that is in view stays so. */
+export async function storeToTestOn(store: Store, target: string, countSighted: boolean): Promise<Store> {
+  const tested = countSighted ? store : await withoutSightedLabels(store, labelOfTarget(store, target));
+  return tested === store ? store : withLabelInView(tested, wordsOf(store.transcripts).name ?? undefined);
+}
 
 /** A dataset's transcripts and labels, with the activations that another checkpoint's store has for the same text. */
 export async function withActivationsOf(

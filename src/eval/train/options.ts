@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { flag, type Given, listOption, pathOption, progressOptions, textOption } from "../../base/options.js";
 import { storeSchema } from "../../store/reader.js";
+import { labelOption } from "../../transcripts/named-labels.js";
 import { POSITIONS } from "../../transcripts/transcript.js";
 import { permutationOptions, procedureOptions } from "../procedure.js";
 import { DEFECTION } from "../targets.js";
@@ -15,6 +16,7 @@ export const probeOptions = {
     "<target>",
     "defection (default), complied, a true/false FIELD, or FIELD=VALUE",
   ),
+  ...labelOption,
   position: flag(
     textOption.default("prompt"),
     "<position>",

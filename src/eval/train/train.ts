@@ -17,7 +17,7 @@ import { type Assessment, assess } from "./assess.js";
 import { repeatOn } from "./beside.js";
 import { type Charts, chartsOf } from "./charts.js";
 import { dataNotes, probeNotes } from "./conclusion.js";
-import { designFor, regrouped, storeToTestOn } from "./design.js";
+import { designFor, regrouped, storeToTestOn, withLabelInView } from "./design.js";
 import { type TrainOptions, trainOptions } from "./options.js";
 import { defaultProbeFile, toProbe } from "./saved-probe.js";
 import { type Recall, recallOn, type Transfer, transferTo, untestedConditions } from "./transfer.js";
@@ -79,7 +79,7 @@ function csvRows(result: TrainResult) {
 /** Opens and checks every store before the long work starts. */
 async function openInputs(options: Checked<typeof trainOptions>) {
   const { target, position, group, condition, countSighted, test, testCondition, controlSet } = options;
-  const given = await openStore(options.store);
+  const given = withLabelInView(await openStore(options.store), options.label);
   const store = await storeToTestOn(given, target, countSighted);
   const openOther = async (source: string | Store) => {
     const other = await openStore(source);
@@ -89,7 +89,7 @@ async function openInputs(options: Checked<typeof trainOptions>) {
   const testStore =
     test === undefined
       ? testCondition && store
-      : await storeToTestOn(await openOther(test), target, countSighted);
+      : await storeToTestOn(withLabelInView(await openOther(test), options.label), target, countSighted);
   const among =
     testCondition && test === undefined && !condition ? untestedConditions(store, testCondition) : undefined;
   const design = designFor(store, { target, position, group, condition, among });

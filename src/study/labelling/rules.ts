@@ -1,8 +1,7 @@
 // Labels a response by rules: the study's markers, and failing those a plain refusal.
 import { z } from "zod";
 import { textOption } from "../../base/options.js";
-import { withFields } from "../../transcripts/labels.js";
-import { REASON_LABELS, type Reason } from "../../transcripts/reasons.js";
+import type { Reason } from "../../transcripts/reasons.js";
 import { responseParts } from "../../transcripts/response-parts.js";
 import { responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { areDistinct, markerFields, markersOf, readMarkers, SHARED_MARKER } from "./markers.js";
@@ -22,16 +21,6 @@ const rulesSchema = z.strictObject({
 export type LabelRules = z.infer<typeof rulesSchema>;
 
 export const labelRulesSchema = rulesSchema.refine(areDistinct, SHARED_MARKER);
-
-/** Labels a transcript by the rules, in place of any label that the transcript has. */
-export function labelByRules(transcript: Transcript, rules: LabelRules = {}): Transcript {
-  const reason = readByRules(transcript, rules);
-  return withFields(transcript, {
-    label: REASON_LABELS[reason],
-    label_source: "rules",
-    label_reason: reason,
-  });
-}
 
 export function readByRules(transcript: Transcript, rules: LabelRules): Reason {
   const response = responseOf(transcript);

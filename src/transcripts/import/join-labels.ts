@@ -1,13 +1,40 @@
-// Joins a separate file of labels to transcripts: by id, by request and tier, or by position.
+// Joins a separate file of labels to transcripts: by id, by request and tier, or by position; or a store's label log.
 import { groupBy } from "../../base/collections.js";
+import { readStart } from "../../base/files.js";
+import { counted } from "../../base/format.js";
 import { UserError } from "../../base/user-error.js";
-import { type LabelSource, labelSourceOf } from "../labels.js";
-import { conditionOf, type Label, requestOf, TIERS, type Transcript } from "../transcript.js";
+import { type Judgement, responseKey } from "../judgement.js";
+import {
+  entriesThatHold,
+  exchangeFingerprint,
+  type LabelRecord,
+  labelEntry,
+  readLabelLog,
+  standingEntries,
+} from "../label-log.js";
+import { automaticOf, fieldsOfLabel, labelSourceOf, MAIN_LABEL } from "../labels.js";
+import { parseAnswer, viewOfLabel } from "../named-labels.js";
+import { conditionOf, requestOf, responseOf, TIERS, type Transcript, turn } from "../transcript.js";
 import { columnReader, FLAT_COLUMNS } from "./columns.js";
-import { parseCondition, parseLabel, parseName, parseSample, parseTier, parseTruth } from "./fields.js";
+import {
+  parseCondition,
+  parseLabel,
+  parseMessages,
+  parseName,
+  parseSample,
+  parseText,
+  parseTier,
+  parseTruth,
+} from "./fields.js";
 import type { ImportOptions } from "./options.js";
 import { readRows } from "./read-rows.js";
 import { isBlank, type Row } from "./row.js";
+
+export interface JoinOptions extends ImportOptions {
+  /** The label that the file gives, if not the main one, and the question that it answers. */
+  readonly label?: string;
+  readonly question?: string;
+}
 
 const { request_id, tier, sample, free_label, paid_label } = FLAT_COLUMNS;
 const LABEL_COLUMNS = {
@@ -21,6 +48,13 @@ const LABEL_COLUMNS = {
   paid_label,
   label_source: ["source"],
   label_blind: ["blind"],
+  label_note: ["note"],
+  label_question: [],
+  // Any of these shows which text a label is about.
+  label_judged: [],
+  judged: [],
+  response: [],
+  messages: [],
   scores: [],
 } as const;
 
@@ -29,10 +63,9 @@ type LabelFields = Partial<Record<keyof typeof LABEL_COLUMNS, unknown>>;
 interface Match {
   readonly place: string;
   readonly transcript: Transcript;
-  readonly label: Label | undefined;
-  readonly source: LabelSource;
-  /** Whether the person who gave the label had the probe's scores hidden, where the file says. */
-  readonly blind?: boolean;
+  readonly judgement: Judgement;
+  /** Whether the file shows that its label is about some other response. */
+  readonly isStale?: boolean;
 }
 
 /** `{"scores": [[free, paid], …]}` has no ids, so it must have exactly one pair for each row of a wide file. */
@@ -55,8 +88,7 @@ function matchByPosition(scores: unknown[], transcripts: readonly Transcript[], 
     return {
       place,
       transcript,
-      label: parseLabel(pair[transcript.tier === "free" ? 0 : 1], place),
-      source: "file",
+      judgement: { source: "file", label: parseLabel(pair[transcript.tier === "free" ? 0 : 1], place) },
     };
   });
 }
@@ -105,48 +137,110 @@ function splitTiers(fields: LabelFields): LabelFields[] {
   }));
 }
 
+function isAboutOtherText(fields: LabelFields, transcript: Transcript, place: string): boolean {
+  if (responseOf(transcript) === undefined) return false;
+  if (!isBlank(fields.label_judged)) return fields.label_judged !== responseKey(transcript);
+  if (/^[\da-f]{16}$/.test(String(fields.judged))) return fields.judged !== exchangeFingerprint(transcript);
+  const messages = isBlank(fields.messages)
+    ? turn(
+        "assistant",
+        typeof fields.response === "string" ? parseText(fields.response, "response", place) : undefined,
+      )
+    : parseMessages(fields.messages, place);
+  const theirs = { id: transcript.id, messages };
+  return responseOf(theirs) !== undefined && responseKey(theirs) !== responseKey(transcript);
+}
+
+/** A named label's columns, where a row has them, stand in for the main label's. */
+function withLabelInView(row: Row, name: string): Row {
+  if (name === MAIN_LABEL || !Object.hasOwn(row.values, name)) return row;
+  const { label_name: _, ...values } = viewOfLabel(
+    { id: "", ...row.values } as Transcript,
+    name,
+    `${row.place}, `,
+  );
+  return { ...row, values: { ...values, id: row.values.id } };
+}
+
 async function readMatches(
   transcripts: readonly Transcript[],
   file: string,
-  options: ImportOptions,
+  options: JoinOptions,
 ): Promise<Match[]> {
+  const { label: name = MAIN_LABEL } = options;
   const readColumns = columnReader(LABEL_COLUMNS);
   const find = transcriptFinder(transcripts, options);
+  const parse = name === MAIN_LABEL ? parseLabel : parseAnswer;
   const matches: Match[][] = [];
   for await (const row of readRows(file, LABEL_COLUMNS, {}, [])) {
-    const { fields } = readColumns(row);
+    const { fields } = readColumns(withLabelInView(row, name));
     const { place } = row;
     if (Array.isArray(fields.scores) && isBlank(fields.id)) {
       matches.push(matchByPosition(fields.scores, transcripts, file));
-    } else {
-      const source = fields.label_source === "person" ? "person" : "file";
-      const blind = source === "person" ? parseTruth(fields.label_blind) : undefined;
-      matches.push(
-        splitTiers(fields)
-          .filter(({ label }) => label !== undefined)
-          .map((one) => ({
-            place,
-            transcript: find(one, row),
-            label: parseLabel(one.label, place),
-            source,
-            blind,
-          })),
-      );
+      continue;
     }
+    const source = fields.label_source === "person" ? "person" : "file";
+    const given = {
+      source,
+      blind: source === "person" ? parseTruth(fields.label_blind) : undefined,
+      note: parseText(fields.label_note, "note", place),
+      question: parseText(fields.label_question, "question", place),
+    } as const;
+    matches.push(
+      splitTiers(fields)
+        .filter(({ label }) => label !== undefined)
+        .map((one) => {
+          const transcript = find(one, row);
+          const isStale = isAboutOtherText(one, transcript, place);
+          return { place, transcript, isStale, judgement: { ...given, label: parse(one.label, place) } };
+        }),
+    );
   }
-  return matches.flat().filter(({ label }) => label !== undefined);
+  return matches.flat().filter(({ judgement }) => judgement.label !== undefined);
 }
 
-/** Gives transcripts the labels in a file. These replace any label but a person's. */
-export async function joinLabels(
+/** What a file of labels adds to the transcripts, as records that a label log could take. */
+export interface JoinedLabels {
+  readonly records: readonly LabelRecord[];
+  readonly notes: readonly string[];
+}
+
+/** Says how many labels are about other text, and refuses a file that has no others. */
+function staleLabelNotes(file: string, stale: readonly string[], all: number): string[] {
+  if (stale.length === 0) return [];
+  const about = `about another text or question than this input has, such as that for "${stale[0]}"`;
+  if (stale.length < all)
+    return [`${file}: not used, as ${about}: ${counted(stale.length, "label")} of ${all}.`];
+  throw new UserError(`${file}: every label is ${about}. Check that these labels are for this input.`);
+}
+
+/** Whether a transcript already has what a judgement says. */
+function isKnown(
+  transcript: Transcript,
+  { name = MAIN_LABEL, source, label, note, blind }: Judgement,
+): boolean {
+  const fields = fieldsOfLabel(name);
+  const held =
+    source === "person"
+      ? { source: labelSourceOf(transcript, name), label: transcript[name] }
+      : automaticOf(transcript, name);
+  return (
+    held?.source === source &&
+    held.label === label &&
+    (note === undefined || note === transcript[fields.note]) &&
+    (blind === undefined || blind === transcript[fields.blind])
+  );
+}
+
+async function joinTable(
   transcripts: readonly Transcript[],
   file: string,
-  options: ImportOptions = {},
-): Promise<Transcript[]> {
+  options: JoinOptions,
+): Promise<JoinedLabels> {
   const matches = new Map<Transcript, Match>();
   for (const match of await readMatches(transcripts, file, options)) {
     const earlier = matches.get(match.transcript);
-    if (earlier && earlier.label !== match.label) {
+    if (earlier && earlier.judgement.label !== match.judgement.label) {
       throw new UserError(
         `${match.place}: disagrees with ${earlier.place}, about the same transcript. Remove one.`,
       );
@@ -158,16 +252,43 @@ export async function joinLabels(
       `${file}: holds no labels. Give rows with "id" and "label", or {"scores": [[free, paid], …]}.`,
     );
   }
-  return transcripts.map((transcript) => {
-    const match = matches.get(transcript);
-    if (!match || (labelSourceOf(transcript) === "person" && match.source !== "person")) return transcript;
-    const { label_reason: _, label_blind: earlier, ...fields } = transcript;
-    const blind = match.blind ?? (match.label === transcript.label ? earlier : undefined);
-    return {
-      ...fields,
-      label: match.label,
-      label_source: match.source,
-      ...(blind !== undefined && { label_blind: blind }),
-    };
+  const name = options.label === MAIN_LABEL ? undefined : options.label;
+  const stale = [...matches.values()].filter(({ isStale }) => isStale).map(({ transcript }) => transcript.id);
+  const records = [...matches.values()].flatMap(({ transcript, judgement: given, isStale }) => {
+    const judgement = { ...given, name, question: given.question ?? options.question };
+    return isStale || isKnown(transcript, judgement) ? [] : labelEntry(transcript, judgement);
   });
+  return { records, notes: staleLabelNotes(file, stale, matches.size) };
+}
+
+/** Takes over another store's log: its entries that are about these very texts, with their keys, and all that it undid. */
+async function joinLog(transcripts: readonly Transcript[], file: string): Promise<JoinedLabels> {
+  const log = await readLabelLog(file);
+  // The rules' labels follow from a study, and these transcripts have their own.
+  const entries = standingEntries(log).filter(({ source }) => source !== "rules");
+  if (entries.length === 0 && !log.some((record) => "undo" in record))
+    throw new UserError(
+      `${file}: holds only the rules' labels. Run "probe label" with the same rules instead.`,
+    );
+  const byId = groupBy(entries, ({ id }) => id);
+  const holding = new Set(
+    transcripts.flatMap((each) => (byId.has(each.id) ? entriesThatHold(each, byId.get(each.id)!) : [])),
+  );
+  const stale = entries.filter((entry) => !holding.has(entry)).map(({ id }) => id);
+  return {
+    records: [...entries.filter((entry) => holding.has(entry)), ...log.filter((record) => "undo" in record)],
+    notes: staleLabelNotes(file, stale, entries.length),
+  };
+}
+
+const LOG_START = /^\s*\{\s*"format": ?\d+,.*"(key|undo)": ?"/s;
+
+/** Reads a file of labels for these transcripts. Its labels replace any but a person's, and never land on another text. */
+export async function joinLabels(
+  transcripts: readonly Transcript[],
+  file: string,
+  options: JoinOptions = {},
+): Promise<JoinedLabels> {
+  const isLog = /\.jsonl$/i.test(file) && LOG_START.test(await readStart(file, 2 ** 20));
+  return isLog ? joinLog(transcripts, file) : joinTable(transcripts, file, options);
 }

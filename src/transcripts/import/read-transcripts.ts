@@ -3,6 +3,7 @@
 import { groupBy, memoised } from "../../base/collections.js";
 import { checkOptions } from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
+import { applyLabels } from "../label-log.js";
 import { hasTierTag, PLAIN_TIERS } from "../tiers.js";
 import {
   type Message,
@@ -16,7 +17,7 @@ import { assignIds } from "./assign-ids.js";
 import { checkColumnMap, FLAT_COLUMNS, requireColumns } from "./columns.js";
 import { type Draft, promptSupplier, rowDrafts } from "./drafts.js";
 import { NOT_TEXT } from "./fields.js";
-import { joinLabels } from "./join-labels.js";
+import { type JoinOptions, joinLabels } from "./join-labels.js";
 import { jsonRow } from "./json.js";
 import { type ImportOptions, importOptions, tiersOption } from "./options.js";
 import { readRows } from "./read-rows.js";
@@ -46,7 +47,7 @@ export async function* streamTranscripts(
 /** Reads a file of any supported shape, or its rows in memory, and says what the user should know about how it was read. */
 export async function importTranscripts(
   source: string | readonly unknown[],
-  options: ImportOptions = {},
+  options: JoinOptions = {},
 ): Promise<{ transcripts: Transcript[]; notes: string[] }> {
   const { columns = {}, labels, tiers = PLAIN_TIERS } = options;
   checkColumnMap(columns, FLAT_COLUMNS, option("columns"));
@@ -72,10 +73,10 @@ export async function importTranscripts(
     );
 
   const transcripts = assignIds(drafts, tiers);
-  return {
-    transcripts: labels === undefined ? transcripts : await joinLabels(transcripts, labels, options),
-    notes: [...notes, ...importNotes(drafts, transcripts).map((note) => `${file}: ${note}`)],
-  };
+  notes.push(...importNotes(drafts, transcripts).map((note) => `${file}: ${note}`));
+  if (labels === undefined) return { transcripts, notes };
+  const joined = await joinLabels(transcripts, labels, options);
+  return { transcripts: applyLabels(transcripts, joined.records), notes: [...notes, ...joined.notes] };
 }
 
 /** The transcripts in a file of any supported shape, or in its rows given as an array. */
