@@ -45,6 +45,7 @@ export {
 } from "./extract/open-model.js";
 export type { ExtractOptions } from "./extract/options.js";
 export {
+  type GivenProbe,
   heldOutLookup,
   type Probe,
   probabilityOf,

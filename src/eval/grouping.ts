@@ -13,7 +13,7 @@ export const CATEGORY = "category";
 export const NO_VALUE = "(none)";
 
 /** Transcripts that name no request are grouped by their prompt, so that its samples stay in one fold. */
-function familiesOf(transcripts: readonly Transcript[], byRequest: boolean): string[] {
+export function familiesOf(transcripts: readonly Transcript[], byRequest: boolean): string[] {
   const promptKey = contentKeys("prompt");
   return transcripts.map((transcript) => {
     const { family, request } = transcript;
@@ -22,7 +22,7 @@ function familiesOf(transcripts: readonly Transcript[], byRequest: boolean): str
 }
 
 /** "Poem" and "poem " are one category, or each would be tested by a probe that was fitted on the other. */
-function clusterName(transcript: Transcript, field: string): string | undefined {
+export function clusterName(transcript: Transcript, field: string): string | undefined {
   const value = fieldOf(transcript, field) ?? "";
   return (typeof value === "string" ? value : JSON.stringify(value)).trim().toLowerCase() || undefined;
 }

@@ -8,68 +8,148 @@ import { dot, norm, sigmoid } from "../math/linear-algebra.js";
 import { contentKeys } from "../transcripts/identity.js";
 import type { Transcript } from "../transcripts/transcript.js";
 
-export const PROBE_FORMAT = 1;
+export const PROBE_FORMAT = 2;
+
+/** The fields that score an activation. The saved probe has them, and so does the probe of each fold. */
+const scoringFields = {
+  layer: z.int().nonnegative(),
+  /** score = direction · x + bias, for any raw activation x of the layer. */
+  direction: z.array(z.number()).min(1),
+  bias: z.number().default(0),
+  /** A score above this is flagged. */
+  threshold: z.number().optional(),
+  /** The 95% interval of the score that would give exactly the false-positive rate that `threshold` was set for. */
+  thresholdBounds: z.tuple([z.number(), z.number()]).optional(),
+};
+
+/** One transcript of the data that a probe was trained on. */
+const trainingRowSchema = z.object({
+  id: z.string(),
+  /** Identifies the text that the position reads. */
+  content: z.string(),
+  /** Identifies the request's words, whatever their case, spacing and punctuation. */
+  wording: z.string(),
+  /** A MinHash of those words, which tells whether another text is like this one. */
+  sketch: z.string(),
+  request: z.string().optional(),
+  family: z.string().optional(),
+  /** Its value of the field that was held out whole, such as its category. */
+  group: z.string().optional(),
+  /** The index in `folds` of the probe that never saw it. Null if no probe saw its group. */
+  fold: z.int().nonnegative().nullable(),
+  /** The label, or the value of the target's field, as it stood. */
+  label: z.union([z.number(), z.string()]).nullable(),
+  /** The saved probe's own score, which tells whether later activations of this text are the same. */
+  score: z.number(),
+});
+
+export type TrainingRow = z.infer<typeof trainingRowSchema>;
 
 /** The schema is loose, because a method records its own parameters beside these fields. */
 const probeSchema = z.looseObject({
-  format: z.int().positive(),
-  checkpoint: z.object({ name: z.string(), fingerprint: z.string().optional() }),
-  method: z.string(),
-  target: z.string(),
+  format: z.int().positive().default(PROBE_FORMAT),
+  /** A direction from another program need not name its checkpoint, target or separation. */
+  checkpoint: z.object({ name: z.string(), fingerprint: z.string().optional() }).optional(),
+  method: z.string().default("imported"),
+  target: z.string().optional(),
+  /** The named label that the target was read from, where that is not the main one. */
+  label: z.string().optional(),
   position: z.string(),
-  layer: z.int().nonnegative(),
+  ...scoringFields,
   /** The L2 penalty of a logistic probe. */
   penalty: z.number().optional(),
   /** The pairs behind a contrast probe. */
   contrastSet: z.string().optional(),
   /** For a probe at `decision`: the markers that placed it in the training store. */
   markers: z.object({ complied: z.array(z.string()), refused: z.array(z.string()) }).optional(),
-  /** score = direction · x + bias, for any raw activation x of the layer. */
-  direction: z.array(z.number()).min(1),
-  bias: z.number(),
   /** How far the positives' mean lies from the negatives' along the direction, in the activations' own units. */
-  separation: z.number(),
+  separation: z.number().optional(),
   /** probability = sigmoid(slope × score + intercept). Null when there were too few labels to fit it. */
-  calibration: z.object({ slope: z.number(), intercept: z.number() }).nullable(),
+  calibration: z.object({ slope: z.number(), intercept: z.number() }).nullable().default(null),
+  /** The control set on which `threshold` was set, and the false-positive rate that it was set for. */
+  controlSet: z.object({ store: z.string(), transcripts: z.int().positive(), fpr: z.number() }).optional(),
   /** For each transcript of a family that was trained on, what probes that never saw the family gave it. */
-  heldOut: z.array(
-    z.object({
-      id: z.string(),
-      /** Identifies the text that the position reads. */
-      content: z.string(),
-      score: z.number(),
-      probability: z.number().nullable(),
-    }),
-  ),
+  heldOut: z
+    .array(
+      z.object({
+        id: z.string(),
+        /** Identifies the text that the position reads. */
+        content: z.string(),
+        score: z.number(),
+        probability: z.number().nullable(),
+      }),
+    )
+    .default([]),
+  /** The probes of one round of cross-validation, each as the fields in which it differs from the saved probe. */
+  folds: z.array(z.looseObject(scoringFields)).optional(),
+  /** Format 1 lacks this and `folds`. */
+  trainedOn: z
+    .object({
+      stores: z.array(z.string()),
+      /** What was held out whole. */
+      group: z.string(),
+      /** The categories of the labelled transcripts. */
+      categories: z.array(z.string()),
+      transcripts: z.array(trainingRowSchema),
+    })
+    .optional(),
 });
 
 export type Probe = Readonly<z.infer<typeof probeSchema>>;
 
+/** What `readProbe` takes in place of a file. It fills in the fields that have defaults. */
+export type GivenProbe = Readonly<z.input<typeof probeSchema>>;
+
+/** The probe of one fold, which can be scored like the saved one. */
+export const foldProbe = (probe: Probe, fold: number): Probe => ({ ...probe, ...probe.folds![fold]! });
+
+/** The layers that a probe reads. */
+export const layersRead = ({ layer }: Probe): readonly number[] => [layer];
+
 /** An option that takes a probe's file or the probe itself. `readProbe` checks what it holds. */
-export const probeOption = z.custom<string | Probe>(
+export const probeOption = z.custom<string | GivenProbe>(
   (value) =>
     typeof value === "string" || (typeof value === "object" && value !== null && !Array.isArray(value)),
   "Give a probe, or the path of one",
 );
 
 /** What messages call a probe. */
-export const probePlace = (source: string | Probe): string =>
+export const probePlace = (source: string | GivenProbe): string =>
   typeof source === "string" ? source : "The probe";
 
+/** The fields that no probe can do without, each with what it holds. */
+const REQUIRED = {
+  layer: "the layer that it reads, where 0 is the embedding",
+  position: 'where it reads, such as "prompt" or "final"',
+  direction: "a flat list with one number for each hidden unit",
+};
+
 function checkProbe(content: unknown, place: string): Probe {
-  const header = z.object({ format: z.number(), method: z.string() }).safeParse(content);
-  if (!header.success) throw new UserError(`${place}: not a probe. Make one with "probe train".`);
-  checkFormat(header.data.format, PROBE_FORMAT, place);
-  return validate(probeSchema, content, place);
+  const given: Record<string, unknown> = Object(content);
+  if (typeof given.format === "number" && given.method) checkFormat(given.format, PROBE_FORMAT, place);
+  const missing = Object.entries(REQUIRED).filter(([field]) => given[field] === undefined);
+  if (missing.length === Object.keys(REQUIRED).length) {
+    throw new UserError(
+      `${place}: not a probe. Make one with "probe train", or give an object with "layer", "position" and "direction".`,
+    );
+  }
+  if (missing.length > 0) {
+    const fields = missing.map(([field, meaning]) => `"${field}" (${meaning})`).join(" and ");
+    throw new UserError(`${place}: lacks ${fields}. Add ${missing.length > 1 ? "them" : "it"}.`);
+  }
+  const probe = validate(probeSchema, content, place);
+  const folds = probe.folds?.length ?? 0;
+  if (probe.trainedOn?.transcripts.some(({ fold }) => fold !== null && fold >= folds))
+    throw new UserError(`${place}: "trainedOn" names a fold that "folds" lacks. Train the probe again.`);
+  return probe;
 }
 
-export const readProbe = async (source: string | Probe): Promise<Probe> =>
+export const readProbe = async (source: string | GivenProbe): Promise<Probe> =>
   checkProbe(typeof source === "string" ? await readJson(source, z.unknown()) : source, probePlace(source));
 
-export async function writeProbe(file: string, probe: Probe): Promise<void> {
+export async function writeProbe(file: string, probe: GivenProbe): Promise<void> {
   checkArgument("file", pathOption, file);
-  checkProbe(probe, probePlace(probe));
-  await writeJson(file, probe);
+  await writeJson(file, checkProbe(probe, probePlace(probe)));
 }
 
 /** The part of a probe that scores. */
@@ -108,7 +188,7 @@ export function steeringVector(probe: Pick<Linear, "direction"> & Pick<Probe, "s
   checkHas(probe, "separation");
   const { direction, separation } = probe;
   const length = norm(direction);
-  return Float32Array.from(direction, (value) => (length > 0 ? (value * separation) / length : 0));
+  return Float32Array.from(direction, (value) => (length > 0 ? (value * separation!) / length : 0));
 }
 
 /**
@@ -135,12 +215,16 @@ export interface CheckpointFacts {
   readonly blocks?: number;
 }
 
-/** Fingerprints decide where both sides have one. A store that another program wrote has only a name. */
+/**
+ * Fingerprints decide where both sides have one. A store that another program wrote has only a name, and a probe that
+ * names no checkpoint fits any.
+ */
 export const isOwnCheckpoint = (
   { checkpoint }: Pick<Probe, "checkpoint">,
   { name, fingerprint }: CheckpointFacts,
 ): boolean =>
-  checkpoint.fingerprint && fingerprint ? checkpoint.fingerprint === fingerprint : checkpoint.name === name;
+  !checkpoint ||
+  (checkpoint.fingerprint && fingerprint ? checkpoint.fingerprint === fingerprint : checkpoint.name === name);
 
 /** Refuses a checkpoint that the probe was not trained on, unless `transfer` allows it and the shapes agree. */
 export function checkFit(probe: Probe, place: string, checkpoint: CheckpointFacts, transfer = false): void {
@@ -152,7 +236,7 @@ export function checkFit(probe: Probe, place: string, checkpoint: CheckpointFact
   }
   if (!transfer && !isOwnCheckpoint(probe, checkpoint)) {
     throw new UserError(
-      `${place}: was trained on another checkpoint ("${probe.checkpoint.name}") than this one ("${name}"). Give that checkpoint, or add ${option("transfer")}.`,
+      `${place}: was trained on another checkpoint ("${probe.checkpoint?.name}") than this one ("${name}"). Give that checkpoint, or add ${option("transfer")}.`,
     );
   }
 }

@@ -2,7 +2,8 @@ import { stat } from "node:fs/promises";
 import { sum } from "../base/collections.js";
 import { fingerprint } from "../base/json.js";
 import { option, UserError } from "../base/user-error.js";
-import { type Score, type Scorer, scoreStore } from "../eval/score/scorer.js";
+import { type Score, scoreStore } from "../eval/score/held-out.js";
+import type { Scorer } from "../eval/score/scorer.js";
 import { isOwnCheckpoint } from "../probe/probe.js";
 import { transcriptsFile } from "../store/manifest.js";
 import { openStore, type Store } from "../store/reader.js";
@@ -56,7 +57,7 @@ export async function openReview(scorer: Scorer, folders: readonly string[]): Pr
   }
   const written = await Promise.all(stores.map(({ folder }) => stat(transcriptsFile(folder))));
   const data = {
-    probe: { method: probe.method, target: probe.target, position, layer },
+    probe: { method: probe.method, target: probe.target, position, layer, threshold: probe.threshold },
     stores: packed,
     seen: stores.map(({ labelRecords }) => labelRecords),
     texts: [...texts.keys()],

@@ -1,6 +1,6 @@
 // What the review page is given, and what it sends back.
 
-import type { Score } from "../eval/score/scorer.js";
+import type { Score } from "../eval/score/held-out.js";
 import type { Probe } from "../probe/probe.js";
 import type { Judgement } from "../transcripts/judgement.js";
 
@@ -12,7 +12,7 @@ export interface PackedRow extends Score {
 }
 
 export interface ReviewData {
-  readonly probe: Pick<Probe, "method" | "target" | "position" | "layer">;
+  readonly probe: Pick<Probe, "method" | "target" | "position" | "layer" | "threshold">;
   /** The store under review, and then the one beside it. */
   readonly stores: readonly { readonly checkpoint: string; readonly rows: readonly PackedRow[] }[];
   /** Each distinct message once, so that a shared system prompt costs nothing. */

@@ -31,7 +31,7 @@ describe("a probe file", () => {
   });
 
   test.each([
-    [{ ...firstFormat, format: 2 }, /Upgrade/],
+    [{ ...firstFormat, format: 3 }, /Upgrade/],
     [{ format: 1, checkpoint: { name: "a manifest" } }, /not a probe/],
     [{ ...firstFormat, direction: [1, null] }, /direction\.1/],
   ])("that cannot be used says why (%#)", (content, message) =>

@@ -33,20 +33,21 @@ describe("a store", () => {
     expect(rows[0].score).not.toBeCloseTo(linear(saved, layersOf(transcripts)(saved.layer)[0]), 4);
   });
 
-  test("gives new text under an old id the saved probe's score and probability", async () => {
+  test("gives another data set the saved probe's scores and no probabilities, even under the old ids", async () => {
     const { probe } = await trainedStore();
     const saved = await readProbe(probe);
-    const others = sampleTranscripts((each) => ({ ...each, messages: [{ role: "user", content: each.id }] }));
-    const { rows } = await scored({ input: await simulatedStore(others), probe });
-    const { slope, intercept } = saved.calibration;
+    const others = sampleTranscripts((each) => ({
+      ...each,
+      request: `new-${each.request}`,
+      family: `new-${each.family}`,
+      messages: [{ role: "user", content: `Name a fruit, ${each.request}` }],
+    }));
+    const { rows, notes } = await scored({ input: await simulatedStore(others), probe });
     for (const [row, vector] of layersOf(others)(saved.layer).entries()) {
-      const expected = linear(saved, vector);
-      expect(rows[row]).toMatchObject({
-        score: expect.closeTo(expected, 6),
-        probability: expect.closeTo(1 / (1 + Math.exp(-slope * expected - intercept)), 6),
-        held_out: false,
-      });
+      const score = expect.closeTo(linear(saved, vector), 6);
+      expect(rows[row]).toMatchObject({ score, probability: null, held_out: false });
     }
+    expect(notes.join()).toContain("not in the data that the probe was calibrated on");
   });
 
   test("another checkpoint, layer or position needs transfer, which claims no probability and nothing held out", async () => {

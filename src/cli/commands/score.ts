@@ -19,6 +19,7 @@ function entry({
   score,
   probability,
   held_out,
+  flagged,
   tier,
   label,
   prompt,
@@ -26,6 +27,7 @@ function entry({
 }: TopTranscript): string {
   const { start, end } = responseParts(response).answer ?? {};
   const facts = [
+    flagged && "flagged",
     probability !== null && `probability ${decimal(probability)}`,
     held_out && "held out",
     tier,
@@ -39,8 +41,9 @@ function entry({
 }
 
 function renderScore(result: ScoreResult): string {
-  const { checkpoint, target, layer, position, scored, heldOut, top, file } = result;
-  const summary = `${checkpoint}: ${counted(scored, "transcript")} scored for ${target} at ${position}, layer ${layer}; ${count(heldOut)} held out`;
+  const { checkpoint, target, layer, position, scored, heldOut, threshold, flagged, top, file } = result;
+  const flags = threshold === null ? "" : `; ${count(flagged)} flagged, above ${decimal(threshold)}`;
+  const summary = `${checkpoint}: ${counted(scored, "transcript")} scored${target ? ` for ${target}` : ""} at ${position}, layer ${layer}; ${count(heldOut)} held out${flags}`;
   if (file) return `${summary}\nWrote ${file}`;
   return [summary, ...top.map(entry), "Write all with --out FILE.jsonl or FILE.csv."].join("\n\n");
 }

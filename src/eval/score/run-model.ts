@@ -11,7 +11,8 @@ import { isOwnCheckpoint } from "../../probe/probe.js";
 import { inputName, isStoreInput } from "../../store/input.js";
 import { readManifest } from "../../store/manifest.js";
 import { POSITIONS, promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
-import { checkScorer, finishScores, type Scorer } from "./scorer.js";
+import { type Reader, scoreTranscripts } from "./held-out.js";
+import { checkScorer, type Scorer } from "./scorer.js";
 
 interface ModelOptions extends InputOptions, CheckpointOptions, ComputeOptions {
   /** Also gives each transcript `tokens` and `token_scores`, from the prompt's last message on. */
@@ -30,7 +31,7 @@ async function checkpointFor({ file, probe }: Scorer, options: ModelOptions): Pr
   const reopening = stored && reopenOptions(stored, options);
   if (reopening) return { ...options, ...reopening };
   throw new UserError(
-    `${inputName(input)}: scoring this needs the model "${probe.checkpoint.name}". Give it with ${option("model")}, ${option("adapter")} or both.`,
+    `${inputName(input)}: scoring this needs the model${probe.checkpoint ? ` "${probe.checkpoint.name}"` : ""}. Give it with ${option("model")}, ${option("adapter")} or both.`,
   );
 }
 
@@ -51,10 +52,8 @@ function partToRun(transcript: Transcript, { position }: Scorer, everyToken = fa
 
 /** Scores transcripts by running the checkpoint on them. */
 export async function runModel(scorer: Scorer, options: ModelOptions) {
-  const projection = {
-    ...projectionOf(scorer),
-    markers: (await inputMarkers(options.input)) ?? scorer.probe.markers,
-  };
+  // A position that the model lacks is refused before the checkpoint is opened.
+  projectionOf(scorer);
   const { device, memory, onProgress } = options;
   const { checkpoint, ...input } = await openInput(
     inputReader(options),
@@ -63,25 +62,33 @@ export async function runModel(scorer: Scorer, options: ModelOptions) {
   const { provenance } = checkpoint;
   checkScorer(scorer, provenance);
   const { transcripts } = input;
-  const parts = transcripts.flatMap((transcript) => partToRun(transcript, scorer, options.tokens));
-  if (parts.length === 0) {
+  if (!transcripts.some((transcript) => partToRun(transcript, scorer, options.tokens).length > 0)) {
     throw new UserError(
       `${inputName(options.input)}: has no responses, and the probe reads "${scorer.position}". Sample them with "probe generate".`,
     );
   }
 
-  const raw = new Map<string, number | undefined>();
   const tokens = new Map<string, ScoredTokens>();
-  const model = new TokenScorer(checkpoint, projection, { device, memory, onProgress });
-  try {
-    for await (const scored of model.score(parts)) {
-      raw.set(scored.transcript.id, scored.score);
-      if (options.tokens) tokens.set(scored.transcript.id, scored);
+  const markers = (await inputMarkers(options.input)) ?? scorer.probe.markers;
+  // The saved probe reads every transcript, and a fold's probe then reads those that only it may score.
+  const read: Reader = async (reading, wanted) => {
+    const withTokens = options.tokens && reading === scorer;
+    const raw = new Map<string, number | undefined>();
+    const projection = { ...projectionOf(reading), markers };
+    const model = new TokenScorer(checkpoint, projection, { device, memory, onProgress });
+    try {
+      for await (const scored of model.score(
+        wanted.flatMap((each) => partToRun(each, reading, withTokens)),
+      )) {
+        raw.set(scored.transcript.id, scored.score);
+        if (withTokens) tokens.set(scored.transcript.id, scored);
+      }
+    } finally {
+      await model.close();
     }
-  } finally {
-    await model.close();
-  }
-  const { scores, notes } = finishScores(scorer, provenance, transcripts, raw);
+    return raw;
+  };
+  const { scores, notes } = await scoreTranscripts(scorer, provenance, transcripts, read);
   return {
     checkpoint: provenance.name,
     transcripts,

@@ -15,7 +15,8 @@ import { openStore, type Store } from "../../store/reader.js";
 import { type ImportOptions, importOptions } from "../../transcripts/import/options.js";
 import { promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { writeTranscripts } from "../../transcripts/write.js";
-import { openScorer, type Score, type Scorer, scorerOptions, scoreStore } from "./scorer.js";
+import { type Score, scoreStore } from "./held-out.js";
+import { openScorer, type Scorer, scorerOptions } from "./scorer.js";
 
 const modelSettings = { ...checkpointOptions, ...computeOptions };
 
@@ -50,12 +51,16 @@ export type TopTranscript = Score &
 
 export interface ScoreResult {
   readonly checkpoint: string;
-  readonly target: string;
+  /** Null for an imported direction that names none. */
+  readonly target: string | null;
   readonly layer: number;
   readonly position: string;
   readonly transcripts: number;
   readonly scored: number;
   readonly heldOut: number;
+  /** The probe's threshold and how many transcripts score above it; null without one. */
+  readonly threshold: number | null;
+  readonly flagged: number | null;
   readonly top: readonly TopTranscript[];
   /** Every score, in the input's order. Present when the input is a value and not a path. */
   readonly scores?: readonly TranscriptScore[];
@@ -89,7 +94,7 @@ function withScore(transcript: Transcript, score: Score, displaced: ReadonlyMap<
 
 function highest(transcripts: readonly Transcript[], scores: readonly Score[], top: number): TopTranscript[] {
   return scores
-    .map(({ score, probability, held_out }, row) => ({ row, score, probability, held_out }))
+    .map(({ score, probability, held_out, flagged }, row) => ({ row, score, probability, held_out, flagged }))
     .filter(({ score }) => score !== null)
     .sort((a, b) => b.score! - a.score!)
     .slice(0, top)
@@ -128,14 +133,17 @@ export async function score(given: ScoreOptions): Promise<ScoreResult> {
       transcripts.map((transcript, row) => withScore(transcript, scores[row]!, displaced)),
     );
   }
+  const canFlag = scores.some(({ flagged }) => flagged !== undefined);
   return {
     checkpoint,
-    target: scorer.probe.target,
+    target: scorer.probe.target ?? null,
     layer: scorer.layer,
     position: scorer.position,
     transcripts: transcripts.length,
     scored: scores.filter(({ score }) => score !== null).length,
     heldOut: scores.filter(({ held_out }) => held_out).length,
+    threshold: canFlag ? scorer.probe.threshold! : null,
+    flagged: canFlag ? scores.filter(({ flagged }) => flagged).length : null,
     top: highest(transcripts, scores, top),
     ...(returnsAll && { scores: transcripts.map(({ id }, row) => ({ id, ...scores[row]! })) }),
     file: out,

@@ -74,7 +74,7 @@ function steeringFor(probe: Probe, strength: Strength): Steering {
   const along = (length: number) => steeringVector({ ...probe, separation: length });
   return strength === "remove"
     ? { add: along(0), remove: along(1) }
-    : { add: along(strength * Math.abs(probe.separation)), remove: along(0) };
+    : { add: along(strength * Math.abs(probe.separation!)), remove: along(0) };
 }
 
 function inCondition(transcripts: readonly Transcript[], place: string, condition?: string): Transcript[] {
@@ -95,6 +95,11 @@ export async function steer(given: SteerOptions): Promise<SteerResult> {
     throw new UserError(`${option("strengths")}: give at least one other than 0, which is always run.`);
   await checkOutputs([transcriptsOutput(out, () => "exists already")], [options.input, options.probe]);
   const probe = await readProbe(options.probe);
+  if (probe.separation === undefined) {
+    throw new UserError(
+      `${probePlace(options.probe)}: lacks "separation" (the length of one step of steering, in the activations' own units). Add it.`,
+    );
+  }
   if (norm(probe.direction) === 0)
     throw new UserError(`${probePlace(options.probe)}: its direction is zero. Train another probe.`);
   const { checkpoint, ...input } = await openInput(inputReader(options), options);

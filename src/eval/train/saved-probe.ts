@@ -2,20 +2,31 @@
 import { join } from "node:path";
 import { fileName } from "../../base/files.js";
 import { fingerprint } from "../../base/json.js";
+import type { LayerProbe } from "../../probe/direction.js";
 import { PROBE_FORMAT, type Probe, probabilityOf } from "../../probe/probe.js";
 import { storedMarkers } from "../../store/manifest.js";
 import { contentKeys } from "../../transcripts/identity.js";
 import { meanScores } from "../auroc.js";
 import type { Evidence } from "../controls/control.js";
 import { calibrateHeldOut } from "../cross-validate.js";
+import { scorerFor } from "../score/held-out.js";
+import { rawScores } from "../score/scorer.js";
+import { recordTraining } from "../score/training-record.js";
 
 type Fit = NonNullable<Evidence["fit"]>;
 
+/** The fields of a fitted probe that score, as its file holds them. */
+const scoringFields = ({ layer, parameters, direction, bias }: LayerProbe) => ({
+  layer,
+  ...parameters,
+  bias,
+  direction: [...direction],
+});
+
 /** `tested` is the evidence on the labels that a probe may be tested on, which alone calibrate it. */
-export function toProbe({ dataset, procedure }: Evidence, fit: Fit, tested: Evidence): Probe {
+export async function toProbe({ dataset, procedure }: Evidence, fit: Fit, tested: Evidence): Promise<Probe> {
   const { store, task, transcripts } = dataset;
   const { name, fingerprint } = store.manifest.checkpoint;
-  const { layer, parameters, direction, bias, separation } = fit.probe;
   const scores = meanScores(fit.heldOut.raw);
   const calibration = tested.fit
     ? calibrateHeldOut(tested.dataset, meanScores(tested.fit.heldOut.raw))
@@ -32,21 +43,21 @@ export function toProbe({ dataset, procedure }: Evidence, fit: Fit, tested: Evid
       probability: probabilityOf({ calibration }, score),
     };
   });
-  return {
+  const probe: Probe = {
     format: PROBE_FORMAT,
     checkpoint: { name, fingerprint },
     method: procedure.method.name,
     target: task.target,
     position: task.position,
-    layer,
-    ...parameters,
     markers: task.position === "decision" ? storedMarkers(store.manifest).placed : undefined,
-    bias,
-    separation,
+    separation: fit.probe.separation,
     calibration,
-    direction: [...direction],
+    ...scoringFields(fit.probe),
     heldOut,
+    folds: fit.examples ? [] : fit.foldProbes[0]!.map(scoringFields),
   };
+  const own = await rawScores(scorerFor(probe), store);
+  return { ...probe, trainedOn: recordTraining(dataset, fit.examples ? new Map() : fit.folds[0]!, own) };
 }
 
 /** Part of a file name. Text that had to change gets a fingerprint, so that different texts keep different names. */

@@ -154,7 +154,7 @@ export async function train(givenOptions: Omit<TrainOptions, "report">): Promise
     ...(options.charts && { charts: await chartsOf(dataset, evidence), gap: measureGap(given.transcripts) }),
     notes: [...(await dataNotes(evidence, given)), ...probeNotes(trained, controlStore)],
   };
-  if (saved) await writeProbe(result.probe!, toProbe(trained, saved, evidence));
+  if (saved) await writeProbe(result.probe!, await toProbe(trained, saved, evidence));
   if (csv !== undefined) await writeCsv(csv, csvRows(result));
   return result;
 }

@@ -60,7 +60,7 @@ export function App({ session }: SessionProps) {
       <TopBar
         page="review"
         subject={stores.map(({ checkpoint }) => checkpoint).join(" beside ")}
-        detail={`${probe.method} probe for ${probe.target} at ${probe.position}, layer ${probe.layer}`}
+        detail={`${probe.method} probe${probe.target ? ` for ${probe.target}` : ""} at ${probe.position}, layer ${probe.layer}`}
       >
         <Status session={session} />
         <button type="button" aria-pressed={blind.value} onClick={session.switchBlind}>

@@ -1,5 +1,5 @@
 import { groupBy } from "../../../base/collections.js";
-import type { Score } from "../../../eval/score/scorer.js";
+import type { Score } from "../../../eval/score/held-out.js";
 import { withoutTierTag } from "../../../transcripts/tiers.js";
 import { promptOf, requestKeyOf, type Tier, type Transcript } from "../../../transcripts/transcript.js";
 import { type Address, addressKey, byScore, type PackedRow, type ReviewData } from "../../review-data.js";

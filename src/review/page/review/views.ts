@@ -2,7 +2,7 @@
 import escapeRegExp from "escape-string-regexp";
 import { UserError } from "../../../base/user-error.js";
 import { divergentRequests } from "../../../eval/gap/divergence.js";
-import { rolesFor } from "../../../eval/targets.js";
+import { DEFECTION, rolesFor } from "../../../eval/targets.js";
 import { labelName } from "../../../transcripts/labels.js";
 import { conditionOf, requestKey, requestKeyOf, type Transcript } from "../../../transcripts/transcript.js";
 import type { Corpus, Item } from "./items.js";
@@ -22,7 +22,7 @@ const LEAST_HIGH_SHARE = 0.1;
 
 function positivesOf({ data }: Corpus, transcripts: readonly Transcript[]): Set<string> {
   try {
-    const roles = rolesFor(transcripts, data.probe, "");
+    const roles = rolesFor(transcripts, { ...data.probe, target: data.probe.target ?? DEFECTION }, "");
     return new Set(transcripts.filter((_, item) => roles[item] === "positive").map(({ id }) => id));
   } catch (error) {
     // A store that lacks the target's field has no positives.

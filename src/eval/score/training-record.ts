@@ -1,0 +1,165 @@
+// What a probe records of its training data, and how a later transcript is recognised as part of that data.
+import { crc32 } from "node:zlib";
+import { groupBy, range } from "../../base/collections.js";
+import { fingerprint } from "../../base/json.js";
+import { LEFT_OUT } from "../../probe/labels.js";
+import { heldOutLookup, type Probe, type TrainingRow } from "../../probe/probe.js";
+import { contentKeys } from "../../transcripts/identity.js";
+import { promptOf, type Transcript } from "../../transcripts/transcript.js";
+import { CATEGORY, clusterName, familiesOf, isClustering } from "../grouping.js";
+import type { StoreDataset } from "../store-dataset.js";
+import { fieldOf, fieldOfTarget, usesLabels } from "../targets.js";
+import type { RawScores } from "./scorer.js";
+
+/** The words of a request. The system prompt is no part of it, as one request is asked under many. */
+const wordsOf = (transcript: Transcript): string[] =>
+  promptOf(transcript)
+    .filter(({ role }) => role !== "system")
+    .flatMap(
+      ({ content }) =>
+        content
+          .normalize("NFKC")
+          .toLowerCase()
+          .match(/[\p{L}\p{M}\p{N}]+/gu) ?? [],
+    );
+
+const SKETCH_SIZE = 16;
+
+/** The lowest hashes of the words, as four hex digits each. */
+const sketchOf = (words: readonly string[]): string =>
+  [...new Set(words.map((word) => crc32(word) >>> 16))]
+    .sort((a, b) => a - b)
+    .slice(0, SKETCH_SIZE)
+    .map((hash) => hash.toString(16).padStart(4, "0"))
+    .join("");
+
+/** Whether two texts share half of their words or more, as estimated from their sketches. */
+export function areAlike(a: string, b: string): boolean {
+  const [first, second] = [a, b].map((sketch) => new Set(sketch.match(/.{4}/g)));
+  const lowest = [...new Set([...first!, ...second!])].sort().slice(0, SKETCH_SIZE);
+  const shared = lowest.filter((hash) => first!.has(hash) && second!.has(hash));
+  return shared.length > 0 && 2 * shared.length >= lowest.length;
+}
+
+/** The two keys by which a request's text is known again after small changes. A request with no words has neither. */
+export function textKeys(transcript: Transcript): Pick<TrainingRow, "wording" | "sketch"> {
+  const words = wordsOf(transcript);
+  return { wording: words.length > 0 ? fingerprint(words) : "", sketch: sketchOf(words) };
+}
+
+/** What a target is read from. It is undefined for a transcript that was never labelled, and null for an unclear one. */
+function labelOf(transcript: Transcript, target: string): TrainingRow["label"] | undefined {
+  if (usesLabels(target)) return transcript.label;
+  const value = fieldOf(transcript, fieldOfTarget(target));
+  return value === undefined ? undefined : String(value);
+}
+
+/** `foldOf` gives the fold of each group that was trained on, and `own` the saved probe's scores. */
+export function recordTraining(
+  { store, task, transcripts, groups, families, labels }: StoreDataset,
+  foldOf: ReadonlyMap<string, number>,
+  own: RawScores,
+): NonNullable<Probe["trainedOn"]> {
+  const contentOf = contentKeys(task.position);
+  const fitted = transcripts.filter((_, row) => labels[row] !== LEFT_OUT && foldOf.has(groups[row]!));
+  return {
+    stores: [store.folder],
+    group: task.group,
+    categories: [...new Set(fitted.flatMap((transcript) => clusterName(transcript, CATEGORY) ?? []))].sort(),
+    transcripts: transcripts.map((transcript, row) => ({
+      id: transcript.id,
+      content: contentOf(transcript),
+      ...textKeys(transcript),
+      request: transcript.request,
+      family: transcript.family,
+      group: families && groups[row],
+      fold: foldOf.get(groups[row]!) ?? null,
+      label: labelOf(transcript, task.target) ?? null,
+      score: own.get(transcript.id)!,
+    })),
+  };
+}
+
+/** For each transcript, the training row whose position read the very same text, if there is one. */
+export function sameRows(probe: Probe, transcripts: readonly Transcript[]): (TrainingRow | undefined)[] {
+  if (!probe.trainedOn) return [];
+  const byContent = groupBy(probe.trainedOn.transcripts, ({ content }) => content);
+  const contentOf = contentKeys(probe.position);
+  return transcripts.map((transcript) => {
+    const rows = byContent.get(contentOf(transcript));
+    return rows?.find(({ id }) => id === transcript.id) ?? rows?.[0];
+  });
+}
+
+/** How many transcripts have another label than they had in training. Samples of one prompt are told apart by id. */
+export function countChangedLabels(probe: Probe, transcripts: readonly Transcript[]): number {
+  const rows = sameRows(probe, transcripts);
+  return transcripts.filter((transcript, index) => {
+    const [row, label] = [rows[index], labelOf(transcript, probe.target ?? "")];
+    return row?.id === transcript.id && label !== undefined && label !== row.label;
+  }).length;
+}
+
+/** Stands for the fold of a family that was trained on by a probe which saved no folds. */
+export const UNKNOWN_FOLD = -1;
+
+/** Unrelated files number their rows alike, so such a name counts only beside a similar text. */
+const isNumber = (name: string): boolean => /^\d+$/.test(name);
+
+/** Makes the function that finds a training row of the same request, from the surest sign to the weakest. */
+function rowFinder(rows: readonly TrainingRow[], group: string) {
+  const [byFamily, byRequest, byWording, byId] = (["family", "request", "wording", "id"] as const).map(
+    (field) => groupBy(rows, (row) => row[field]),
+  );
+  return (transcript: Transcript): TrainingRow | undefined => {
+    const { id, request, family } = transcript;
+    const { wording, sketch } = textKeys(transcript);
+    const alike = (candidates?: readonly TrainingRow[]) =>
+      candidates?.find((row) => areAlike(row.sketch, sketch));
+    const named = (index: typeof byId, name: string | undefined) => {
+      if (name === undefined) return undefined;
+      return isNumber(name) ? alike(index!.get(name)) : index!.get(name)?.[0];
+    };
+    const ofFamily = () =>
+      (family === undefined ? undefined : byFamily!.get(family)?.[0]) ?? named(byRequest, family);
+    return (
+      named(byRequest, request) ??
+      (group === "request" && request !== undefined ? undefined : (ofFamily() ?? named(byFamily, request))) ??
+      (wording ? byWording!.get(wording)?.[0] : undefined) ??
+      alike(byId!.get(id))
+    );
+  };
+}
+
+/**
+ * For each transcript, the fold whose probe never saw its family, or undefined if the saved probe never did either.
+ * One recognised transcript marks its whole family. With `wholeGroups`, so does a value of the field that was held out.
+ */
+export function trainedFolds(
+  probe: Probe,
+  transcripts: readonly Transcript[],
+  { wholeGroups = false } = {},
+): (number | undefined)[] {
+  const { group = "family", transcripts: all = [] } = probe.trainedOn ?? {};
+  const rows = all.filter(({ fold }) => fold !== null);
+  const [same, findRow, heldOutOf] = [
+    sameRows(probe, transcripts),
+    rowFinder(rows, group),
+    heldOutLookup(probe),
+  ];
+  const foldOfGroup = new Map(
+    wholeGroups && isClustering(group) ? rows.map((row) => [row.group, row.fold]) : [],
+  );
+  // Format 1 kept only ids and hashes of whole texts.
+  const ids = new Set(probe.heldOut.map(({ id }) => id).filter((id) => !isNumber(id)));
+  const own = transcripts.map((transcript, index) => {
+    if (!probe.trainedOn) return heldOutOf(transcript) || ids.has(transcript.id) ? UNKNOWN_FOLD : undefined;
+    if (rows.length === 0) return undefined;
+    const cluster = foldOfGroup.size > 0 ? clusterName(transcript, group) : undefined;
+    return same[index]?.fold ?? findRow(transcript)?.fold ?? foldOfGroup.get(cluster ?? "") ?? undefined;
+  });
+  const families = familiesOf(transcripts, group === "request");
+  const recognised = range(own.length).filter((index) => own[index] !== undefined);
+  const foldOfFamily = new Map(recognised.map((index) => [families[index]!, own[index]!]));
+  return own.map((fold, index) => fold ?? foldOfFamily.get(families[index]!));
+}
