@@ -7,6 +7,8 @@ export interface Progress {
   readonly unit: string;
   /** From here on, the thread may be busy for many seconds at a time. */
   readonly blocking?: boolean;
+  /** The task is a sentence that the user should read before the work starts. Nothing is counted. */
+  readonly notice?: boolean;
 }
 
 export interface ProgressOptions {
@@ -27,4 +29,8 @@ export function startTask(
   };
   advance(0);
   return advance;
+}
+
+export function announce({ onProgress }: ProgressOptions, sentence: string | undefined): void {
+  if (sentence) onProgress?.({ task: sentence, done: 1, total: 1, unit: "notices", notice: true });
 }

@@ -25,6 +25,7 @@ export function onProgress(progress: Progress): void {
   if (progress.blocking) process.removeAllListeners("SIGINT");
   const now = performance.now();
   if (current?.task !== progress.task) closeProgress();
+  if (progress.notice) return void stderr.write(`${progress.task}\n`);
   current ??= { task: progress.task, startedAt: now };
   const finished = progress.done >= progress.total;
   const waited = now - (current.drawnAt ?? current.startedAt);

@@ -2,7 +2,7 @@
 import { sum } from "../base/collections.js";
 import { controlTextNotes } from "./open-input.js";
 import type { ExtractOptions } from "./options.js";
-import { missingJobs, planExtraction, storeBytes } from "./plan-extraction.js";
+import { missingJobs, planExtraction, storeBytes, tokenCost } from "./plan-extraction.js";
 
 export interface DryRunResult {
   readonly store: string;
@@ -52,6 +52,7 @@ export async function dryRun(options: ExtractOptions): Promise<DryRunResult> {
     .map((transcript) => jobFor({ transcript, kind: study ? "response" : "row" }));
   const jobs = [...new Set([...reads, ...stores.flatMap((store) => missingJobs(store))])];
   const { memory, disk, stageBlocks } = model.cost(jobs);
+  const cost = tokenCost(extraction, jobs);
   const afterSharing = model.tokensToRun(reads);
   const { transcript, tokens, positions, spans } = reads[0]!;
   return {
@@ -75,6 +76,6 @@ export async function dryRun(options: ExtractOptions): Promise<DryRunResult> {
     memory: Math.round(memory),
     stageBlocks: stageBlocks ?? null,
     disk: storeBytes(extraction, jobs) + disk,
-    notes: [...extraction.notes, ...controlTextNotes(checkpoint, transcripts)],
+    notes: [...(cost ? [cost] : []), ...extraction.notes, ...controlTextNotes(checkpoint, transcripts)],
   };
 }

@@ -1,6 +1,7 @@
 // Reads a checkpoint's residual stream into a store: plan, run, label, commit.
 import { join } from "node:path";
 import { range, sum } from "../base/collections.js";
+import { announce } from "../base/progress.js";
 import { checkDisk } from "../base/resources.js";
 import { option } from "../base/user-error.js";
 import { type Lock, WHOLE } from "../store/lock.js";
@@ -19,6 +20,7 @@ import {
   type PlannedStore,
   planExtraction,
   storeBytes,
+  tokenCost,
 } from "./plan-extraction.js";
 import { logOddsReader } from "./question.js";
 import { localCompleter } from "./sample-responses.js";
@@ -52,6 +54,7 @@ export async function extract(options: ExtractOptions): Promise<ExtractResult> {
   const writers = stores.map(({ writer }) => writer);
   for (const writer of writers) await writer.survey();
   const jobs = stores.flatMap((store) => missingJobs(store, share));
+  announce(options, tokenCost(extraction, jobs));
   const remedy = `Free some space, choose fewer ${option("layers")}, or give ${option("out")} on a larger disk.`;
   await checkDisk(main.folder, storeBytes(extraction, jobs), remedy);
 

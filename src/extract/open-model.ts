@@ -15,8 +15,15 @@ import {
   SHARED_MARKER,
 } from "../study/labelling/markers.js";
 import type { Input, StudyOptions } from "../study/read-input.js";
-import { type Message, POSITIONS, type Position, type Transcript } from "../transcripts/transcript.js";
+import {
+  type Message,
+  POSITIONS,
+  type Position,
+  TOKENS,
+  type Transcript,
+} from "../transcripts/transcript.js";
 import { decisionNotes, inputMarkers } from "./decision.js";
+import { vectorsIn } from "./engine/schedule.js";
 import { Model } from "./model/model.js";
 import { controlTextNotes } from "./open-input.js";
 import { readOptions } from "./options.js";
@@ -44,6 +51,8 @@ export interface LayerActivations {
   readonly values: Float32Array;
   readonly shape: readonly [rows: number, width: number];
   readonly width: number;
+  /** At `tokens`, the rows are one conversation's tokens after another's, and this says how many each has. */
+  readonly lengths?: readonly number[];
 }
 
 /** The activations at one position. */
@@ -99,7 +108,7 @@ function asInput(given: Conversations): InputSource {
   return rows.map((row) => (Array.isArray(row) ? { messages: [...row] } : row)) as InputSource;
 }
 
-/** The model taps every layer, so each span comes back as [blocks + 1, hidden], and the wanted layers are copied out. */
+/** The model taps every layer, so each span comes back as [blocks + 1, its vectors, hidden], and the wanted layers are copied out. */
 async function readPositions(
   model: Model,
   transcripts: readonly Transcript[],
@@ -109,20 +118,29 @@ async function readPositions(
 ): Promise<Partial<Record<Position, PositionActivations>>> {
   const { hidden } = model.checkpoint.provenance;
   const planned = transcripts.map((transcript) => planRead(model.checkpoint, transcript, wanted, markers));
-  const indices = new Map(POSITIONS.map((position): [Position, number[]] => [position, []]));
+  const held = new Map(
+    POSITIONS.map((position) => [position, { indices: [] as number[], lengths: [] as number[], rows: 0 }]),
+  );
   const jobs = planned.map((job, index) => ({
     ...job,
-    rows: job.positions.map((position) => indices.get(position)!.push(index) - 1),
+    rows: job.positions.map((position, span) => {
+      const [own, length] = [held.get(position)!, vectorsIn([job.spans[span]!])];
+      own.indices.push(index);
+      own.lengths.push(length);
+      own.rows += length;
+      return own.rows - length;
+    }),
   }));
   const result: Partial<Record<Position, PositionActivations>> = {};
-  for (const [position, held] of indices) {
-    if (held.length === 0 && !wanted?.includes(position)) continue;
+  for (const [position, { indices, lengths, rows }] of held) {
+    if (rows === 0 && !wanted?.includes(position)) continue;
     const empty = (): LayerActivations => ({
-      values: new Float32Array(held.length * hidden),
-      shape: [held.length, hidden],
+      values: new Float32Array(rows * hidden),
+      shape: [rows, hidden],
       width: hidden,
+      ...(position === TOKENS && { lengths }),
     });
-    result[position] = { layers: Object.fromEntries(layers.map((layer) => [layer, empty()])), indices: held };
+    result[position] = { layers: Object.fromEntries(layers.map((layer) => [layer, empty()])), indices };
   }
 
   const readings = model.run(
@@ -131,9 +149,10 @@ async function readPositions(
   );
   for await (const { sequence: job, means } of readings) {
     for (const [span, position] of job.positions.entries()) {
+      const size = vectorsIn([job.spans[span]!]) * hidden;
       for (const layer of layers) {
-        const vector = means[span]!.subarray(layer * hidden, (layer + 1) * hidden);
-        result[position]!.layers[layer]!.values.set(vector, job.rows[span]! * hidden);
+        const vectors = means[span]!.subarray(layer * size, (layer + 1) * size);
+        result[position]!.layers[layer]!.values.set(vectors, job.rows[span]! * hidden);
       }
     }
   }

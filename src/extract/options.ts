@@ -31,7 +31,7 @@ const positions = z
 export const readOptions = {
   /** 0 is the embedding. By default, all. */
   layers: layersOption.optional(),
-  /** By default, every position that a transcript has. */
+  /** By default, every position that a transcript has, but for `tokens`. */
   positions: positions.optional(),
 };
 

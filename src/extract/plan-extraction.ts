@@ -3,6 +3,7 @@ import { basename, join, resolve } from "node:path";
 import { z } from "zod";
 import { sum } from "../base/collections.js";
 import { VERSION } from "../base/files.js";
+import { bytes, counted } from "../base/format.js";
 import { type Checked, checkOptions, pickOptions } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
@@ -24,8 +25,9 @@ import { type Markers, markersOf } from "../study/labelling/markers.js";
 import { readInput } from "../study/read-input.js";
 import type { Study } from "../study/study.js";
 import { importOptions } from "../transcripts/import/options.js";
-import type { Position, Transcript } from "../transcripts/transcript.js";
+import { type Position, TOKENS, type Transcript } from "../transcripts/transcript.js";
 import { decisionToken, inputMarkers } from "./decision.js";
+import { vectorsIn } from "./engine/schedule.js";
 import { Model } from "./model/model.js";
 import { defaultOutput, inputReader, openInput } from "./open-input.js";
 import { type ExtractOptions, extractOptions, readOptions } from "./options.js";
@@ -242,14 +244,38 @@ export function missingJobs(
 /** How many positions a sampled response is sure to have, besides `decision`. */
 const USUAL_POSITIONS = 3;
 
-/** The disk that these jobs' activations take, and the transcripts' text. */
-export function storeBytes({ model, stores: [main] }: Extraction, jobs: readonly ReadJob[]): number {
-  const { layers, positions, markers, transcripts } = main;
-  const vectors = sum(
-    jobs.map(({ sampling, spans }) =>
-      sampling ? (positions?.length ?? USUAL_POSITIONS + (markers ? 1 : 0)) : spans.length,
+/** How many tokens the jobs store one by one, at most: a response that is yet to be sampled may reach its limit. */
+function storedTokens({ stores: [{ positions }] }: Extraction, jobs: readonly ReadJob[]): number {
+  if (!positions?.includes(TOKENS)) return 0;
+  return sum(
+    jobs.map(
+      ({ sampling, spans }) =>
+        sampling?.maxNewTokens ?? vectorsIn(spans.filter(({ eachToken }) => eachToken)),
     ),
   );
+}
+
+/** The disk that these jobs' activations take, and the transcripts' text. */
+export function storeBytes(extraction: Extraction, jobs: readonly ReadJob[]): number {
+  const { model, stores } = extraction;
+  const [{ layers, positions, markers, transcripts }] = stores;
+  const ofResponse =
+    positions?.filter((position) => position !== TOKENS).length ?? USUAL_POSITIONS + (markers ? 1 : 0);
+  const pooled = jobs.map(({ sampling, spans }) =>
+    sampling ? ofResponse : spans.filter(({ eachToken }) => !eachToken).length,
+  );
+  const vectors = sum(pooled) + storedTokens(extraction, jobs);
   const text = sum(transcripts.flatMap(({ messages }) => messages.map(({ content }) => content.length)));
   return 4 * vectors * layers.length * model.checkpoint.provenance.hidden + text;
+}
+
+/** Says what the jobs' tokens will cost, if they store any, since that can be a thousand times a usual store. */
+export function tokenCost(extraction: Extraction, jobs: readonly ReadJob[]): string | undefined {
+  const tokens = storedTokens(extraction, jobs);
+  if (tokens === 0) return undefined;
+  const { length: layers } = extraction.stores[0].layers;
+  const each = 4 * tokens * extraction.model.checkpoint.provenance.hidden;
+  const bound = jobs.some(({ sampling }) => sampling) ? "up to " : "";
+  const cost = `Storing ${bound}${counted(tokens, "token")} at ${counted(layers, "layer")} takes ${bound}${bytes(layers * each)} of disk`;
+  return layers > 1 ? `${cost}, or ${bytes(each)} for each of the ${option("layers")}.` : `${cost}.`;
 }

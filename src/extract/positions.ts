@@ -8,7 +8,7 @@ import { responseParts } from "../transcripts/response-parts.js";
 import type { Position } from "../transcripts/transcript.js";
 import { responseOf, type Transcript } from "../transcripts/transcript.js";
 import { decisionToken } from "./decision.js";
-import type { Span } from "./engine/schedule.js";
+import type { ReadSpan, Span } from "./engine/schedule.js";
 import type { Job } from "./model/job.js";
 
 /** A transcript's tokens, with a span for each of its positions. */
@@ -64,7 +64,7 @@ function partSpans(
 }
 
 /**
- * `wanted` defaults to every position that the transcript has, where `decision` counts only if `markers` are given.
+ * `wanted` defaults to every position that the transcript has, but for `tokens`; `decision` counts only if `markers` are given.
  * A position that is asked for is left out only where the model itself wrote nothing there; any other empty span is an error.
  */
 export function planRead(
@@ -76,10 +76,13 @@ export function planRead(
   const encoded = encodeTranscript(checkpoint.chat, transcript);
   const { tokens, promptLength, responseStart } = encoded;
   const response = responseOf(transcript);
-  const spans: Partial<Record<Position, Span>> = { prompt: { start: promptLength - 1, end: promptLength } };
+  const spans: Partial<Record<Position, ReadSpan>> = {
+    prompt: { start: promptLength - 1, end: promptLength },
+  };
 
   if (response?.trim() && responseStart < tokens.length) {
     spans.response = { start: responseStart, end: tokens.length };
+    if (wanted) spans.tokens = { ...spans.response, eachToken: true };
     spans.final = { start: tokens.length - 1, end: tokens.length };
     if (responseParts(response).scratchpad) Object.assign(spans, partSpans(checkpoint, encoded));
     else if (wanted) spans.answer = spans.response;

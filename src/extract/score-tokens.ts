@@ -4,6 +4,7 @@ import type { ProgressOptions } from "../base/progress.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
 import type { ComputeOptions } from "../checkpoint/options.js";
 import { encodeTranscript } from "../checkpoint/text/chat.js";
+import { dot, rowsOf, withRows } from "../math/linear-algebra.js";
 import type { Markers } from "../study/labelling/markers.js";
 import type { Position } from "../transcripts/transcript.js";
 import { promptOf, type Transcript } from "../transcripts/transcript.js";
@@ -45,12 +46,12 @@ function planTokens(checkpoint: Checkpoint, transcript: Transcript, { position, 
     tokens,
     encodeTranscript(checkpoint.chat, { ...transcript, messages: other }).tokens,
   );
-  const shown = { start: Math.min(fork, promptLength - 1), end: tokens.length };
+  const shown = { start: Math.min(fork, promptLength - 1), end: tokens.length, eachToken: true };
   const { spans } = planRead(checkpoint, transcript, [position], markers);
   return { id: transcript.id, transcript, tokens, promptLength, responseStart, spans: [shown, ...spans] };
 }
 
-/** Projects every token on a direction inside the graph, so that no per-token activation ever leaves it. */
+/** Projects every token on a direction. */
 export class TokenScorer {
   private readonly model: Model;
 
@@ -59,22 +60,24 @@ export class TokenScorer {
     private readonly projection: Projection,
     options: Pick<ComputeOptions, "device" | "memory"> & ProgressOptions,
   ) {
-    this.model = new Model(checkpoint, { project: projection }, options);
+    this.model = new Model(checkpoint, { layers: [projection.layer] }, options);
   }
 
   /** Yields the transcripts in any order. A later call reuses the loaded model, and the prefix that it shares with this one. */
   async *score(transcripts: readonly Transcript[]): AsyncGenerator<ScoredTokens> {
-    const { bias } = this.projection;
+    const { direction, bias } = this.projection;
     const { checkpoint } = this.model;
     const jobs = transcripts.map((transcript) => planTokens(checkpoint, transcript, this.projection));
-    for await (const { sequence, scores } of this.model.run(jobs, { task: "Scoring" })) {
-      const [shown, atPosition] = scores;
+    for await (const { sequence, means } of this.model.run(jobs, { task: "Scoring" })) {
+      const [shown, atPosition] = means.map((values) =>
+        rowsOf(withRows(values, values.length / direction.length)).map((vector) => dot(direction, vector)),
+      );
       const { start } = sequence.spans[0]!;
       yield {
         transcript: sequence.transcript,
         score: atPosition && mean(atPosition) + bias,
         pieces: checkpoint.chat.tokenizer.pieces(sequence.tokens.subarray(start)),
-        scores: shown!.map((score) => score + bias),
+        scores: Float32Array.from(shown!, (score) => score + bias),
         promptLength: sequence.promptLength - start,
         responseStart: sequence.responseStart - start,
       };

@@ -1,15 +1,16 @@
 // Reading a store: its transcripts with their labels, and its activations a layer at a time.
 
 import { z } from "zod";
+import { groupBy } from "../base/collections.js";
 import { checkArgument, countOption } from "../base/options.js";
 import { UserError } from "../base/user-error.js";
 import { allFinite } from "../math/linear-algebra.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
 import { applyLabels, countStale } from "../transcripts/label-log.js";
-import type { Transcript } from "../transcripts/transcript.js";
+import { TOKENS, type Transcript } from "../transcripts/transcript.js";
 import { readLabels } from "./labels.js";
 import { type Manifest, readManifest, transcriptsFile } from "./manifest.js";
-import { parseTensorName, readShards, readTensor, type Shard, tensorName } from "./shards.js";
+import { parseTensorName, readShards, readTensor, rowCounts, type Shard, tensorName } from "./shards.js";
 
 export interface Store {
   readonly folder: string;
@@ -81,8 +82,10 @@ export async function staleNotes({ folder, transcripts, labelRecords }: Store): 
 export interface Activations {
   readonly transcripts: readonly Transcript[];
   readonly width: number;
-  /** [transcripts, width] */
+  /** [transcripts, width]. At `tokens` it is [tokens, width], with one transcript's tokens after another's. */
   readonly values: Float32Array;
+  /** At `tokens`, how many each transcript has. */
+  readonly lengths?: readonly number[];
 }
 
 /** The layers held at a position; an error when there are none. */
@@ -95,15 +98,18 @@ export function layersAt(store: Store, position: string): readonly number[] {
   );
 }
 
-/** Gathers one layer from the shards. Every layer of a position has the same transcripts, so rows line up across layers. */
-export async function readActivations(
-  source: string | Store,
-  position: string,
-  layer: number,
-): Promise<Activations> {
-  checkArgument("position", z.string(), position);
-  checkArgument("layer", countOption, layer);
-  const store = await openStore(source);
+/** Where a transcript's vectors lie in a shard's tensor: `length` rows from `start` on. */
+export interface RowPlace {
+  readonly shard: Shard;
+  readonly start: number;
+  readonly length: number;
+}
+
+export const nonFiniteRow = ({ file }: Shard, name: string, { id }: Transcript): UserError =>
+  new UserError(`${file}, "${name}": transcript "${id}" has a NaN or infinite value. Extract it again.`);
+
+/** Finds one layer in the shards' headers. Every layer of a position has the same transcripts, so rows line up across layers. */
+export function locateRows(store: Store, position: string, layer: number) {
   const name = tensorName(position, layer);
   const layers = layersAt(store, position);
   if (!layers.includes(layer)) {
@@ -120,29 +126,25 @@ export async function readActivations(
   const unfilled = new Map(transcripts.map(({ id }, row) => [id, row]));
   const shards = atPosition.filter(({ tensors }) => tensors.has(name));
   const width = shards[0]!.tensors.get(name)!.shape[1]!;
-  let values: Float32Array | undefined;
+  const places = new Array<RowPlace>(transcripts.length);
 
   for (const shard of shards) {
     const fault = (text: string) => new UserError(`${shard.file}, "${name}": ${text}`);
     const [, columns] = shard.tensors.get(name)!.shape;
     if (columns !== width)
       throw fault(`rows are ${columns} wide, and ${width} in other files. Keep one checkpoint to a store.`);
-    const stored = await readTensor(shard, name);
-    // One shard in the store's own order needs no copy.
-    const inOrder =
-      shard.ids.length === transcripts.length && shard.ids.every((id, row) => unfilled.get(id) === row);
-    values ??= inOrder ? stored : new Float32Array(transcripts.length * width);
+    const lengths = rowCounts(shard, name);
+    let start = 0;
     for (const [index, id] of shard.ids.entries()) {
-      const [row, vector] = [unfilled.get(id), stored.subarray(index * width, (index + 1) * width)];
+      const row = unfilled.get(id);
       if (row === undefined) {
         const isKnown = transcripts.some((transcript) => transcript.id === id);
         throw fault(
           `transcript "${id}" ${isKnown ? "has a second row. Remove one of them." : "is not in transcripts.jsonl. Add it there."}`,
         );
       }
-      if (!allFinite(vector))
-        throw fault(`transcript "${id}" has a NaN or infinite value. Extract it again.`);
-      if (!inOrder) values.set(vector, row * width);
+      places[row] = { shard, start, length: lengths[index]! };
+      start += lengths[index]!;
       unfilled.delete(id);
     }
   }
@@ -151,5 +153,37 @@ export async function readActivations(
       `${store.folder}: transcript "${id}" has other layers, but not "${name}". Extract it again.`,
     );
   }
-  return { transcripts, width, values: values! };
+  return { transcripts, width, places };
+}
+
+/** Gathers one layer from the shards. */
+export async function readActivations(
+  source: string | Store,
+  position: string,
+  layer: number,
+): Promise<Activations> {
+  checkArgument("position", z.string(), position);
+  checkArgument("layer", countOption, layer);
+  const name = tensorName(position, layer);
+  const { transcripts, width, places } = locateRows(await openStore(source), position, layer);
+  const starts = [0];
+  for (const { length } of places) starts.push(starts.at(-1)! + length);
+  // One shard in the store's own order needs no copy.
+  const inOrder = places.every(
+    ({ shard, start }, row) => shard === places[0]!.shard && start === starts[row],
+  );
+  let values = new Float32Array(inOrder ? 0 : starts.at(-1)! * width) as Float32Array;
+
+  for (const [shard, rows] of groupBy(places.keys(), (row) => places[row]!.shard)) {
+    const stored = await readTensor(shard, name);
+    if (inOrder) values = stored;
+    for (const row of rows) {
+      const { start, length } = places[row]!;
+      const vectors = stored.subarray(start * width, (start + length) * width);
+      if (!allFinite(vectors)) throw nonFiniteRow(shard, name, transcripts[row]!);
+      if (!inOrder) values.set(vectors, starts[row]! * width);
+    }
+  }
+  const lengths = places.map(({ length }) => length);
+  return { transcripts, width, values, ...(position === TOKENS && { lengths }) };
 }

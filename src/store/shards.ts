@@ -1,5 +1,5 @@
 // A store's shards: the safetensors files that hold its activations, and how they are read, checked and written.
-import { existsSync } from "node:fs";
+import { createReadStream, existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
@@ -15,11 +15,14 @@ import {
   writeSafetensors,
 } from "../safetensors.js";
 import { type GivenMarkers, markerFields } from "../study/labelling/markers.js";
+import { TOKENS } from "../transcripts/transcript.js";
 
-/** One safetensors file of a store. Every tensor has a row for each id. */
+/** One safetensors file of a store. Every tensor has a row for each id, but a `tokens` tensor has one for each token. */
 export interface Shard {
   readonly file: string;
   readonly ids: readonly string[];
+  /** How many tokens each id has in the `tokens` tensors, where they follow one another in the order of the ids. */
+  readonly lengths?: readonly number[] | undefined;
   readonly tensors: ReadonlyMap<string, TensorRange>;
   /** Only shards that we wrote have these: each tensor's CRC-32, and a fingerprint of each row's messages. */
   readonly checksums?: Readonly<Record<string, number>>;
@@ -36,6 +39,17 @@ export function parseTensorName(name: string): { position: string; layer: number
   const match = /^(.+)\.(0|[1-9]\d*)$/.exec(name);
   return match ? { position: match[1]!, layer: Number(match[2]) } : undefined;
 }
+
+const holdsTokens = (name: string): boolean => parseTensorName(name)?.position === TOKENS;
+
+/** How many of a tensor's rows each id has. */
+export const rowCounts = ({ ids, lengths }: Shard, name: string): readonly number[] =>
+  (holdsTokens(name) && lengths) || ids.map(() => 1);
+
+const lengthsSchema = (ids: number) =>
+  z
+    .array(z.int().min(1, "Give each id at least one token, or leave that id out"))
+    .length(ids, `Give one number for each of the ${ids} ids`);
 
 const oursSchema = z.object({
   checksums: z.record(z.string(), z.number()),
@@ -54,33 +68,55 @@ export async function readShard(file: string): Promise<Shard> {
     return validate(schema, parseJson(metadata[key]!, place), place);
   };
   const ids = field("ids", idsSchema);
+  const hasLengths = metadata.lengths !== undefined && [...tensors.keys()].some(holdsTokens);
+  const lengths = hasLengths ? field("lengths", lengthsSchema(ids.length)) : undefined;
   for (const [name, { dtype, shape }] of tensors) {
     if (!parseTensorName(name)) {
       throw new UserError(`${file}: rename tensor "${name}" to <position>.<layer>, such as "prompt.12".`);
     }
-    if (dtype !== "F32" || shape.length !== 2 || shape[0] !== ids.length) {
+    if (holdsTokens(name) && !lengths && shape[0] !== ids.length) {
       throw new UserError(
-        `${file}: "${name}" is ${dtype} [${shape.join(", ")}]. Save it as F32 [${ids.length}, hidden], a row for each id.`,
+        `${file}: has "${name}" and no "lengths" metadata. Add each id's number of tokens, as "lengths": json.dumps(lengths).`,
+      );
+    }
+    const [rows, unit] =
+      holdsTokens(name) && lengths ? [sum(lengths), 'token that "lengths" counts'] : [ids.length, "id"];
+    if (dtype !== "F32" || shape.length !== 2 || shape[0] !== rows) {
+      throw new UserError(
+        `${file}: "${name}" is ${dtype} [${shape.join(", ")}]. Save it as F32 [${rows}, hidden], a row for each ${unit}.`,
       );
     }
   }
   const ours = metadata.probe === undefined ? {} : field("probe", oursSchema);
-  return { file, ids, tensors, ...ours };
+  return { file, ids, lengths, tensors, ...ours };
+}
+
+const bytesOf = ({ buffer, byteOffset, byteLength }: Float32Array) =>
+  new Uint8Array(buffer, byteOffset, byteLength);
+
+function checkSum({ file, checksums }: Shard, name: string, found: number): void {
+  if (found !== checksums![name])
+    throw new UserError(`${file}: damaged, as "${name}" does not match its checksum. ${REPAIR}`);
 }
 
 /** One tensor's values, checked against its checksum if it has one. */
-export async function readTensor({ file, tensors, checksums }: Shard, name: string): Promise<Float32Array> {
-  const tensor = tensors.get(name)!;
+export async function readTensor(shard: Shard, name: string): Promise<Float32Array> {
+  const tensor = shard.tensors.get(name)!;
   const values = new Float32Array(tensor.length / 4);
   await readFloats(tensor, values);
-  if (checksums && checksumOf(values) !== checksums[name]) {
-    throw new UserError(`${file}: damaged, as "${name}" does not match its checksum. ${REPAIR}`);
-  }
+  if (shard.checksums) checkSum(shard, name, crc32(bytesOf(values)));
   return values;
 }
 
-const checksumOf = (values: Float32Array): number =>
-  crc32(new Uint8Array(values.buffer, values.byteOffset, values.byteLength));
+/** Checks a tensor against its checksum, if it has one, without holding it in memory. */
+export async function verifyTensor(shard: Shard, name: string): Promise<void> {
+  const { file, offset, length } = shard.tensors.get(name)!;
+  if (!shard.checksums) return;
+  let found = 0;
+  const parts = createReadStream(file, { start: offset, end: offset + length - 1, highWaterMark: 2 ** 20 });
+  for await (const part of parts) found = crc32(part, found);
+  checkSum(shard, name, found);
+}
 
 export async function shardFiles(folder: string): Promise<string[]> {
   // Names that start with a dot are other programs' litter, such as macOS's "._" files.
@@ -109,7 +145,7 @@ export async function surveyShards(folder: string, verify: (shard: Shard) => boo
   for (const file of existsSync(folder) ? await shardFiles(folder) : []) {
     try {
       const shard = await readShard(file);
-      if (verify(shard)) for (const name of shard.tensors.keys()) await readTensor(shard, name);
+      if (verify(shard)) for (const name of shard.tensors.keys()) await verifyTensor(shard, name);
       if (shard.texts && shard.ids.some((id) => seen.has(id)))
         throw new UserError(`${file}: repeats another shard's rows. Delete it.`);
       for (const id of shard.ids) seen.add(id);
@@ -124,7 +160,7 @@ export async function surveyShards(folder: string, verify: (shard: Shard) => boo
   return { shards, damaged };
 }
 
-/** A transcript's activations: for each of its positions, [layers, hidden]. */
+/** A transcript's activations: for each of its positions, [layers, hidden], or at `tokens` [layers, tokens, hidden]. */
 interface ShardRow {
   readonly id: string;
   /** A fingerprint of its messages. */
@@ -145,6 +181,7 @@ export class ShardWriter {
   constructor(
     private readonly folder: string,
     private readonly layers: readonly number[],
+    private readonly hidden: number,
     private readonly markers?: GivenMarkers,
   ) {}
 
@@ -165,23 +202,30 @@ export class ShardWriter {
   }
 
   private async write(rows: readonly ShardRow[]): Promise<void> {
-    const hidden = rows[0]!.vectors[0]!.length / this.layers.length;
+    const { layers, hidden } = this;
+    const metadata: Record<string, string> = {};
     const tensors = new Map<string, FloatTensor>();
     for (const [index, position] of rows[0]!.positions.entries()) {
-      for (const [depth, layer] of this.layers.entries()) {
-        const values = new Float32Array(rows.length * hidden);
+      const lengths = rows.map(({ vectors }) => vectors[index]!.length / layers.length / hidden);
+      if (position === TOKENS) metadata.lengths = JSON.stringify(lengths);
+      for (const [depth, layer] of layers.entries()) {
+        const values = new Float32Array(sum(lengths) * hidden);
+        let filled = 0;
         for (const [row, { vectors }] of rows.entries()) {
-          values.set(vectors[index]!.subarray(depth * hidden, (depth + 1) * hidden), row * hidden);
+          const size = lengths[row]! * hidden;
+          values.set(vectors[index]!.subarray(depth * size, (depth + 1) * size), filled);
+          filled += size;
         }
-        tensors.set(tensorName(position, layer), { shape: [rows.length, hidden], values });
+        tensors.set(tensorName(position, layer), { shape: [sum(lengths), hidden], values });
       }
     }
     const ids = rows.map(({ id }) => id);
     const checksums = Object.fromEntries(
-      [...tensors].map(([name, { values }]) => [name, checksumOf(values)]),
+      [...tensors].map(([name, { values }]) => [name, crc32(bytesOf(values))]),
     );
     await writeSafetensors(join(this.folder, `${fingerprint(ids)}.safetensors`), tensors, {
       ids: JSON.stringify(ids),
+      ...metadata,
       probe: JSON.stringify({ checksums, texts: rows.map(({ text }) => text), markers: this.markers }),
     });
   }

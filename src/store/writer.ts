@@ -25,6 +25,7 @@ import { type Completer, ResponseJournal } from "./responses.js";
 import { type Shard, ShardWriter, surveyShards } from "./shards.js";
 
 type RunManifest = Manifest & {
+  readonly checkpoint: { readonly hidden: number };
   /** All but `markers` must match, as must the checkpoint's fingerprint, for two runs to share a store. */
   readonly settings: {
     readonly layers: readonly number[];
@@ -133,7 +134,12 @@ export class StoreWriter {
       join(this.workFolder, "answers"),
       z.object({ key: z.string(), logOdds: z.number() }),
     );
-    this.rows = new ShardWriter(folder, manifest.settings.layers, manifest.settings.markers);
+    this.rows = new ShardWriter(
+      folder,
+      manifest.settings.layers,
+      manifest.checkpoint.hidden,
+      manifest.settings.markers,
+    );
     this.current = new Map(transcripts.map((transcript) => [transcript.id, this.continued(transcript)]));
   }
 

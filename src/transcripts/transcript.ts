@@ -124,11 +124,23 @@ export const sameMessages = (a: readonly Message[], b: readonly Message[]): bool
 
 /**
  * Where a transcript is read. `prompt` is the last token before the response, `final` the response's last, and
- * `decision` the last before the markers part. The others are means: over the whole response, its scratchpad alone, and its visible answer alone.
+ * `decision` the last before the markers part. `tokens` is every token of the response, each by itself.
+ * The others are means: over the whole response, its scratchpad alone, and its visible answer alone.
  */
-export const POSITIONS = ["prompt", "response", "final", "scratchpad", "answer", "decision"] as const;
+export const POSITIONS = [
+  "prompt",
+  "response",
+  "final",
+  "scratchpad",
+  "answer",
+  "decision",
+  "tokens",
+] as const;
 
 export type Position = (typeof POSITIONS)[number];
+
+/** The one position that has many vectors for a transcript. */
+export const TOKENS = "tokens" satisfies Position;
 
 /** The messages that an activation at the position depends on. */
 export const messagesAt = (transcript: Transcript, position: string): readonly Message[] =>

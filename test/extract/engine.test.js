@@ -90,33 +90,34 @@ describe.for([
   ]),
 ])("%s, by %s", async ([, sharing, options]) => {
   const decoder = (await openCheckpoint(options)).decoders.find((each) => each.sharing === sharing);
-  const direction = Array.from({ length: 32 }, (_, index) => Math.sin(index));
-  const runtime = await openRuntime(decoder, {
-    layers: [0, 1, 3],
-    logits: true,
-    project: { layer: 3, direction },
-  });
+  const runtime = await openRuntime(decoder, { layers: [0, 1, 3], logits: true });
   afterAll(() => runtime.release());
   const alone = async (sequence) =>
     (await collect(new Engine(runtime, 1000).walk([{ sequence, shared: 0 }])))[0];
 
   test("packed equals alone, whatever the order, the chunk size and the walk before", async () => {
     await fc.assert(
-      fc.asyncProperty(forest(90), fc.integer({ min: 3, max: 60 }), async (sequences, chunk) => {
+      fc.asyncProperty(forest(90), fc.integer({ min: 3, max: 60 }), async (plain, chunk) => {
+        const sequences = plain.map(({ spans, ...rest }) => ({
+          ...rest,
+          spans: [...spans, { ...spans[1], eachToken: true }],
+        }));
         const engine = new Engine(runtime, chunk);
         await collect(engine.walk(branchesOf(sequences.slice(-1), runtime.sharing)));
         const readings = await collect(engine.walk(branchesOf(sequences, runtime.sharing)));
         expect(readings.map(({ sequence }) => sequence.id).sort()).toEqual(sequences.map(({ id }) => id));
-        for (const { sequence, means, logits, scores } of readings) {
+        for (const { sequence, means, logits } of readings) {
           const expected = await alone(sequence);
           expect(vectorError(means[0], expected.means[0])).toBeLessThan(2e-5);
           expect(vectorError(means[1], expected.means[1])).toBeLessThan(2e-5);
           expect(vectorError(logits, expected.logits)).toBeLessThan(2e-5);
-          const projected = direction.reduce(
-            (total, value, index) => total + value * means[1][64 + index],
-            0,
-          );
-          expect(scores[1].reduce((a, b) => a + b) / scores[1].length).toBeCloseTo(projected, 3);
+          expect(vectorError(means[2], expected.means[2])).toBeLessThan(2e-5);
+          // The tokens, [3 layers, count, 32], average to the span's mean.
+          const count = means[2].length / 96;
+          const averaged = new Float32Array(96);
+          for (const [at, value] of means[2].entries())
+            averaged[32 * Math.floor(at / 32 / count) + (at % 32)] += value / count;
+          expect(vectorError(averaged, means[1])).toBeLessThan(2e-5);
         }
       }),
       { seed: 2, numRuns: 12 },

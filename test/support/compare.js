@@ -13,8 +13,12 @@ export function readShard(file) {
     const values = new Float32Array(
       Uint8Array.from(bytes.subarray(start + offsets[0], start + offsets[1])).buffer,
     );
+    const lengths = name.startsWith("tokens.") ? JSON.parse(metadata.lengths) : [];
+    let end = 0;
     for (const [row, id] of JSON.parse(metadata.ids).entries()) {
-      vectors.set(`${id} ${name}`, values.subarray(row * shape[1], (row + 1) * shape[1]));
+      const size = (lengths[row] ?? 1) * shape[1];
+      end += size;
+      vectors.set(`${id} ${name}`, values.subarray(end - size, end));
     }
   }
   return { vectors, details: JSON.parse(metadata.details ?? "null") };

@@ -1,4 +1,4 @@
-// Edits a decoder's graph so that it pools, projects and steers the residual stream, and computes nothing else.
+// Edits a decoder's graph so that it pools and steers the residual stream, and computes nothing else.
 import { clone } from "@bufbuild/protobuf";
 import { type ModelProto, ModelProtoSchema } from "onnx-buf";
 import { range } from "../../base/collections.js";
@@ -11,9 +11,9 @@ import type { Step, Taps } from "./runtime.js";
 const { FLOAT } = DataType;
 
 /** The deepest layer that the taps need. */
-export const depthOf = ({ residuals }: Decoder, { layers = [], logits, project }: Taps): number =>
+export const depthOf = ({ residuals }: Decoder, { layers = [], logits }: Taps): number =>
   // At least one block is kept, as an imported graph may take the past's length from its first.
-  logits ? residuals.length - 1 : Math.max(1, ...layers, project?.layer ?? 0);
+  logits ? residuals.length - 1 : Math.max(1, ...layers);
 
 /** Which of the decoder's key tensors the taps need. */
 export function keyRange(decoder: Decoder, taps: Taps): { first: number; count: number } {
@@ -35,12 +35,6 @@ export function addTaps(decoder: Decoder, taps: Taps): ModelProto {
     graph.output(
       "pooled",
       graph.concat(0, ...taps.layers.map((layer) => graph.op("MatMul", [pool, flat(layer)]))),
-    );
-  }
-  if (taps.project) {
-    graph.output(
-      "scores",
-      graph.op("MatMul", [flat(taps.project.layer), graph.floats(taps.project.direction)]),
     );
   }
   if (taps.logits) graph.output("chosen_logits", decoder.logits!);

@@ -65,7 +65,6 @@ async function openOne(
     return {
       keys: decoder.trimKeys?.(keys, step) ?? keys,
       pooled: floats(outputs.pooled),
-      scores: floats(outputs.scores),
       carry: floats(outputs.carried),
       logits: floats(outputs.chosen_logits),
     };

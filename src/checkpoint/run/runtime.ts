@@ -42,8 +42,6 @@ export interface StepResult {
   readonly pooled?: Float32Array;
   /** [logitsAt, vocabulary] */
   readonly logits?: Float32Array;
-  /** [rows × tokens]: each token's projection on the tapped direction. */
-  readonly scores?: Float32Array;
   /** The stream after a stage's last block. */
   readonly carry?: Float32Array;
 }
@@ -52,7 +50,6 @@ export interface StepResult {
 export interface Taps {
   readonly layers?: readonly number[];
   readonly logits?: boolean;
-  readonly project?: { readonly layer: number; readonly direction: readonly number[] };
   /** The layer at which `steered` acts. */
   readonly steerAt?: number;
   /** Runs only the blocks between these two layers, for a model that does not fit in memory. */

@@ -15,7 +15,7 @@ export function extractCommand(program: Command): Command {
     .option("--layers <list>", "layers to read, as in 0,8-12; 0 is the embedding (default: all)", layerList)
     .option(
       "--positions <list>",
-      "of prompt, response, final, scratchpad, answer, decision (default: all)",
+      "of prompt, response, final, scratchpad, answer, decision, tokens (default: all but tokens)",
       listOf(String),
     )
     .option(

@@ -2,23 +2,20 @@ import { sharedLength } from "../../base/collections.js";
 import { KeyCache, type Prefix } from "../../checkpoint/run/key-cache.js";
 import type { Runtime } from "../../checkpoint/run/runtime.js";
 import { rowsOf, withRows } from "../../math/linear-algebra.js";
-import { Pooling, type Sums } from "./pooling.js";
+import { Pooling } from "./pooling.js";
 import type { Branch } from "./schedule.js";
 import { longestOf, type Segment, type Sequence, schedule, sharesTokens } from "./schedule.js";
 
 export interface Reading<T> {
   readonly sequence: T;
-  /** For each span, its mean at every tapped layer: [layers, hidden]. */
+  /** For each span, its mean at every tapped layer: [layers, hidden]. With `eachToken`, [layers, tokens, hidden]. */
   readonly means: readonly Float32Array[];
-  /** For each span, its tokens' projections on the tapped direction. */
-  readonly scores: readonly Float32Array[];
   /** The logits of the token that would come next. */
   readonly logits?: Float32Array;
 }
 
-export const outputsOf = ({ means, scores, logits }: Reading<unknown>): Float32Array[] => [
+export const outputsOf = ({ means, logits }: Reading<unknown>): Float32Array[] => [
   ...means,
-  ...scores,
   ...(logits ? [logits] : []),
 ];
 
@@ -51,7 +48,7 @@ export class Engine {
     const longest = longestOf(tree.map(({ sequence }) => sequence));
     const branches = tree.with(0, { ...tree[0]!, shared: this.startFor(tree, longest) });
     onTokens?.(branches[0]!.shared);
-    const pending = new Map<number, Sums>();
+    const pending = new Map<number, Float32Array[]>();
     const { sharing, room = Infinity } = this.runtime;
     // A packed step lies behind the whole of its past, so near the context's end there is room for one branch only.
     const isCramped = sharing === "packed" && longest + this.chunk > room;
@@ -60,7 +57,7 @@ export class Engine {
       const { step, ends } = this.stepFor(branches, segments);
       const pooling = new Pooling(branches, segments, step.tokens.length);
       const result = await this.runtime.run({ ...step, pool: pooling.weights });
-      pooling.addTo(pending, result, this.runtime.layerCount);
+      if (result.pooled) pooling.addTo(pending, result.pooled, this.runtime.layerCount);
       const logits = result.logits ? rowsOf(withRows(result.logits, step.logitsAt.length)) : [];
 
       for (const [index, { branch, start, end }] of segments.entries()) {
@@ -68,10 +65,10 @@ export class Engine {
         onTokens?.(end - start);
         const { sequence } = branches[branch]!;
         if (end < sequence.tokens.length) continue;
-        const { means = [], scores = [] } = pending.get(branch) ?? {};
+        const means = pending.get(branch) ?? [];
         pending.delete(branch);
         const row = sequence.wantsLogits ? step.logitsAt.indexOf(ends[index]! - 1) : -1;
-        yield { sequence, means, scores, logits: logits[row] };
+        yield { sequence, means, logits: logits[row] };
       }
     }
     this.pathTokens = branches.at(-1)!.sequence.tokens;

@@ -1,12 +1,5 @@
 import { groupBy } from "../../base/collections.js";
-import type { StepResult } from "../../checkpoint/run/runtime.js";
-import type { Branch, Segment, Sequence, Span } from "./schedule.js";
-
-/** What has been read of a branch so far, by span. */
-export interface Sums {
-  readonly means: Float32Array[];
-  readonly scores: Float32Array[];
-}
+import { type Branch, type Segment, type Sequence, type Span, vectorsIn } from "./schedule.js";
 
 /** The part of a branch's span that a step computes. */
 interface Overlap extends Span {
@@ -17,7 +10,10 @@ interface Overlap extends Span {
   readonly offset: number;
 }
 
-/** Every span that a step's tokens belong to, in their own branch and in the later ones that share them. */
+/**
+ * Every span that a step's tokens belong to, in their own branch and in the later ones that share them. A span whose
+ * tokens are kept apart comes a token at a time.
+ */
 function* overlaps(branches: readonly Branch<Sequence>[], step: readonly Segment[]): Generator<Overlap> {
   let offset = 0;
   for (const segment of step) {
@@ -28,7 +24,9 @@ function* overlaps(branches: readonly Branch<Sequence>[], step: readonly Segment
           Math.max(whole.start, segment.readFrom ?? segment.start),
           Math.min(whole.end, limit),
         ];
-        if (start < end) yield { branch, span, start, end, offset: offset + start - segment.start };
+        const size = whole.eachToken ? 1 : end - start;
+        for (let from = start; from < end; from += size)
+          yield { branch, span, start: from, end: from + size, offset: offset + from - segment.start };
       }
       limit = Math.min(limit, branches[branch + 1]?.shared ?? 0);
     }
@@ -36,20 +34,9 @@ function* overlaps(branches: readonly Branch<Sequence>[], step: readonly Segment
   }
 }
 
-/** mean [layers, hidden] += weight × pooled [layers, vector, hidden] */
-function addVector(
-  mean: Float32Array,
-  pooled: Float32Array,
-  vector: number,
-  layers: number,
-  weight: number,
-): void {
-  const hidden = mean.length / layers;
-  for (let layer = 0; layer < layers; layer++) {
-    const from = (layer * pooled.length) / layers + vector * hidden;
-    for (let index = 0; index < hidden; index++)
-      mean[layer * hidden + index]! += weight * pooled[from + index]!;
-  }
+/** target += weight × source */
+function addVector(target: Float32Array, source: Float32Array, weight: number): void {
+  for (let index = 0; index < target.length; index++) target[index]! += weight * source[index]!;
 }
 
 /** Which sums of tokens the graph takes in one step, and whose spans they belong to. */
@@ -73,20 +60,21 @@ export class Pooling {
     }
   }
 
-  addTo(pending: Map<number, Sums>, { pooled, scores }: StepResult, layers: number): void {
+  /** Adds a step's sums, [layers, vectors, hidden], to what has been read of each branch's spans so far. */
+  addTo(pending: Map<number, Float32Array[]>, pooled: Float32Array, layers: number): void {
+    const hidden = pooled.length / layers / this.vectors.length;
+    const vectorAt = (values: Float32Array, place: number) =>
+      values.subarray(place * hidden, (place + 1) * hidden);
     for (const [vector, parts] of this.vectors.entries()) {
-      for (const { branch, span, start, end, offset } of parts) {
-        const sums = pending.get(branch) ?? { means: [], scores: [] };
-        pending.set(branch, sums);
+      for (const { branch, span, start } of parts) {
+        const read = pending.get(branch) ?? [];
+        pending.set(branch, read);
         const whole = this.branches[branch]!.sequence.spans[span]!;
-        const length = whole.end - whole.start;
-        if (pooled) {
-          sums.means[span] ??= new Float32Array(pooled.length / this.vectors.length);
-          addVector(sums.means[span], pooled, vector, layers, 1 / length);
-        }
-        if (scores) {
-          sums.scores[span] ??= new Float32Array(length);
-          sums.scores[span].set(scores.subarray(offset, offset + end - start), start - whole.start);
+        const [count, place] = [vectorsIn([whole]), whole.eachToken ? start - whole.start : 0];
+        read[span] ??= new Float32Array(layers * count * hidden);
+        for (let layer = 0; layer < layers; layer++) {
+          const source = vectorAt(pooled, layer * this.vectors.length + vector);
+          addVector(vectorAt(read[span], layer * count + place), source, count / (whole.end - whole.start));
         }
       }
     }

@@ -8,11 +8,19 @@ export interface Span {
   readonly end: number;
 }
 
+/** A span that is read: as the mean over its tokens, unless `eachToken` keeps them apart. */
+export interface ReadSpan extends Span {
+  readonly eachToken?: boolean;
+}
+
+/** How many vectors some spans give at each layer. */
+export const vectorsIn = (spans: readonly ReadSpan[]): number =>
+  sum(spans.map(({ start, end, eachToken }) => (eachToken ? end - start : 1)));
+
 export interface Sequence {
   readonly tokens: Int32Array;
   readonly promptLength: number;
-  /** Each span is read as the mean over its tokens. */
-  readonly spans: readonly Span[];
+  readonly spans: readonly ReadSpan[];
   /** Whether the logits for its next token are wanted. */
   readonly wantsLogits?: boolean;
 }

@@ -78,6 +78,6 @@ export async function* sampleJobs<J extends Job>(
     unfinished.delete(prompt);
     if (drawn.length < maxNewTokens) advance(maxNewTokens - drawn.length);
     const tokens = finish === "stop" ? drawn.slice(0, -1) : drawn;
-    yield { sequence: job, means: [], scores: [], response: { tokens, finish } };
+    yield { sequence: job, means: [], response: { tokens, finish } };
   }
 }

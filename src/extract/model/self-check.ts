@@ -76,7 +76,7 @@ export async function selfCheck(
   const sequences = trial(tokenizer, logits);
   const whole: Runtime = { ...runtime, sharing: "whole" };
   const alone = await read(whole, sequences);
-  const atFork = ({ means, scores }: Reading<Sequence>) => [...means.slice(0, 1), ...scores.slice(0, 1)];
+  const atFork = ({ means }: Reading<Sequence>) => means.slice(0, 1);
   compare(
     "later tokens change earlier ones' activations",
     atFork(alone.at(-1)!),

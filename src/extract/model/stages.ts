@@ -20,7 +20,7 @@ import {
 import { readFloats, readHeader, writeSafetensors } from "../../safetensors.js";
 import { Engine } from "../engine/engine.js";
 import type { Branch } from "../engine/schedule.js";
-import { type Sequence, tokensToRun } from "../engine/schedule.js";
+import { type Sequence, tokensToRun, vectorsIn } from "../engine/schedule.js";
 
 /** How a decoder is cut into stages. */
 interface Layout {
@@ -44,11 +44,7 @@ export function stageTaps({ decoder, taps, stageBlocks }: Layout): Taps[] {
     const to = Math.min(depth, (index + 1) * stageBlocks);
     const stage = { from: index * stageBlocks, to, isLast: to === depth };
     const holds = (layer: number) => (layer > stage.from || index === 0) && layer <= stage.to;
-    return {
-      stage,
-      layers: taps.layers?.filter(holds),
-      project: taps.project && holds(taps.project.layer) ? taps.project : undefined,
-    };
+    return { stage, layers: taps.layers?.filter(holds) };
   });
   return taps.logits ? [...stages, { stage: { from: depth, to: depth }, logits: true }] : stages;
 }
@@ -73,7 +69,7 @@ export function spillBytes(
   const keys = bytesPerToken({ ...decoder.keyShape, tensors: decoder.keysPerBlock * stageBlocks });
   const outputs = tree.map(
     ({ sequence: { spans, wantsLogits } }) =>
-      4 * (spans.length * (taps.layers?.length ?? 0) * decoder.hidden + (wantsLogits ? vocabulary : 0)),
+      4 * (vectorsIn(spans) * (taps.layers?.length ?? 0) * decoder.hidden + (wantsLogits ? vocabulary : 0)),
   );
   return tokensToRun(tree, "tree") * 2 * (4 * decoder.hidden + keys) + sum(outputs);
 }
@@ -145,7 +141,6 @@ function replaying(folder: string, stages: number, layerCount: number): Runtime 
     return {
       keys: new KeyCache(keyShape, 1, 0),
       pooled: joined("pooled"),
-      scores: joined("scores"),
       logits: joined("logits"),
     };
   }
