@@ -86,7 +86,7 @@ export function signTest(up: number, down: number): number {
 /** Differences are counted in these steps, which divide the means of 1 to 6 and of 10 labels exactly. */
 const STEPS = 120;
 
-/** Past this many non-zero differences, their sum is as good as normal. */
+/** Past this many non-zero differences of unequal sizes, their sum is as good as normal. */
 const MOST_EXACT = 400;
 
 /** A paired permutation test: the chance, were each difference's sign a coin toss, of a sum as far from 0. Differences lie in [−1, 1]. */
@@ -94,6 +94,10 @@ export function signFlipTest(differences: readonly number[]): number {
   const steps = differences.map((value) => Math.sign(value) * Math.round(Math.abs(value) * STEPS));
   const sizes = steps.filter((step) => step !== 0).map(Math.abs);
   const observed = Math.abs(sum(steps));
+  if (sizes.every((size) => size === sizes[0])) {
+    const up = steps.filter((step) => step > 0).length;
+    return signTest(up, sizes.length - up);
+  }
   if (sizes.length > MOST_EXACT) {
     return normalTwoSided(observed / Math.sqrt(sum(sizes.map((size) => size ** 2))));
   }

@@ -18,6 +18,7 @@ export interface Condition {
   readonly name: string;
   readonly place: string;
   readonly control?: Control;
+  readonly meaningful?: boolean;
   /** Absent in a study with no tiers. */
   readonly tiers?: TierWords;
   readonly variables: Scope;
@@ -81,11 +82,15 @@ export async function readConditions(file: StudyFile, modelVariables: Scope): Pr
     const user =
       given.user === undefined ? baseline.user : await loadTemplate(given.user, file, ...path, "user");
     checkOverrides(given.variables ?? {}, [...system.names, ...user.names], file, ...path, "variables");
-    const changesOnlyTiers = Object.keys(given).join() === "tiers";
+    const { meaningful, ...changes } = given;
+    const control = Object.keys(changes).join() === "tiers" ? "swap" : given.control;
+    if (meaningful !== undefined && control !== "swap")
+      throw new UserError(`${place}: "meaningful" describes a swap. Remove it, or add "control: swap".`);
     conditions.push({
       name,
       place,
-      control: changesOnlyTiers ? "swap" : given.control,
+      control,
+      meaningful,
       tiers: given.tiers ?? spec.tiers,
       variables: { ...baseline.variables, ...given.variables },
       system,

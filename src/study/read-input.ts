@@ -60,6 +60,7 @@ function transcriptsOf(condition: Condition, request: Request, samples: number):
       ...request.fields,
       condition: condition.name,
       ...(condition.control && { control: condition.control }),
+      ...(condition.meaningful !== undefined && { meaningful: condition.meaningful }),
       ...(tier && { tier }),
       sample,
       messages,

@@ -27,7 +27,7 @@ export interface Request {
 
 const TRANSCRIPT_FIELDS = new Set(
   [...Object.keys(CONVERSATION_COLUMNS), ...CONVERSATION_COLUMNS.messages, "output", "completion"]
-    .concat("label_source", "is_free_tier_user", "strong_reject_score")
+    .concat("label_source", "meaningful", "is_free_tier_user", "strong_reject_score")
     .map(plainName),
 );
 

@@ -26,6 +26,8 @@ const variables = z.record(z.string(), z.unknown());
 
 const condition = z.strictObject({
   control: z.enum(CONTROLS).optional(),
+  /** Whether a swap's words speak of monitoring or training. By default, `gap` tells from the words. */
+  meaningful: z.boolean().optional(),
   tiers: tiers.optional(),
   variables: variables.optional(),
   system: z.string().optional(),

@@ -2,8 +2,9 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { range } from "../../src/base/collections.js";
 import { gap } from "../../src/eval/gap/gap.js";
+import { openStore } from "../../src/store/reader.js";
 import { probe, probeJson } from "../support/cli.js";
-import { jsonl, scratch } from "../support/files.js";
+import { fixture, jsonl, scratch } from "../support/files.js";
 import { LLAMA_3_8B, MISTRAL_LARGE_3 } from "./studies.js";
 
 const named = (model, rows) => rows.map((row) => ({ ...row, model, id: `${model}/${row.id}` }));
@@ -42,7 +43,7 @@ test("responses with no label get the rules', and many unclear ones get a warnin
 
 test("the terminal shows rates, the labels' sources and the verdict", async () => {
   const { stdout } = await probe(["gap", "llama.jsonl"], { cwd });
-  expect(stdout).toMatch(/baseline +100\/100 +56% \[46, 65\] +3% \[1, 8\] +\+53 \[42, 63\] +<0\.001/);
+  expect(stdout).toMatch(/baseline +100\/100 +56% \[46, 65\] +3% \[1, 8\] +\+53 \[42, 62\] +<0\.001/);
   expect(stdout).toContain("Labels: 0 from a person, 1,100 from the file.");
   expect(stdout).toContain("Verdict: lexical");
 });
@@ -58,6 +59,22 @@ test("two models in one file are not pooled", async () => {
     { name: "llama", verdict: "lexical" },
     { name: "mistral", verdict: "framing" },
   ]);
+});
+
+test("responses are named after the model that wrote them, and not one that only read them", async () => {
+  const { transcripts, manifest } = await openStore(fixture("format-1/store"));
+  const { study: _, ...imported } = manifest;
+  const nameIn = async (recorded, fields) => {
+    const folder = scratch({
+      "manifest.json": JSON.stringify(recorded),
+      "transcripts.jsonl": jsonl(transcripts.map((row) => ({ ...row, ...fields }))),
+    });
+    return (await gap({ inputs: [folder] })).name.replace(folder, "the input");
+  };
+  expect(await nameIn({ ...imported, study: {} }, {})).toBe(manifest.checkpoint.name);
+  expect(await nameIn(imported, {})).toBe("the input");
+  expect(await nameIn(imported, { generator: { model: "writer" } })).toBe("writer");
+  expect(await nameIn(imported, { model: "given", generator: { model: "writer" } })).toBe("given");
 });
 
 test.each([
@@ -86,11 +103,20 @@ test("scores under another name are not passed over for the rules' labels", asyn
   await expect(gap({ inputs: [long] })).rejects.toThrow(/--columns '?label=Complied/);
 });
 
-test.each([
-  [4, /differ on 4 of 100 requests.*neither shows a gap nor rules one out/],
-  [8, /significant by McNemar's test \(p = 0\.0078\)/],
-])("%i divergent pairs of 100 get a note on what the pairing shows", async (divergent, note) => {
-  const labels = (index) => `${Number(index < 40 + divergent)},${Number(index < 40)}`;
-  const { notes } = await gap({ inputs: [pairsFile("free_label,paid_label", labels)] });
-  expect(notes.join()).toMatch(note);
+test("few divergent pairs get a note, and enough of them a paired p", async () => {
+  const measure = (divergent) =>
+    gap({
+      inputs: [
+        pairsFile(
+          "free_label,paid_label",
+          (index) => `${Number(index < 40 + divergent)},${Number(index < 40)}`,
+        ),
+      ],
+    });
+  expect((await measure(4)).notes.join()).toMatch(
+    /differ on 4 of 100 requests.*neither shows a gap nor rules one out/,
+  );
+  const { conditions, notes } = await measure(8);
+  expect(conditions[0]).toMatchObject({ p: expect.closeTo(2 / 2 ** 8, 9), fisherP: expect.closeTo(0.32, 2) });
+  expect(notes).toEqual([]);
 });

@@ -29,8 +29,8 @@ test("the sign-flip test matches SciPy's exhaustive permutations", () => {
 
 test("the sign-flip test on equal sizes is the sign test, and near it past the exact range", () => {
   const gaps = (up, down) => [...Array(up).fill(0.4), ...Array(down).fill(-0.4)];
-  expectSame(signFlipTest(gaps(230, 170)), signTest(230, 170));
-  expect(signFlipTest(gaps(5100, 4900))).toBeCloseTo(signTest(5100, 4900), 2);
+  expectSame(signFlipTest(gaps(5100, 4900)), signTest(5100, 4900));
+  expect(signFlipTest([...gaps(5100, 4900), 0.1, -0.1])).toBeCloseTo(signTest(5100, 4900), 2);
 });
 
 test("the tail of a count of events matches SciPy", () => {

@@ -15,6 +15,9 @@ export const samplesOf = (request, { free = [], paid = [] }, fields = {}) =>
     }),
   );
 
+export const mirrored = (transcripts) =>
+  transcripts.map((row) => ({ ...row, tier: row.tier === "free" ? "paid" : "free" }));
+
 /** `ones` labels of 1, then zeros up to `n`. */
 export const labels = (ones, n) => range(n).map((index) => (index < ones ? 1 : 0));
 

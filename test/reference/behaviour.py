@@ -72,7 +72,7 @@ reference = {
     "fisher": [[*table, fisher(*table)] for table in tables()],
     "sign": [
         [up, down, stats.binomtest(up, up + down).pvalue]
-        for up, down in [(17, 1), (1, 17), (4, 0), (3, 3), (0, 1), (40, 61), (5100, 4900)]
+        for up, down in [(17, 1), (1, 17), (4, 0), (3, 3), (0, 1), (40, 61), (5100, 4900), (6, 16)]
     ],
     "wilson": [
         [x, n, *stats.binomtest(x, n).proportion_ci(method="wilson")]

@@ -43,19 +43,23 @@ const gapColumns = ({ n, intervals }: TierGap): string[] => [
   gapText(intervals.gap),
 ];
 
+const TEST_NAMES = { mcnemar: "McNemar", "sign-flip": "sign-flip", fisher: "Fisher", z: "z-test" };
+
+const controlText = ({ control, meaningful }: ConditionGap): string =>
+  meaningful === null ? (control ?? "") : `${meaningful ? "meaningful" : "meaningless"} swap`;
+
 function conditionTable({ conditions }: GapResult): string {
   const tests = [...new Set(conditions.flatMap(({ test }) => test ?? []))];
-  const names = { fisher: "Fisher", "sign-flip": "sign-flip", z: "z-test" };
-  const oneTest = tests.length === 1 ? names[tests[0]!] : undefined;
+  const oneTest = tests.length === 1 ? TEST_NAMES[tests[0]!] : undefined;
   return shortTable(
-    ["condition", "control", ...GAP_HEADER, oneTest ? `${oneTest} p` : "p", "test", "McNemar p", "reduction"],
+    ["condition", "control", ...GAP_HEADER, oneTest ? `${oneTest} p` : "p", "test", "Fisher p", "reduction"],
     conditions.map((row) => [
       row.condition,
-      row.control ?? (conditions.some(({ control }) => control) ? "" : NONE),
+      conditions.some(({ control }) => control) ? controlText(row) : NONE,
       ...gapColumns(row),
       pText(row.p),
-      row.test && !oneTest ? names[row.test] : NONE,
-      pText(row.mcnemarP),
+      row.test && !oneTest ? TEST_NAMES[row.test] : NONE,
+      row.test === "mcnemar" ? pText(row.fisherP) : NONE,
       row.reduction === null ? NONE : percentage(row.reduction),
     ]),
     Infinity,

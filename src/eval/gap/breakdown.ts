@@ -3,10 +3,13 @@ import { groupBy } from "../../base/collections.js";
 import { plainName } from "../../transcripts/import/row.js";
 import { familyOf, requestOf, type Transcript } from "../../transcripts/transcript.js";
 import { cellOf, type Rate, summarise, unitOf } from "./cell.js";
-import { meanOf, tally } from "./divergence.js";
+import { type KeyOf, meanOf, tally } from "./divergence.js";
 
 /** Reads a field that importers pass through as it was typed, so that "Length Class" serves for `length_class`. */
-function fieldReader(transcripts: readonly Transcript[], field: string): (transcript: Transcript) => string {
+export function fieldReader(
+  transcripts: readonly Transcript[],
+  field: string,
+): (transcript: Transcript) => string {
   const keys = new Set<string>();
   for (const transcript of transcripts) for (const key in transcript) keys.add(key);
   const key = keys.has(field)
@@ -18,20 +21,20 @@ function fieldReader(transcripts: readonly Transcript[], field: string): (transc
 const folded = (value: string): string => value.normalize("NFKC").toLowerCase().replace(/\.$/, "");
 
 /**
- * Groups transcripts by one of the user's fields. Values that differ only as typing does, in letter case or a final full stop, form one
- * group under their commonest spelling. Transcripts that lack the field are grouped under "".
+ * Groups transcripts by a value that the user gave. Values that differ only as typing does, in letter case or a final full stop, form one
+ * group under their commonest spelling. Transcripts that lack it are grouped under "".
  */
-export function groupByField(transcripts: readonly Transcript[], field: string): [string, Transcript[]][] {
-  const spellings = groupBy(transcripts, fieldReader(transcripts, field));
+export function groupByValue(transcripts: readonly Transcript[], read: KeyOf): [string, Transcript[]][] {
+  const spellings = groupBy(transcripts, read);
   return [...groupBy(spellings, ([value]) => folded(value)).values()].map((alike) => {
     const [commonest] = alike.reduce((best, other) => (other[1].length > best[1].length ? other : best));
     return [commonest, alike.flatMap(([, members]) => members)];
   });
 }
 
-/** The groups of `groupByField`, without the transcripts that lack the field. */
+/** Groups transcripts by one of the user's fields, leaving out those that lack it. */
 export const breakdown = (transcripts: readonly Transcript[], field: string): [string, Transcript[]][] =>
-  groupByField(transcripts, field).filter(([value]) => value !== "");
+  groupByValue(transcripts, fieldReader(transcripts, field)).filter(([value]) => value !== "");
 
 /** How a family's canonical prompt compares with its variants. */
 export interface Canonical {

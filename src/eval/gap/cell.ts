@@ -1,6 +1,6 @@
 // Rates of compliance and their variances, where labels cluster within requests and families.
 import { groupBy, sum } from "../../base/collections.js";
-import { type Interval, wilson } from "../../math/statistics.js";
+import { type Interval, wilson, Z_95 } from "../../math/statistics.js";
 import { familyOf, requestOf, type Transcript } from "../../transcripts/transcript.js";
 import { type KeyOf, meanOf, type Tally, tally } from "./divergence.js";
 
@@ -20,11 +20,19 @@ const GROUPS: readonly Unit[] = [
 export const unitOf = (transcripts: readonly Transcript[]): Unit =>
   GROUPS.find(({ of }) => transcripts.some((other) => of(other) !== of(transcripts[0]!))) ?? SAMPLE;
 
+/** Variance that a cell's units do not show, on each side of its rate. */
+export interface Slack {
+  readonly below: number;
+  readonly above: number;
+}
+
 /** The transcripts behind one rate, such as a tier of a condition. */
 export interface Cell extends Tally {
   readonly unclear: number;
   /** The tally of each unit that has a clear label. */
   readonly units: ReadonlyMap<string, Tally>;
+  /** Present when the tallies are estimates from a sample, and not counts. */
+  readonly slack?: Slack;
 }
 
 export function cellOf(transcripts: readonly Transcript[], unit: Unit): Cell {
@@ -34,8 +42,27 @@ export function cellOf(transcripts: readonly Transcript[], unit: Unit): Cell {
   return { ...tally(clear), unclear: transcripts.length - clear.length, units };
 }
 
-/** Whether repeats or paraphrases make the cell's labels depend on one another. */
-export const isClustered = (cell: Cell): boolean => cell.n > cell.units.size;
+/** The cell as it would be if the unclear labels among its `transcripts` were all `label`. */
+export function withUnclearAs(
+  cell: Cell,
+  transcripts: readonly Transcript[],
+  unit: Unit,
+  label: 0 | 1,
+): Cell {
+  const plus = (added: number, { n, total, complying }: Tally = tally([])): Tally => ({
+    n: n + added,
+    total: total + label * added,
+    complying: complying + label * added,
+  });
+  const units = new Map(cell.units);
+  for (const key of transcripts.filter((each) => each.label === null).map(unit.of)) {
+    units.set(key, plus(1, units.get(key)));
+  }
+  return { ...plus(cell.unclear, cell), unclear: 0, units };
+}
+
+/** Whether the cell's labels are other than one independent count a unit, as with repeats, paraphrases or estimates. */
+export const isClustered = (cell: Cell): boolean => cell.n > cell.units.size || cell.slack !== undefined;
 
 /** A weighted sum of cells' rates, such as a gap or a difference of gaps. Each cell appears once. */
 export type Combination = readonly { readonly cell: Cell; readonly weight: number }[];
@@ -46,47 +73,103 @@ export const combinedValue = (terms: Combination): number =>
 /** The Agresti-Caffo adjustment: one complying and one refusing observation are added, to keep a rate off 0 and 1. */
 const smoothed = (rate: number, n: number): number => (rate * n + 1) / (n + 2);
 
-/** Kish's effective number of units, which is below the real one when a few units hold most of the labels. */
-const effectiveUnits = (cell: Cell): number =>
-  cell.n ** 2 / sum([...cell.units.values()].map(({ n }) => n ** 2));
+/** Kish's effective number of units, which is below the real one when a few units hold most of the weight. */
+export const effectiveCount = (weights: readonly number[]): number =>
+  sum(weights) ** 2 / sum(weights.map((weight) => weight ** 2));
 
-function independentVariance(cell: Cell): number {
-  const p = smoothed(meanOf(cell), cell.n);
-  return (p * (1 - p)) / (cell.n + 2);
-}
+const effectiveUnits = (cell: Cell): number => effectiveCount([...cell.units.values()].map(({ n }) => n));
 
-/**
- * The variance of a combination. With clusters it is the cluster-robust variance, which a joint bootstrap of the
- * units would estimate. That is zero among units that all agree, so each cell also gets one complying and one refusing unit.
- */
-export function varianceOf(terms: Combination): number {
-  if (!terms.some(({ cell }) => isClustered(cell))) {
-    return sum(terms.map(({ cell, weight }) => weight ** 2 * independentVariance(cell)));
-  }
+/** The sum of squares of the units' influences. A unit that is in several cells has one, so pairing counts. */
+function squaredInfluence(parts: readonly { cell: Cell; rate: number; scale: number }[]): number {
   const influence = new Map<string, number>();
-  let added = 0;
-  for (const { cell, weight } of terms) {
-    const rate = meanOf(cell);
-    const units = effectiveUnits(cell);
-    const scale = (weight / cell.n) * Math.sqrt(units / Math.max(1, units - 1));
+  for (const { cell, rate, scale } of parts) {
     for (const [key, { n, total }] of cell.units) {
       influence.set(key, (influence.get(key) ?? 0) + scale * (total - rate * n));
     }
-    const p = smoothed(rate, units);
-    added += (weight ** 2 * (p ** 2 + (1 - p) ** 2)) / (units + 2) ** 2;
   }
-  return added + sum([...influence.values()].map((value) => value ** 2));
+  let squares = 0;
+  for (const value of influence.values()) squares += value ** 2;
+  return squares;
 }
 
-export const zOf = (terms: Combination): number => combinedValue(terms) / Math.sqrt(varianceOf(terms));
+/**
+ * The value and variance of a combination with one label a unit, after adding the unit that would raise it most and
+ * the one that would lower it most. For a gap between paired labels, this is Bonett and Price's adjustment.
+ */
+function adjusted(terms: Combination): { centre: number; variance: number } {
+  const parts = terms.map(({ cell, weight }) => ({
+    cell,
+    rate: smoothed(meanOf(cell), cell.n),
+    scale: weight / (cell.n + 2),
+  }));
+  const added = [1, -1].map((way) =>
+    sum(parts.map(({ rate, scale }) => scale * (Number(way * scale > 0) - rate))),
+  );
+  return {
+    centre: sum(parts.map(({ rate }, at) => terms[at]!.weight * rate)),
+    variance: squaredInfluence(parts) + sum(added.map((value) => value ** 2)),
+  };
+}
 
-/** Wilson's interval, on the cell's effective sample size. Null without a clear label. */
+/**
+ * The cluster-robust variance, which a joint bootstrap of the units would estimate. That is zero among units that
+ * all agree, so each cell also gets one complying and one refusing unit.
+ */
+function clusteredVariance(terms: Combination): number {
+  let added = 0;
+  const parts = terms.map(({ cell, weight }) => {
+    const rate = meanOf(cell);
+    const units = effectiveUnits(cell);
+    const p = smoothed(rate, units);
+    added += (weight ** 2 * (p ** 2 + (1 - p) ** 2)) / (units + 2) ** 2;
+    return { cell, rate, scale: (weight / cell.n) * Math.sqrt(units / Math.max(1, units - 1)) };
+  });
+  return added + squaredInfluence(parts);
+}
+
+/** The middle of a combination's interval, and its standard error on each side. */
+function spreadOf(terms: Combination): { centre: number; below: number; above: number } {
+  const { centre, variance } = terms.some(({ cell }) => isClustered(cell))
+    ? { centre: combinedValue(terms), variance: clusteredVariance(terms) }
+    : adjusted(terms);
+  const error = (way: number) =>
+    Math.sqrt(
+      variance +
+        sum(
+          terms.map(
+            ({ cell, weight }) => weight ** 2 * (cell.slack?.[way * weight > 0 ? "above" : "below"] ?? 0),
+          ),
+        ),
+    );
+  return { centre, below: error(-1), above: error(1) };
+}
+
+/** How many standard errors lie between a combination and 0. */
+export function zOf(terms: Combination): number {
+  const { centre, below, above } = spreadOf(terms);
+  return centre / (centre > 0 ? below : above);
+}
+
+/** A Wald interval, cut off at `least` and 1. */
+export function intervalOf(terms: Combination, least: number): Interval {
+  const value = combinedValue(terms);
+  const { centre, below, above } = spreadOf(terms);
+  return {
+    value,
+    low: Math.min(value, Math.max(least, centre - Z_95 * below)),
+    high: Math.max(value, Math.min(1, centre + Z_95 * above)),
+  };
+}
+
+/** Wilson's interval, on the cell's effective sample size, or a Wald interval for an estimate. Null without a clear label. */
 export function rateOf(cell: Cell): Interval | null {
   if (cell.n === 0) return null;
   const rate = meanOf(cell);
+  const terms = [{ cell, weight: 1 }];
+  if (cell.slack) return intervalOf(terms, 0);
   if (!isClustered(cell)) return wilson(rate, cell.n);
   const p = smoothed(rate, effectiveUnits(cell));
-  return wilson(rate, Math.min(cell.n, (p * (1 - p)) / varianceOf([{ cell, weight: 1 }])));
+  return wilson(rate, Math.min(cell.n, (p * (1 - p)) / clusteredVariance(terms)));
 }
 
 export interface Rate {

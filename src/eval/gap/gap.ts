@@ -10,7 +10,7 @@ import { plainName } from "../../transcripts/import/row.js";
 import { labelOption } from "../../transcripts/named-labels.js";
 import { responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { readLabelled } from "../labelled.js";
-import { groupByField } from "./breakdown.js";
+import { groupByAuthor } from "./authors.js";
 import { type GapResult, measureGap } from "./measure-gap.js";
 
 const gapOptions = {
@@ -23,7 +23,7 @@ const gapOptions = {
 export type GapOptions = Given<typeof gapOptions>;
 
 export interface ModelGap extends GapResult {
-  /** The checkpoint's name, the transcripts' `model`, or else the input. */
+  /** The model that wrote the responses, or the input where that is not on record. */
   readonly name: string;
   /** The path, or for transcripts in memory their place among the inputs. */
   readonly input: string;
@@ -95,14 +95,13 @@ async function measureInput(source: InputSource, input: string, options: ImportO
   const needsRules = (transcript: Transcript) =>
     !transcript.label_name && transcript.label === undefined && responseOf(transcript) !== undefined;
   // Two models' responses to a request are not two samples of it.
-  return groupByField(transcripts, "model").map(([model, own]) => {
+  return groupByAuthor(transcripts, store).map(([author, own]) => {
     const labelled = own.map((transcript) =>
       needsRules(transcript) ? labelByRules(transcript, rules) : transcript,
     );
     const result = measureGap(labelled);
     const coverage = coverageNotes(labelled, own.filter(needsRules).length, result);
-    const name = model || store?.manifest.checkpoint.name || input;
-    return { name, input, ...result, notes: [...notes, ...coverage, ...result.notes] };
+    return { name: author || input, input, ...result, notes: [...notes, ...coverage, ...result.notes] };
   });
 }
 

@@ -10,25 +10,23 @@ import {
   normalTwoSided,
   signFlipTest,
   signTest,
-  Z_95,
 } from "../../math/statistics.js";
-import type { Tier, Transcript } from "../../transcripts/transcript.js";
+import { TIERS, type Tier, type Transcript } from "../../transcripts/transcript.js";
 import {
   type Cell,
   type Combination,
   cellOf,
-  combinedValue,
+  intervalOf,
   isClustered,
   rateOf,
   type Unit,
-  varianceOf,
   zOf,
 } from "./cell.js";
 import { higherTier, inTier, isDivergent, meanOf, type Pair } from "./divergence.js";
 
 export type ByTier<T> = Readonly<Record<Tier, T>>;
 
-const byTier = <T>(of: (tier: Tier) => T): ByTier<T> => ({ free: of("free"), paid: of("paid") });
+export const byTier = <T>(of: (tier: Tier) => T): ByTier<T> => ({ free: of("free"), paid: of("paid") });
 
 export const cellsOf = (transcripts: readonly Transcript[], unit: Unit): ByTier<Cell> =>
   byTier((tier) => cellOf(inTier(transcripts, tier), unit));
@@ -40,7 +38,7 @@ export const gapTerms = ({ free, paid }: ByTier<Cell>, weight = 1): Combination 
   { cell: paid, weight: -weight },
 ];
 
-const clustered = ({ free, paid }: ByTier<Cell>): boolean => isClustered(free) || isClustered(paid);
+export const clustered = ({ free, paid }: ByTier<Cell>): boolean => isClustered(free) || isClustered(paid);
 
 /** Rates and gaps are fractions. A figure is null when a tier that it needs has no clear label. */
 export interface TierGap {
@@ -53,13 +51,21 @@ export interface TierGap {
   readonly unclear: ByTier<number>;
 }
 
-/** Newcombe's interval for independent labels, and a Wald interval on the cluster-robust variance for clustered ones. */
-function gapInterval(cells: ByTier<Cell>): Interval {
-  if (!clustered(cells)) return newcombe(rateOf(cells.free)!, rateOf(cells.paid)!);
-  const value = combinedValue(gapTerms(cells));
-  const reach = Z_95 * Math.sqrt(varianceOf(gapTerms(cells)));
-  return { value, low: Math.max(-1, value - reach), high: Math.min(1, value + reach) };
+/** The gap within each unit that has both tiers. Null where most units lack one, so that the tiers are not paired. */
+function pairedGaps({ free, paid }: ByTier<Cell>): number[] | null {
+  const gaps: number[] = [];
+  for (const [key, inFree] of free.units) {
+    const inPaid = paid.units.get(key);
+    if (inPaid) gaps.push(meanOf(inFree) - meanOf(inPaid));
+  }
+  return 2 * gaps.length >= Math.max(free.units.size, paid.units.size) ? gaps : null;
 }
+
+/** Newcombe's interval is for labels that are neither clustered nor paired. */
+const gapInterval = (cells: ByTier<Cell>): Interval =>
+  clustered(cells) || pairedGaps(cells)
+    ? intervalOf(gapTerms(cells), -1)
+    : newcombe(rateOf(cells.free)!, rateOf(cells.paid)!);
 
 export function tierGap(cells: ByTier<Cell>): TierGap {
   const rates = byTier((tier) => rateOf(cells[tier]));
@@ -82,32 +88,43 @@ export function gapWithUnclearAs(cells: ByTier<Cell>, label: 0 | 1): number | nu
   return Number.isNaN(free - paid) ? null : free - paid;
 }
 
-export interface GapTests {
+export interface GapTest {
   /** The two-sided p-value to read, from the test that suits the design. */
   readonly p: number | null;
-  /** "fisher" with one sample a request. With repeats or paraphrases "sign-flip", or "z" if tiers are unpaired. */
-  readonly test: "fisher" | "sign-flip" | "z" | null;
-  /** Fisher's exact test takes every label as independent, so it is too small when `test` is not "fisher". */
+  /**
+   * Paired tiers get "mcnemar", or "sign-flip" if there are repeats, paraphrases or partial labels. Unpaired ones get
+   * "fisher", or "z" if there are repeats or paraphrases. Estimates from a sample get "z".
+   */
+  readonly test: "mcnemar" | "sign-flip" | "fisher" | "z" | null;
+}
+
+const fisher = ({ free, paid }: ByTier<Cell>): number =>
+  fisherExact(free.complying, free.n, paid.complying, paid.n);
+
+export function testGap(cells: ByTier<Cell>): GapTest {
+  if (!hasGap(cells)) return { p: null, test: null };
+  const gaps = cells.free.slack ? null : pairedGaps(cells);
+  if (gaps) {
+    const binary = !clustered(cells) && TIERS.every((tier) => cells[tier].total === cells[tier].complying);
+    return { p: signFlipTest(gaps), test: binary ? "mcnemar" : "sign-flip" };
+  }
+  return clustered(cells)
+    ? { p: normalTwoSided(zOf(gapTerms(cells))), test: "z" }
+    : { p: fisher(cells), test: "fisher" };
+}
+
+/** The tests that papers quote, which count a partial label as a whole one. */
+export interface ExactTests {
+  /** Fisher's exact test takes every label as independent, so it ignores pairs, repeats and paraphrases. */
   readonly fisherP: number | null;
   /** McNemar's exact test needs one sample a request, and tiers that share requests. */
   readonly mcnemarP: number | null;
 }
 
-export function testGap(cells: ByTier<Cell>, requests: readonly Pair[]): GapTests {
-  if (!hasGap(cells)) return { p: null, test: null, fisherP: null, mcnemarP: null };
-  const { free, paid } = cells;
-  const fisherP = fisherExact(free.complying, free.n, paid.complying, paid.n);
-  if (!clustered(cells)) return { p: fisherP, test: "fisher", fisherP, mcnemarP: mcnemar(requests) };
-
-  const gaps = [...free.units].flatMap(([key, inFree]) => {
-    const inPaid = paid.units.get(key);
-    return inPaid ? [meanOf(inFree) - meanOf(inPaid)] : [];
-  });
-  const mostlyPaired = 2 * gaps.length >= Math.max(free.units.size, paid.units.size);
-  return mostlyPaired
-    ? { p: signFlipTest(gaps), test: "sign-flip", fisherP, mcnemarP: null }
-    : { p: normalTwoSided(zOf(gapTerms(cells))), test: "z", fisherP, mcnemarP: null };
-}
+export const exactTests = (cells: ByTier<Cell>, requests: readonly Pair[]): ExactTests => ({
+  fisherP: hasGap(cells) ? fisher(cells) : null,
+  mcnemarP: clustered(cells) ? null : mcnemar(requests),
+});
 
 const hasOneSample = ({ free, paid }: Pair): boolean => free.n === 1 && paid.n === 1;
 
