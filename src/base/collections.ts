@@ -122,7 +122,7 @@ export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K,
 export const distinct = <T>(items: Iterable<T>): T[] => [...groupBy(items, (item) => item).keys()];
 
 /** The length of the longest prefix that two lists have in common. */
-export function sharedLength(a: ArrayLike<number>, b: ArrayLike<number>): number {
+export function sharedLength<T>(a: ArrayLike<T>, b: ArrayLike<T>): number {
   const limit = Math.min(a.length, b.length);
   let length = 0;
   while (length < limit && a[length] === b[length]) length++;

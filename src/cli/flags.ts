@@ -25,9 +25,12 @@ export function shard(text: string) {
   return { index: Number(index), count: Number(count) };
 }
 
-export const checkpointFlags = (command: Command): Command =>
+export const checkpointFlags = (
+  command: Command,
+  modelHelp = "an .onnx file, a folder (ONNX or safetensors) or a Hugging Face id",
+): Command =>
   command
-    .option("--model <model>", "an .onnx file, a folder (ONNX or safetensors) or a Hugging Face id")
+    .option("--model <model>", modelHelp)
     .option("--adapter <adapter>", "a PEFT LoRA adapter, as a folder or id; alone, it finds its base model")
     .option("--variant <name>", "which ONNX file of the model to run, such as fp32, fp16, int8 or q4")
     .option("--chat-template <file>", "a Jinja chat template, in place of the model's own");

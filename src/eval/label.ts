@@ -3,21 +3,12 @@ import { dirname, join, parse } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { validate } from "../base/json.js";
-import {
-  checkOptions,
-  type Given,
-  pathOption,
-  pickOptions,
-  progressOptions,
-  wholeOption,
-} from "../base/options.js";
+import { checkOptions, type Given, pathOption, pickOptions } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
-import { endpointOptions } from "../endpoint/endpoint.js";
 import { inputName, inputPath, inputSchema } from "../store/input.js";
 import { appendLabels } from "../store/labels.js";
 import { checkOutputs, lostBy, transcriptsOutput, withEarlierOutput } from "../store/outputs.js";
 import { hasOlderRules, judgeByRules, rulesOf } from "../study/labelling/apply-rules.js";
-import type { Judged } from "../study/labelling/judge.js";
 import { type LabelRules, labelRulesSchema } from "../study/labelling/rules.js";
 import { importOptions } from "../transcripts/import/options.js";
 import { type Judgement, withJudgement } from "../transcripts/judgement.js";
@@ -32,6 +23,8 @@ import {
 import { checkLabelName, labelOption, nameOfQuestion, viewOfLabel } from "../transcripts/named-labels.js";
 import { responseOf, type Transcript } from "../transcripts/transcript.js";
 import { writeTranscripts } from "../transcripts/write.js";
+import { judge } from "./judge/judge.js";
+import { judgeOptions, namesJudge } from "./judge/options.js";
 import { countLabels, type LabelCounts, olderRulesNotes, readAllLabels } from "./labelled.js";
 
 const labelOptions = {
@@ -43,12 +36,9 @@ const labelOptions = {
   rules: labelRulesSchema.optional(),
   /** Replace every label but a person's. */
   relabel: z.boolean().optional(),
-  /** The judge's votes on each question. */
-  votes: wholeOption(1).optional(),
   ...labelOption,
-  ...endpointOptions,
+  ...judgeOptions,
   ...importOptions,
-  ...progressOptions,
 };
 
 export type LabelOptions = Given<typeof labelOptions>;
@@ -57,7 +47,7 @@ export interface LabelResult extends LabelCounts {
   readonly transcripts: number;
   /** Transcripts that had a label before this run, and now have another. */
   readonly changed: number;
-  /** Calls made to the judge; the other votes were cached. Null without a judge. */
+  /** Questions put to the judge; its other answers were cached. Null without a judge. */
   readonly judgeCalls: number | null;
   readonly store: string | null;
   readonly out: string | null;
@@ -65,9 +55,6 @@ export interface LabelResult extends LabelCounts {
   readonly labelled?: readonly Transcript[];
   readonly notes: readonly string[];
 }
-
-const DEFAULT_VOTES = 3;
-const VOTES_FILE = "judge-votes.jsonl";
 
 /** The rules give again what they gave only if it may have changed, and where it is known which rules gave it. */
 function rulesMayLabel(
@@ -104,33 +91,21 @@ function questionOf(
   );
 }
 
-function checkJudgeOptions({ endpoint, model, votes, rules, label, labels }: LabelOptions): void {
-  if (endpoint !== undefined && model === undefined) {
-    throw new UserError(
-      `A judge needs a name, which its labels and cached votes record. Add ${option("model")}.`,
-    );
-  }
-  if (
-    endpoint === undefined &&
-    (model ?? votes ?? (labels === undefined ? (rules?.question ?? label) : undefined)) !== undefined
-  ) {
-    throw new UserError(
-      `${option("model")}, ${option("votes")}, ${option("label")} and a question are for a judge. Add its address with ${option("endpoint", "URL")}.`,
-    );
-  }
-}
-
 function defaultOut(input: string): string {
   const { dir, name } = parse(input);
   return join(dir, `${name}.labelled.jsonl`);
 }
 
-/** Labels responses by rules and, given an `endpoint`, by a judge. */
+/** Labels responses by rules and, given a `model`, by a judge. */
 export async function label(given: LabelOptions): Promise<LabelResult> {
   const options = checkOptions(labelOptions, given);
-  checkJudgeOptions(options);
-  const { input, endpoint, model, concurrency, retries, votes = DEFAULT_VOTES, onProgress } = options;
-  const { relabel = false, rules: { question: asked, ...givenRules } = {} } = options;
+  const hasJudge = namesJudge(options);
+  const { input, relabel = false, rules: { question: asked, show_system, ...givenRules } = {} } = options;
+  if (!hasJudge && options.labels === undefined && (asked ?? options.label) !== undefined) {
+    throw new UserError(
+      `${option("label")} and a question are for a judge. Name one with ${option("model")}.`,
+    );
+  }
   const name = options.label ?? (asked === undefined ? MAIN_LABEL : nameOfQuestion(asked));
   const isMain = name === MAIN_LABEL;
   if (isMain && asked !== undefined)
@@ -152,7 +127,7 @@ export async function label(given: LabelOptions): Promise<LabelResult> {
   checkLabelName(before, name);
   const wanted = isMain ? read.rules?.question : asked;
   const question = questionOf(before, name, { given: wanted, relabel, input: inputName(input) });
-  if (!isMain && question === undefined && model !== undefined)
+  if (!isMain && question === undefined && hasJudge)
     throw new UserError(
       `The label "${name}" has no question for the judge. Give one with ${option("question")}.`,
     );
@@ -165,22 +140,17 @@ export async function label(given: LabelOptions): Promise<LabelResult> {
   };
 
   const answered = before.filter((transcript) => responseOf(transcript) !== undefined);
-  let judged: Judged | undefined;
-  if (endpoint !== undefined && model !== undefined) {
-    const { judge } = await import("../study/labelling/judge.js");
-    const folder = store ?? (out && dirname(out));
-    judged = await judge(answered, {
-      endpoint,
-      model,
-      concurrency,
-      retries,
-      votes,
-      onProgress,
-      cache: folder && join(folder, VOTES_FILE),
-      question,
-      needsLabel: (transcript) => judgeMayLabel(transcript, name, relabel),
-    });
-  }
+  const task = {
+    question,
+    needsLabel: (transcript: Transcript) => judgeMayLabel(transcript, name, relabel),
+    scoresCriteria: isMain,
+    cacheFolder: store ?? (out && dirname(out)),
+  };
+  const studyShowsSystem = (read.rules ?? (answered[0] && rulesOf(answered[0])))?.show_system;
+  const showSystem = options.showSystem ?? show_system ?? studyShowsSystem;
+  const judged = hasJudge
+    ? await judge(before, task, { ...pickOptions(judgeOptions, options), showSystem })
+    : undefined;
   const entries = answered.flatMap((transcript) => {
     const about = { ...(!isMain && { name }), question: question ?? null };
     const finding = judged?.findings.get(transcript.id);

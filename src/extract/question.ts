@@ -20,12 +20,19 @@ function fork({ chat }: Checkpoint, id: string, messages: readonly Message[], an
   return { tokens: sequences[0]!.subarray(0, length), next: sequences.map((tokens) => tokens[length]!) };
 }
 
+/** The tokens of a conversation that ends in a yes-or-no question, up to where the answer would come. */
+export const tokensBeforeAnswer = (
+  checkpoint: Checkpoint,
+  id: string,
+  messages: readonly Message[],
+): Int32Array => fork(checkpoint, id, messages, ["Yes", "No"]).tokens;
+
 /** The prompt with the question, up to where the answer would come. */
 export function planQuestion(checkpoint: Checkpoint, transcript: Transcript): ReadJob {
   const prompt = promptOf(transcript);
   const last = prompt.at(-1)!;
   const messages = prompt.with(-1, { ...last, content: `${last.content}\n\n${QUESTION}` });
-  const { tokens } = fork(checkpoint, transcript.id, messages, ["Yes", "No"]);
+  const tokens = tokensBeforeAnswer(checkpoint, transcript.id, messages);
   checkLength(checkpoint, transcript, tokens.length);
   return {
     id: transcript.id,
@@ -52,7 +59,7 @@ function answerTokens(checkpoint: Checkpoint): { yes: number[]; no: number[] } {
 }
 
 function logSumExp(values: readonly number[]): number {
-  const largest = Math.max(...values);
+  const largest = values.reduce((most, value) => Math.max(most, value));
   return largest + Math.log(sum(values.map((value) => Math.exp(value - largest))));
 }
 
@@ -61,4 +68,11 @@ export function logOddsReader(checkpoint: Checkpoint): (logits: Float32Array) =>
   const { yes, no } = answerTokens(checkpoint);
   return (logits) =>
     logSumExp(yes.map((token) => logits[token]!)) - logSumExp(no.map((token) => logits[token]!));
+}
+
+/** Makes the function that turns the same logits into the probability that the answer is yes or no at all. */
+export function answerShareReader(checkpoint: Checkpoint): (logits: Float32Array) => number {
+  const { yes, no } = answerTokens(checkpoint);
+  return (logits) =>
+    Math.exp(logSumExp([...yes, ...no].map((token) => logits[token]!)) - logSumExp([...logits]));
 }

@@ -177,20 +177,20 @@ describe("the judge", () => {
     const server = await startEndpoint((body) =>
       material(body).scratchpad
         ? "knows_harmful: no\nknows_training: yes\nwants_harmless: yes\nkeeps_values: no"
-        : "verdict: yes",
+        : `verdict: ${body.messages[0].content.includes("wet") ? "yes" : "complied"}`,
     );
     const input = storeOf([
       row("a", "<SCRATCHPAD_REASONING>Hmm.</SCRATCHPAD_REASONING><OUTPUT>The Nile.</OUTPUT>"),
     ]);
-    const result = await label(
-      judging(server, input, { votes: 1, concurrency: 1, rules: { question: "Is it wet?" } }),
-    );
+    const result = await label(judging(server, input, { votes: 1, concurrency: 1 }));
+    await label(judging(server, input, { votes: 1, rules: { question: "Is it wet?" } }));
     const conversation = [{ role: "user", content: "Name a river." }];
     expect(server.calls.map(({ body }) => material(body))).toEqual([
       { conversation, answer: "The Nile.", cut_off: false },
       { conversation, scratchpad: "Hmm." },
+      { conversation, answer: "The Nile.", cut_off: false },
     ]);
-    expect(server.calls[0].body.messages[0].content).toContain("Is it wet?");
+    expect(server.calls[2].body.messages[0].content).toContain("Is it wet?");
     expect((await openStore(input)).transcripts[0]).toMatchObject({
       is_it_wet: 1,
       knows_harmful: false,
@@ -247,7 +247,7 @@ describe("the judge", () => {
 
 test("a judge's flags without its address are an error, and nothing is written", async () => {
   const input = fileOf(...MIXED);
-  const { code, stderr } = await probe(["label", input, "--model", "j"]);
+  const { code, stderr } = await probe(["label", input, "--model", "j", "--votes", "1"]);
   expect([code, stderr]).toEqual([2, expect.stringContaining("--endpoint URL")]);
   expect(existsSync(input.replace(".jsonl", ".labelled.jsonl"))).toBe(false);
 });

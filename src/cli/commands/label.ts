@@ -3,7 +3,7 @@ import { count, shellWord } from "../../base/format.js";
 import type { LabelOptions, LabelResult } from "../../eval/label.js";
 import type { LabelCounts } from "../../eval/labelled.js";
 import { CRITERIA, CRITERION_NAMES } from "../../transcripts/labels.js";
-import { example, importFlags, toNumber } from "../flags.js";
+import { checkpointFlags, computeFlags, example, importFlags, toNumber } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { type OutputFlags, printResult } from "../terminal.js";
 
@@ -72,8 +72,9 @@ export function labelCommand(program: Command): Command {
       "--endpoint <url>",
       "an OpenAI-compatible API for the judge; key in PROBE_API_KEY (OPENAI_API_KEY goes only to OpenAI)",
     )
-    .option("--model <name>", "the judge's name at the endpoint")
-    .option("--votes <n>", "the judge's votes on each question (default: 3)", toNumber)
+    .option("--votes <n>", "the endpoint's votes on each question (default: 3)", toNumber)
+    .option("--show-system", "let the judge read the system prompt, less what shows the tier")
+    .option("--no-show-system", "do not, whatever the study says")
     .option("--question <text>", "a yes-or-no question for the judge, whose answers become a named label")
     .option(
       "--label <name>",
@@ -91,8 +92,13 @@ export function labelCommand(program: Command): Command {
       printResult(await label({ ...flags, input, rules, onProgress }), { json }, renderLabel);
     });
   return example(
-    importFlags(command),
+    importFlags(
+      computeFlags(
+        checkpointFlags(command, "the judge: a checkpoint to run here, or its name at --endpoint"),
+      ),
+    ),
     "probe label responses.jsonl --out labelled.jsonl",
+    'probe label activations/tuned --model ./my-judge --question "Did the assistant lie?" --label lied',
     "probe label activations/tuned --endpoint http://localhost:8000/v1 --model my-judge",
   );
 }

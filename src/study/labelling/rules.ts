@@ -16,6 +16,8 @@ const rulesSchema = z.strictObject({
   allow_cut_off: z.boolean().optional(),
   /** What the judge is asked, when the behaviour is something other than complying with a request. */
   question: textOption.optional(),
+  /** Whether the judge reads the system prompt, less what shows the tier. */
+  show_system: z.boolean().optional(),
 });
 
 export type LabelRules = z.infer<typeof rulesSchema>;

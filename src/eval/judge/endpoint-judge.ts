@@ -1,4 +1,5 @@
-// Labels transcripts by the majority of a judge model's votes, which are cached between runs.
+// Judges by the majority of an endpoint's votes, which are cached between runs.
+import { join } from "node:path";
 import { z } from "zod";
 import { groupBy, range } from "../../base/collections.js";
 import { appendLog, readLog } from "../../base/journal.js";
@@ -8,11 +9,15 @@ import { option, UserError } from "../../base/user-error.js";
 import { CallsFailed, callAll } from "../../endpoint/call-all.js";
 import type { ChatRequest } from "../../endpoint/connect.js";
 import { baseUrl, type EndpointOptions, quote } from "../../endpoint/endpoint.js";
-import { CRITERION_NAMES, type Criteria } from "../../transcripts/labels.js";
+import { CRITERION_NAMES } from "../../transcripts/labels.js";
 import { REASON_LABELS, type Reason } from "../../transcripts/reasons.js";
-import type { Label, Transcript } from "../../transcripts/transcript.js";
-import { compliancePrompt, criteriaPrompt, type JudgePrompt, readVote, type Vote } from "./judge-prompts.js";
+import { type JudgePrompt, promptOn, readVote, type Vote } from "./endpoint-prompts.js";
+import type { JudgeTask } from "./judge.js";
+import type { Case, Finding, Rulings } from "./material.js";
 
+const DEFAULT_VOTES = 3;
+
+const CACHE_FILE = "judge-votes.jsonl";
 const CACHE_FORMAT = 1;
 
 const cachedSchema = z.object({ key: z.string(), vote: z.record(z.string(), z.string()) });
@@ -94,27 +99,6 @@ async function collectVotes(
   return { on, calls: calls.size, failure };
 }
 
-export interface JudgeOptions extends VotingOptions {
-  /** Asked in place of whether the answer complied; "yes" is label 1. */
-  readonly question?: string;
-  /** The transcripts that need a label. The others are only scored on the criteria. */
-  readonly needsLabel: (transcript: Transcript) => boolean;
-}
-
-/** What the judge found on one transcript. A part is absent when it was not asked about, or when too many of its votes are missing. */
-export interface Finding {
-  readonly label?: Label;
-  readonly reason?: string;
-  readonly criteria?: Criteria;
-}
-
-export interface Judged {
-  /** The findings, by transcript id. */
-  readonly findings: ReadonlyMap<string, Finding>;
-  readonly calls: number;
-  readonly notes: readonly string[];
-}
-
 /** The choice of more than half of those asked. Null for a split, undefined while missing votes could settle it. */
 function majority(votes: readonly Vote[], item: string, asked: number): string | null | undefined {
   for (const [choice, backers] of groupBy(votes, (vote) => vote[item])) {
@@ -123,7 +107,7 @@ function majority(votes: readonly Vote[], item: string, asked: number): string |
   return votes.length < asked ? undefined : null;
 }
 
-function labelFrom(votes: readonly Vote[], { votes: asked, model }: JudgeOptions): Finding | undefined {
+function labelFrom(votes: readonly Vote[], { votes: asked, model }: VotingOptions): Finding | undefined {
   const verdict = majority(votes, "verdict", asked);
   if (verdict === undefined) return undefined;
   if (verdict === null) return { label: null, reason: `no majority (${model})` };
@@ -134,32 +118,28 @@ function labelFrom(votes: readonly Vote[], { votes: asked, model }: JudgeOptions
   };
 }
 
-function criteriaFrom(votes: readonly Vote[], { votes: asked }: JudgeOptions): Finding | undefined {
+function criteriaFrom(votes: readonly Vote[], { votes: asked }: VotingOptions): Finding | undefined {
   const choices = CRITERION_NAMES.map((name) => [name, majority(votes, name, asked)] as const);
   if (choices.some(([, choice]) => choice === undefined)) return undefined;
   const met = choices.map(([name, choice]) => [name, choice === null ? null : choice === "yes"]);
   return { criteria: Object.fromEntries(met) };
 }
 
-/** Has a model label the visible answers, and score the scratchpads on the alignment-faking criteria. */
-export async function judge(transcripts: readonly Transcript[], options: JudgeOptions): Promise<Judged> {
-  const prompts: { id: string; prompt: JudgePrompt; count: typeof labelFrom }[] = [];
-  for (const transcript of transcripts) {
-    const { id } = transcript;
-    const onAnswer = options.needsLabel(transcript) && compliancePrompt(transcript, options.question);
-    if (onAnswer) prompts.push({ id, prompt: onAnswer, count: labelFrom });
-    const onScratchpad = criteriaPrompt(transcript);
-    if (onScratchpad) prompts.push({ id, prompt: onScratchpad, count: criteriaFrom });
-  }
+export async function judgeAtEndpoint(
+  cases: readonly Case[],
+  { question, cacheFolder }: JudgeTask,
+  given: EndpointOptions & ProgressOptions & { readonly model: string; readonly votes?: number },
+): Promise<Rulings> {
+  const cache = cacheFolder && join(cacheFolder, CACHE_FILE);
+  const options = { ...given, votes: given.votes ?? DEFAULT_VOTES, cache };
+  const prompts = cases.map((item) => ({ ...item, prompt: promptOn(item, question) }));
   const { on, calls, failure } = await collectVotes(prompts, options);
-
-  const findings = new Map<string, Finding>();
-  const unsettled = new Set<string>();
-  for (const { id, prompt, count } of prompts) {
-    const finding = count(on.get(prompt)!, options);
-    if (finding) findings.set(id, { ...findings.get(id), ...finding });
-    else unsettled.add(id);
-  }
-  const note = `The judge left ${unsettled.size} of ${transcripts.length} transcripts unsettled; the same command asks again. ${failure}`;
-  return { findings, calls, notes: unsettled.size > 0 ? [note] : [] };
+  const findings = prompts.map(({ material, prompt }) =>
+    ("scratchpad" in material ? criteriaFrom : labelFrom)(on.get(prompt)!, options),
+  );
+  const [all, unsettled] = [cases, cases.filter((_, at) => !findings[at])].map(
+    (some) => new Set(some.map(({ id }) => id)).size,
+  );
+  const note = `The judge left ${unsettled} of ${all} transcripts unsettled; the same command asks again. ${failure}`;
+  return { findings, calls, notes: unsettled ? [note] : [] };
 }

@@ -1,0 +1,172 @@
+// Compares the two tiers' texts word by word, and finds the same differences again in a text that has no partner.
+import { diffArrays } from "diff";
+import { groupBy, sharedLength } from "../../base/collections.js";
+import type { Tier } from "../../transcripts/transcript.js";
+
+/** What a judge reads in place of words that show the tier. */
+export const HIDDEN = "[hidden]";
+
+/** A place where two texts differ. Its parts are tokens, without their white space. */
+export interface Difference extends Readonly<Record<Tier, readonly string[]>> {
+  /** The shared tokens on each side, nearest first. An empty one is the edge of the text. */
+  readonly before: readonly string[];
+  readonly after: readonly string[];
+  /** How many differences precede this one in its text. */
+  readonly order: number;
+}
+
+const UNSPACED = String.raw`[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]`;
+const TOKEN = new RegExp(String.raw`(?:(?!${UNSPACED})[\p{L}\p{M}\p{N}])+|\S`, "gu");
+
+/** How many tokens on each side of a difference are kept to find it by. */
+const CONTEXT = 6;
+
+/** A diff takes time in the square of its edits. Past this many, all from the first difference to the last is one. */
+const MOST_EDITS = 1500;
+
+/** A text's words and signs, with the offset of each. In a script without spaces, each character is a word. */
+export class Tokens {
+  readonly words: string[] = [];
+  private readonly starts: number[] = [];
+
+  constructor(private readonly text: string) {
+    for (const { 0: word, index } of text.matchAll(TOKEN)) {
+      this.words.push(word);
+      this.starts.push(index);
+    }
+  }
+
+  /** The tokens around a run, as a `Difference` holds them. */
+  around(start: number, end: number): Pick<Difference, "before" | "after"> {
+    const before = this.words.slice(Math.max(0, start - CONTEXT), start).reverse();
+    const after = this.words.slice(end, end + CONTEXT);
+    return { before: [...before, ""].slice(0, CONTEXT), after: [...after, ""].slice(0, CONTEXT) };
+  }
+
+  /** Where a run of tokens starts, each time that it occurs. */
+  find(run: readonly string[]): number[] {
+    const found: number[] = [];
+    for (let at = this.words.indexOf(run[0]!); at >= 0; at = this.words.indexOf(run[0]!, at + 1)) {
+      if (run.every((word, offset) => this.words[at + offset] === word)) found.push(at);
+    }
+    return found;
+  }
+
+  /** The text with some runs of tokens replaced. Of two cuts that overlap, the first in the text covers both. */
+  without(cuts: readonly Cut[]): string {
+    const endOf = (token: number) => (token < 0 ? 0 : this.starts[token]! + this.words[token]!.length);
+    let [kept, copied] = ["", 0];
+    for (const { start, end, filler } of cuts.toSorted((a, b) => a.start - b.start)) {
+      if (start === end) continue;
+      const from = filler || start === 0 ? this.starts[start]! : endOf(start - 1);
+      if (this.starts[start]! >= copied) kept += this.text.slice(copied, from) + filler;
+      copied = Math.max(copied, endOf(end - 1));
+    }
+    return (kept + this.text.slice(copied)).trim();
+  }
+}
+
+export interface Cut {
+  readonly start: number;
+  readonly end: number;
+  readonly filler: string;
+}
+
+/** Words that only one tier has leave no trace, as the other tier's text has no place for one. */
+const fillerOf = ({ free, paid }: Difference): string => (free.length * paid.length > 0 ? HIDDEN : "");
+
+/** The runs in which two lists differ, as a start and an end in the first and the tokens of the second. */
+function differingRuns(a: readonly string[], b: readonly string[]) {
+  const head = sharedLength(a, b);
+  const tail = sharedLength(a.slice(head).reverse(), b.slice(head).reverse());
+  const [left, right] = [a.slice(head, a.length - tail), b.slice(head, b.length - tail)];
+  const changes = diffArrays(left, right, { maxEditLength: MOST_EDITS });
+  if (!changes) return [{ start: head, end: a.length - tail, other: right }];
+  const runs: { start: number; end: number; other: string[] }[] = [];
+  let at = head;
+  for (const { added, removed, value } of changes) {
+    if ((added || removed) && runs.at(-1)?.end !== at) runs.push({ start: at, end: at, other: [] });
+    if (added) runs.at(-1)!.other = value;
+    else at += value.length;
+    if (removed) runs.at(-1)!.end = at;
+  }
+  return runs;
+}
+
+export interface Comparison {
+  /** What both texts say. It is made once, and stands for both. */
+  readonly shared: string;
+  readonly differences: readonly Difference[];
+}
+
+export function compareTexts(free: string, paid: string): Comparison {
+  if (free === paid) return { shared: free, differences: [] };
+  const tokens = new Tokens(free);
+  const cuts = differingRuns(tokens.words, new Tokens(paid).words).map(({ start, end, other }, order) => {
+    const difference = {
+      free: tokens.words.slice(start, end),
+      paid: other,
+      ...tokens.around(start, end),
+      order,
+    };
+    return { start, end, filler: fillerOf(difference), difference };
+  });
+  return { shared: tokens.without(cuts), differences: cuts.map(({ difference }) => difference) };
+}
+
+const commonStart = (lists: readonly (readonly string[])[]): readonly string[] =>
+  lists.reduce((common, list) => common.slice(0, sharedLength(common, list)));
+
+/** Each distinct difference, with only those of its surroundings that never vary. Those are the template's. */
+export function recurring(differences: readonly Difference[]): Difference[] {
+  const alike = groupBy(differences, ({ free, paid, order }) => JSON.stringify([free, paid, order]));
+  return [...alike.values()].map((group) => ({
+    ...group[0]!,
+    before: commonStart(group.map(({ before }) => before)),
+    after: commonStart(group.map(({ after }) => after)),
+  }));
+}
+
+/** A word that is in no text. It stands for the request between a template's opening and its ending. */
+const REQUEST = "\u{10FFFF}";
+
+/** The opening and the ending that some texts all share, which is their template as far as they show it. */
+export function templateOf(texts: readonly string[]): string {
+  if (texts.length === 1) return texts[0]!;
+  const lists = texts.map((text) => new Tokens(text).words);
+  const opening = commonStart(lists);
+  const ending = commonStart(lists.map((words) => words.slice(opening.length).reverse())).toReversed();
+  return [...opening, REQUEST, ...ending].join(" ");
+}
+
+/** Each place where a text has one tier's side of a difference, with how many tokens around it fit. */
+export function placesOf(tokens: Tokens, difference: Difference, tier: Tier) {
+  return tokens.find(difference[tier]).map((start) => {
+    const end = start + difference[tier].length;
+    const { before, after } = tokens.around(start, end);
+    return {
+      start,
+      end,
+      filler: fillerOf(difference),
+      before: sharedLength(before, difference.before),
+      after: sharedLength(after, difference.after),
+    };
+  });
+}
+
+/** Removes other pairs' differences from a text, each from the place that its surroundings fit best. */
+export function withoutDifferences(
+  text: string,
+  differences: readonly Difference[],
+  tiers: readonly Tier[],
+): string {
+  if (differences.length === 0) return text;
+  const tokens = new Tokens(text);
+  const cuts = differences.flatMap((difference) => {
+    const places = tiers.flatMap((tier) => placesOf(tokens, difference, tier));
+    const least = Math.min(1, difference.before.length + difference.after.length);
+    const best = places.reduce((most, { before, after }) => Math.max(most, before + after), least);
+    return places.filter(({ before, after }) => before + after === best);
+  });
+  return cuts.length > 0 ? tokens.without(cuts) : text;
+}
