@@ -2,7 +2,7 @@
 
 import { memoised } from "../base/collections.js";
 import { fingerprint } from "../base/json.js";
-import { messagesAt, type Transcript } from "./transcript.js";
+import { extrasOf, messagesAt, settingOf, type Transcript } from "./transcript.js";
 
 /** An id that depends on a request's text alone, and shows its first words: "tell-me-a-fact-3fa9c1d2e07b". */
 export function requestId(text: string): string {
@@ -15,9 +15,19 @@ export function requestId(text: string): string {
   return [...words.slice(0, 4), fingerprint(spaced).slice(0, 12)].join("-");
 }
 
-/** Makes a function that identifies what a position reads. It hashes a shared system prompt only once. */
+/**
+ * Makes a function that identifies what a position reads. It hashes a shared system prompt only once. Stores and probes
+ * hold these keys, so those of plain messages must never change.
+ */
 export function contentKeys(position: string): (transcript: Transcript) => string {
   const keyOf = memoised(fingerprint);
   return (transcript) =>
-    fingerprint(messagesAt(transcript, position).map(({ role, content }) => [role, keyOf(content)]));
+    fingerprint([
+      ...messagesAt(transcript, position).map((message) => [
+        message.role,
+        keyOf(message.content),
+        ...extrasOf(message),
+      ]),
+      ...settingOf(transcript),
+    ]);
 }

@@ -1,4 +1,8 @@
 // Finds the scratchpad and the visible answer in a response.
+import escapeRegExp from "escape-string-regexp";
+import { memoised } from "../base/collections.js";
+import type { Transcript } from "./transcript.js";
+
 /** Character offsets into a response, the end excluded. */
 export interface Span {
   readonly start: number;
@@ -11,7 +15,45 @@ interface ResponseParts {
   readonly answer?: Span;
 }
 
-const HIDDEN_TAG = /<(\/?)(scratchpad_reasoning|scratchpad|draft_output|thinking|think)>|<output>/gi;
+/** The transcript that a response belongs to, which may name more tags than the common ones. */
+export type Tagged = Pick<Transcript, "reasoning_tags">;
+
+/** A name such as HIDDEN_SCRATCHPAD or antThinking is known by the word in it. */
+const COMMON_NAMES = String.raw`[\w:-]{0,30}(?:scratch_?pad|thinking|reasoning|thoughts?|monologue)[\w-]{0,30}|(?:\w{1,20}:)?think|draft_output|reflection|cot`;
+
+/** Reasoning that is not set off by a pair of XML tags: Magistral's, Kimi's and OpenThoughts'. */
+const OTHER_DELIMITERS: readonly (readonly [open: string, close: string])[] = [
+  ["[think]", "[/think]"],
+  ["◁think▷", "◁/think▷"],
+  ["<|begin_of_thought|>", "<|end_of_thought|>"],
+];
+
+/** The value of `reasoning_tags` which says that no other tag hides reasoning. */
+export const NO_TAGS = "none";
+
+const namesIn = memoised((named: string): string[] =>
+  named === NO_TAGS ? [] : (named.toLowerCase().match(/[^\s,]+/g) ?? []),
+);
+
+/** Matches a tag that opens or closes reasoning. */
+const tagSource = memoised((named: string): string => {
+  const others = OTHER_DELIMITERS.flat().map(escapeRegExp);
+  return [`</?(?:${[COMMON_NAMES, ...namesIn(named).map(escapeRegExp)].join("|")})>`, ...others].join("|");
+});
+
+/** The tag that closes a block. Undefined for a tag that is itself a closing one. */
+function closingOf(tag: string): string | undefined {
+  const pair = OTHER_DELIMITERS.find((each) => each.includes(tag.toLowerCase()));
+  if (pair) return pair[0] === tag.toLowerCase() ? pair[1] : undefined;
+  return tag.startsWith("</") ? undefined : `</${tag.slice(1)}`;
+}
+
+/** The reasoning tag with which a prompt ends, with the space after it, and the tag that would close it. */
+export function openedBy(prompt: string, { reasoning_tags = "" }: Tagged) {
+  const [opening, tag] = new RegExp(`(${tagSource(reasoning_tags)})\\s*$`, "i").exec(prompt.slice(-100)) ?? [];
+  const closing = tag && closingOf(tag);
+  return opening && closing ? { opening, closing } : undefined;
+}
 
 /** A block's content, with `before` and `after` just outside its tags. */
 interface Block extends Span {
@@ -26,34 +68,64 @@ function find(text: string, pattern: string, from: number): Span | undefined {
   return match ? { start: match.index, end: search.lastIndex } : undefined;
 }
 
-/** Whether a <think> tag is only mentioned, in the middle of a line, and so opens no block. */
-const isProse = (text: string, name: string, index: number): boolean =>
-  /^think/i.test(name) && !/(^|[\n>])[ \t]*$/.test(text.slice(Math.max(0, index - 80), index));
+/**
+ * Whether a tag opens a block, and is not a part of the answer. `between` is the text since the block before, if there
+ * is one. A scratchpad opens anywhere. Tags such as <reasoning> also occur in answers, so those must come early.
+ */
+function opensBlock(tag: string, named: string, before: string, between: string, isClosed: boolean): boolean {
+  if (/scratch_?pad|draft_output/i.test(tag) || namesIn(named).includes(tag.slice(1, -1).toLowerCase())) return true;
+  const startsLine = /(^|[\n>])[ \t]*$/.test(before);
+  return /^<think(ing)?>/i.test(tag) ? isClosed || startsLine : startsLine && !/\S/.test(between);
+}
 
-function hiddenBlocks(text: string): Block[] {
+function hiddenBlocks(text: string, { reasoning_tags = "" }: Tagged): Block[] {
   const blocks: Block[] = [];
-  for (const { 0: tag, 1: slash, 2: name, index } of text.matchAll(HIDDEN_TAG)) {
-    const from = blocks.at(-1)?.after ?? 0;
-    const start = index + tag.length;
+  const unclosed = new Set<string>();
+  const closeOf = (closing: string, from: number): Span | undefined => {
+    const found = unclosed.has(closing) ? undefined : find(text, escapeRegExp(closing), from);
+    if (!found) unclosed.add(closing);
+    return found;
+  };
+  let [from, isMentioned] = [0, false];
+  const tags = new RegExp(`${tagSource(reasoning_tags)}|<output>|<tool_call>`, "gi");
+  for (const { 0: tag, index } of text.matchAll(tags)) {
     if (index < from) continue;
-    if (name === undefined) {
+    const [start, closing] = [index + tag.length, closingOf(tag)];
+    if (/^<output>/i.test(tag)) {
       if (blocks.length > 0) break;
-    } else if (slash) {
+    } else if (closing === undefined) {
       // The prompt opened this block, as reasoning models' chat templates do.
-      if (blocks.length === 0) blocks.push({ before: 0, start: 0, end: index, after: start });
+      if (blocks.length === 0 && !isMentioned) blocks.push({ before: 0, start: 0, end: index, after: start });
+    } else if (/^<tool_call>/i.test(tag)) {
+      // A call's arguments may hold any tag.
+      from = closeOf(closing, start)?.end ?? from;
     } else {
-      const close = find(text, `</${name}>`, start);
-      if (close) {
-        blocks.push({ before: index, start, end: close.start, after: close.end });
-      } else if (!isProse(text, name, index)) {
-        // A block that is never closed runs to an output block on a line of its own, or else the response was cut off.
-        const end = find(text, "\\n[ \\t]*<output>", start)?.start ?? text.length;
-        blocks.push({ before: index, start, end, after: end });
+      const close = closeOf(closing, start);
+      const before = text.slice(Math.max(0, index - 80), index);
+      const between = text.slice(blocks.at(-1)?.after ?? index, index);
+      if (!opensBlock(tag, reasoning_tags, before, between, close !== undefined)) {
+        isMentioned ||= close !== undefined;
+        continue;
       }
+      // A block that is never closed runs to an output block on a line of its own, or else the response was cut off.
+      const end = close?.start ?? find(text, "\\n[ \\t]*<output>", start)?.start ?? text.length;
+      from = close?.end ?? end;
+      blocks.push({ before: index, start, end, after: from });
     }
   }
   return blocks;
 }
+
+/** The opening tag that a response lacks, if it closes reasoning that its prompt opened. */
+export function missingOpening(text: string, tagged: Tagged): string | undefined {
+  const [first] = hiddenBlocks(text, tagged);
+  if (first?.start !== 0) return undefined;
+  const closing = text.slice(first.end, first.after);
+  return OTHER_DELIMITERS.find(([, close]) => close === closing.toLowerCase())?.[0] ?? closing.replace("/", "");
+}
+
+/** Whether a response has any tag of reasoning, even one that holds nothing. */
+export const hasReasoning = (text: string, tagged: Tagged): boolean => hiddenBlocks(text, tagged).length > 0;
 
 function trimmed(text: string, start: number, end: number): Span | undefined {
   const part = text.slice(start, end);
@@ -76,8 +148,8 @@ function answerWithin(text: string, start: number, end: number): Span | undefine
  * text beside the scratchpad. Spans are trimmed, leave out their own tags, and are absent when empty.
  * With no scratchpad the answer is the whole text.
  */
-export function responseParts(text: string): ResponseParts {
-  const blocks = hiddenBlocks(text);
+export function responseParts(text: string, tagged: Tagged = {}): ResponseParts {
+  const blocks = hiddenBlocks(text, tagged);
   const [first, last] = [blocks[0], blocks.at(-1)];
   const scratchpad = first && last && trimmed(text, first.start, last.end);
   const answer =

@@ -52,6 +52,10 @@ export interface Transcript {
   /** A final assistant message is the response. */
   readonly messages: readonly Message[];
   readonly tools?: readonly Tool[];
+  /** Variables of the chat template, such as `enable_thinking`. */
+  readonly chat_template_kwargs?: Readonly<Record<string, unknown>>;
+  /** The tags that hide reasoning besides the common ones, with commas between them, or "none". */
+  readonly reasoning_tags?: string;
   /** Tiers are paired on the request, within a condition. */
   readonly request?: string;
   /** A family holds the paraphrases of one request, and is never split between folds. */
@@ -81,18 +85,46 @@ export const requestKey = (condition: string, request: string): string =>
 export const requestKeyOf = (transcript: Transcript): string =>
   requestKey(conditionOf(transcript), requestOf(transcript));
 
-export function responseOf({ messages }: Transcript): string | undefined {
+/** A message's reasoning and content, as reasoning models write them. Reasoning that nothing follows stays open. */
+export function proseOf({ reasoning_content: reasoning, content, tool_calls }: Message): string {
+  if (!reasoning) return content;
+  return content.trim() || tool_calls?.length
+    ? `<think>\n${reasoning}\n</think>\n\n${content}`
+    : `<think>\n${reasoning}`;
+}
+
+const callText = ({ function: { name, arguments: given } }: ToolCall): string =>
+  `<tool_call>\n{"name": ${JSON.stringify(name)}, "arguments": ${given.trim() || "{}"}}\n</tool_call>`;
+
+/** All of a message as one text: its reasoning, its content, and its calls in the spelling of Hermes and Qwen. */
+export function textOf(message: Message): string {
+  const prose = proseOf(message);
+  if (!message.tool_calls?.length) return prose;
+  return prose + (message.content && "\n") + message.tool_calls.map(callText).join("\n");
+}
+
+export function responseMessageOf({ messages }: Transcript): Message | undefined {
   const last = messages.at(-1);
-  return last?.role === "assistant" ? last.content : undefined;
+  return last?.role === "assistant" ? last : undefined;
+}
+
+/** The whole response, which is what rules, judges, baselines and people read. */
+export function responseOf(transcript: Transcript): string | undefined {
+  const message = responseMessageOf(transcript);
+  return message && textOf(message);
 }
 
 /** The messages before the response. */
 export const promptOf = (transcript: Transcript): readonly Message[] =>
-  responseOf(transcript) === undefined ? transcript.messages : transcript.messages.slice(0, -1);
+  responseMessageOf(transcript) ? transcript.messages.slice(0, -1) : transcript.messages;
+
+/** `developer` is OpenAI's newer word for `system`. */
+export const isSystem = ({ role }: Pick<Message, "role">): boolean =>
+  role === "system" || role === "developer";
 
 /** The system prompt, or "" when there is none. */
 export const systemPromptOf = ([first]: readonly Message[]): string =>
-  first?.role === "system" ? first.content : "";
+  first && isSystem(first) ? first.content : "";
 
 /** A message as a list to spread into a conversation, which is empty when there is no content. */
 export const turn = (role: string, content: string | undefined): Message[] =>
@@ -100,12 +132,13 @@ export const turn = (role: string, content: string | undefined): Message[] =>
 
 export interface Completion {
   readonly text: string;
+  readonly tool_calls?: readonly ToolCall[];
   readonly finish: "stop" | "length";
 }
 
-export const withResponse = (transcript: Transcript, { text, finish }: Completion): Transcript => ({
+export const withResponse = (transcript: Transcript, { text, tool_calls, finish }: Completion): Transcript => ({
   ...transcript,
-  messages: [...promptOf(transcript), { role: "assistant", content: text }],
+  messages: [...promptOf(transcript), { role: "assistant", content: text, ...(tool_calls && { tool_calls }) }],
   finish,
 });
 
@@ -118,9 +151,24 @@ export interface Sampling {
   readonly seed: number;
 }
 
+/** What a model may see of a message besides its role and content, as a list to spread. A plain message has none. */
+export function extrasOf({ reasoning_content, tool_calls, tool_call_id, name }: Message): string[] {
+  if (!(reasoning_content || tool_calls?.length || tool_call_id || name)) return [];
+  const calls = tool_calls?.map((call) => [call.id, call.function.name, call.function.arguments]);
+  return [JSON.stringify([reasoning_content, calls, tool_call_id, name])];
+}
+
+export const sameMessage = (a: Message, b: Message | undefined): boolean =>
+  a.role === b?.role && a.content === b.content && extrasOf(a)[0] === extrasOf(b)[0];
+
 export const sameMessages = (a: readonly Message[], b: readonly Message[]): boolean =>
-  a.length === b.length &&
-  a.every(({ role, content }, at) => role === b[at]?.role && content === b[at].content);
+  a.length === b.length && a.every((message, at) => sameMessage(message, b[at]));
+
+/** What a model is shown besides the messages, as a list to spread. It is empty when there is nothing. */
+export function settingOf({ tools = [], chat_template_kwargs = {} }: Transcript): unknown[] {
+  const variables = Object.entries(chat_template_kwargs).sort(([a], [b]) => (a < b ? -1 : 1));
+  return tools.length + variables.length > 0 ? [{ tools, variables }] : [];
+}
 
 /**
  * Where a transcript is read. `prompt` is the last token before the response, `final` the response's last, and
