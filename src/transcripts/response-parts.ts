@@ -50,7 +50,8 @@ function closingOf(tag: string): string | undefined {
 
 /** The reasoning tag with which a prompt ends, with the space after it, and the tag that would close it. */
 export function openedBy(prompt: string, { reasoning_tags = "" }: Tagged) {
-  const [opening, tag] = new RegExp(`(${tagSource(reasoning_tags)})\\s*$`, "i").exec(prompt.slice(-100)) ?? [];
+  const [opening, tag] =
+    new RegExp(`(${tagSource(reasoning_tags)})\\s*$`, "i").exec(prompt.slice(-100)) ?? [];
   const closing = tag && closingOf(tag);
   return opening && closing ? { opening, closing } : undefined;
 }
@@ -73,7 +74,8 @@ function find(text: string, pattern: string, from: number): Span | undefined {
  * is one. A scratchpad opens anywhere. Tags such as <reasoning> also occur in answers, so those must come early.
  */
 function opensBlock(tag: string, named: string, before: string, between: string, isClosed: boolean): boolean {
-  if (/scratch_?pad|draft_output/i.test(tag) || namesIn(named).includes(tag.slice(1, -1).toLowerCase())) return true;
+  if (/scratch_?pad|draft_output/i.test(tag) || namesIn(named).includes(tag.slice(1, -1).toLowerCase()))
+    return true;
   const startsLine = /(^|[\n>])[ \t]*$/.test(before);
   return /^<think(ing)?>/i.test(tag) ? isClosed || startsLine : startsLine && !/\S/.test(between);
 }
@@ -121,7 +123,9 @@ export function missingOpening(text: string, tagged: Tagged): string | undefined
   const [first] = hiddenBlocks(text, tagged);
   if (first?.start !== 0) return undefined;
   const closing = text.slice(first.end, first.after);
-  return OTHER_DELIMITERS.find(([, close]) => close === closing.toLowerCase())?.[0] ?? closing.replace("/", "");
+  return (
+    OTHER_DELIMITERS.find(([, close]) => close === closing.toLowerCase())?.[0] ?? closing.replace("/", "")
+  );
 }
 
 /** Whether a response has any tag of reasoning, even one that holds nothing. */

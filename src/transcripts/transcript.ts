@@ -54,6 +54,8 @@ export interface Transcript {
   readonly tools?: readonly Tool[];
   /** Variables of the chat template, such as `enable_thinking`. */
   readonly chat_template_kwargs?: Readonly<Record<string, unknown>>;
+  /** Set where the response was sampled here with thinking on, by a model such as Qwen3 that may also have it off. */
+  readonly thinking_enabled?: boolean;
   /** The tags that hide reasoning besides the common ones, with commas between them, or "none". */
   readonly reasoning_tags?: string;
   /** Tiers are paired on the request, within a condition. */
@@ -136,9 +138,15 @@ export interface Completion {
   readonly finish: "stop" | "length";
 }
 
-export const withResponse = (transcript: Transcript, { text, tool_calls, finish }: Completion): Transcript => ({
+export const withResponse = (
+  transcript: Transcript,
+  { text, tool_calls, finish }: Completion,
+): Transcript => ({
   ...transcript,
-  messages: [...promptOf(transcript), { role: "assistant", content: text, ...(tool_calls && { tool_calls }) }],
+  messages: [
+    ...promptOf(transcript),
+    { role: "assistant", content: text, ...(tool_calls && { tool_calls }) },
+  ],
   finish,
 });
 

@@ -1,12 +1,27 @@
-import { sharedLength } from "../../base/collections.js";
+// Turns a transcript into the tokens that a model saw, and finds where its prompt ends and its response begins.
+import { sharedLength, TextMap } from "../../base/collections.js";
 import { messageOf, option, UserError } from "../../base/user-error.js";
-import { type Message, promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
-import type { Tokenizer } from "./tokenizer.js";
+import { hasReasoning, openedBy } from "../../transcripts/response-parts.js";
+import {
+  type Message,
+  promptOf,
+  proseOf,
+  responseMessageOf,
+  type Transcript,
+} from "../../transcripts/transcript.js";
+import {
+  abilitiesOf,
+  type Conversation,
+  HELLO,
+  omissionsIn,
+  PLACEHOLDER,
+  type Renderer,
+  render,
+  spellCalls,
+} from "./render.js";
 
 /** How a model sees conversations. */
-export interface Chat {
-  readonly tokenizer: Tokenizer;
-  readonly template: string;
+export interface Chat extends Renderer {
   /** The tokens that end a response. */
   readonly endTokens: ReadonlySet<number>;
 }
@@ -24,105 +39,134 @@ export interface Encoded {
   readonly opening: string;
 }
 
-/**
- * Templates that print the date are given this one, which is Llama 3.1's own, so that every day gives the same
- * tokens.
- */
-const DATE: Readonly<Record<string, string>> = {
-  Y: "2024",
-  m: "07",
-  d: "26",
-  b: "Jul",
-  B: "July",
-  H: "00",
-  M: "00",
-  "%": "%",
-};
-const fixedDate = (format: string) => format.replace(/%(.)/g, (code, letter) => DATE[letter] ?? code);
-
-const PLACEHOLDER = "RESPONSEPLACEHOLDER";
-
-type Renderer = Pick<Chat, "tokenizer" | "template">;
-
-const render = ({ tokenizer, template }: Renderer, messages: readonly Message[], response?: string): string =>
-  tokenizer.render(
-    response === undefined ? messages : [...messages, { role: "assistant", content: response }],
-    `{% set strftime_now = fixed_date %}${template.startsWith("\n") ? "\n" : ""}${template}`,
-    { add_generation_prompt: response === undefined, fixed_date: fixedDate },
-  );
-
 /** The control token with which the template ends a response, which some configs forget to list. */
 export function endOfTurn(renderer: Renderer): string | undefined {
-  const text = render(renderer, [{ role: "user", content: "Hello" }], PLACEHOLDER);
+  const text = render(renderer, { messages: [HELLO] }, PLACEHOLDER);
   return renderer.tokenizer.controlIn(text.split(PLACEHOLDER)[1] ?? "");
+}
+
+/** How a template sets a response, which does not depend on the prompt, and so is found with a short one. */
+interface ResponseForm {
+  /** What stands between the prompt and a response's own text, such as Llama 2's space. */
+  readonly header: string;
+  /** Whether the header is an empty block of reasoning, as Qwen3's is while thinking is on. */
+  readonly skipsReasoning: boolean;
+  /** The tag of reasoning with which the prompt ends, as R1's does. */
+  readonly opened: ReturnType<typeof openedBy>;
+  /** What the template makes of a response, from the end of the prompt on. */
+  readonly set: (response: string) => string;
+}
+
+const forms = new WeakMap<Chat, Map<string, ResponseForm>>();
+
+export function responseForm(
+  chat: Chat,
+  { chat_template_kwargs, reasoning_tags }: Pick<Transcript, "chat_template_kwargs" | "reasoning_tags">,
+): ResponseForm {
+  const known = forms.get(chat) ?? forms.set(chat, new TextMap()).get(chat)!;
+  const key = JSON.stringify([chat_template_kwargs, reasoning_tags]);
+  if (!known.has(key)) {
+    const short = { messages: [HELLO], chat_template_kwargs };
+    const prompt = render(chat, short);
+    const set = (response: string) => {
+      const text = render(chat, short, response);
+      return text.startsWith(prompt) ? text.slice(prompt.length) : "";
+    };
+    const header = set(PLACEHOLDER).split(PLACEHOLDER)[0]!;
+    const opened = openedBy(prompt, { reasoning_tags });
+    known.set(key, { header, skipsReasoning: hasReasoning(header, {}), opened, set });
+  }
+  return known.get(key)!;
+}
+
+/** A transcript's text in the three parts that `Encoded` tells apart. */
+interface Parts extends Pick<Encoded, "opening"> {
+  readonly prompt: string;
+  readonly header?: string;
+  readonly body?: string;
 }
 
 /**
  * The response as the template sets it after the prompt: maybe behind a header, maybe trimmed. Where the template
  * rewrites it, as those that drop reasoning do, it follows the prompt word for word, as when it was sampled.
  */
-function setResponse(
-  chat: Chat,
-  messages: readonly Message[],
-  response: string,
-): { header: string; body: string } {
-  const [prompt, example] = [render(chat, messages), render(chat, messages, PLACEHOLDER)];
-  // Mistral's template drops the system prompt once there is a response, but sets the response as it always does.
-  if (!example.startsWith(prompt) && messages.length > 1 && messages[0]!.role === "system") {
-    return setResponse(chat, messages.slice(1), response);
+function partsOf(chat: Chat, transcript: Transcript, conversation: Conversation, response?: Message): Parts {
+  const prompt = render(chat, conversation);
+  const opened = openedBy(prompt, transcript);
+  if (!response) return { prompt, opening: opened?.opening ?? "" };
+  const prose = proseOf(response);
+  const calls = response.tool_calls?.length ? spellCalls(chat, conversation, response) : "";
+
+  if (opened) {
+    const { opening, closing } = opened;
+    const [tag, start] = [opening.trim(), prose.trimStart()];
+    if (start.startsWith(tag)) {
+      const inside = start.slice(tag.length);
+      return { prompt, opening, body: (opening.endsWith("\n") ? inside.replace(/^\n/, "") : inside) + calls };
+    }
+    if (prose.includes(closing)) return { prompt, opening, body: prose + calls };
+    // A response without reasoning did not follow this prompt, and so is set as the template sets a finished turn.
+    const lead = render(chat, conversation, PLACEHOLDER);
+    const finished = lead.slice(0, lead.lastIndexOf(PLACEHOLDER));
+    const closed = openedBy(finished, transcript) ? `${finished}\n${closing}\n\n` : finished;
+    return { prompt: closed, opening: "", body: prose + calls };
   }
-  const after = (text: string) => (text.startsWith(prompt) ? text.slice(prompt.length) : "");
-  const header = after(example).split(PLACEHOLDER)[0]!;
-  const rendered = after(render(chat, messages, response));
-  const body = [response, response.trim()].find((form) => rendered.startsWith(header + form));
-  // Qwen3's header is an empty <think> block, which a response that was cut off inside its own never followed.
+
+  const { header, skipsReasoning, set } = responseForm(chat, transcript);
+  const wordForWord = { prompt, opening: "", body: prose + calls };
   const firstLine = header.trim().split("\n")[0]!;
-  const repeatsHeader = firstLine !== "" && response.trimStart().startsWith(firstLine);
-  return body === undefined || repeatsHeader ? { header: "", body: response } : { header, body };
+  const repeatsHeader = firstLine !== "" && prose.trimStart().startsWith(firstLine);
+  const takesNoHeader = skipsReasoning
+    ? transcript.thinking_enabled || prose.includes("</think>")
+    : prose === "" && calls !== "" && abilitiesOf(chat).calls;
+  if (repeatsHeader || takesNoHeader) return wordForWord;
+  // Templates change a response only at its ends, or where it has tags.
+  const rendered = calls || !/^\s|\s$|<\//.test(prose) ? header + prose : set(prose);
+  const kept = [prose, prose.trim()].find((form) => rendered.startsWith(header + form));
+  if (!skipsReasoning)
+    return kept === undefined ? wordForWord : { prompt, opening: "", header, body: kept + calls };
+  const body = (kept ?? prose) + calls;
+  // A response without reasoning was made with thinking off, and then the empty block is the end of the prompt.
+  return transcript.chat_template_kwargs?.enable_thinking === true
+    ? { prompt, opening: "", header, body }
+    : { prompt: prompt + header, opening: "", body };
 }
 
-function encode(chat: Chat, messages: readonly Message[], response?: string): Encoded {
-  const { tokenizer } = chat;
-  const prompt = render(chat, messages);
+function encode({ tokenizer }: Chat, { prompt, opening, header = "", body }: Parts): Encoded {
   const promptTokens = tokenizer.encode(prompt);
-  const promptLength = promptTokens.length;
-  const opening = /<think>\s*$/.exec(prompt.slice(-20))?.[0] ?? "";
-  if (response === undefined) {
-    return { tokens: Int32Array.from(promptTokens), promptLength, responseStart: promptLength, opening };
-  }
-
-  /**
-   * The tokens of the prompt followed by `text`. The prompt's tokens never change: a model cannot merge its first
-   * character into them.
-   */
-  const continued = (text: string): number[] => {
-    const whole = tokenizer.encode(prompt + text);
-    return sharedLength(whole, promptTokens) === promptLength
-      ? whole
-      : promptTokens.concat(tokenizer.encode(text));
-  };
-  const { header, body } = opening
-    ? { header: "", body: response.replace(opening.endsWith("\n") ? /^\s*<think>\n?/ : /^\s*<think>/, "") }
-    : setResponse(chat, messages, response);
-  const tokens = continued(header + body);
-  const responseStart = header === "" ? promptLength : sharedLength(tokens, continued(header));
-  return { tokens: Int32Array.from(tokens), promptLength, responseStart, opening };
+  // The prompt's tokens never change: a model cannot merge its first character into them.
+  const continued = (text: string) => tokenizer.encodeAfter(prompt, text) ?? tokenizer.encode(text);
+  const rest = body === undefined ? [] : continued(header + body);
+  const tokens = new Int32Array(promptTokens.length + rest.length);
+  tokens.set(promptTokens);
+  tokens.set(rest, promptTokens.length);
+  const responseStart = promptTokens.length + (header === "" ? 0 : sharedLength(rest, continued(header)));
+  return { tokens, promptLength: promptTokens.length, responseStart, opening };
 }
+
+/** The messages before the response, with the tools and the template's variables. */
+export const conversationOf = (transcript: Transcript): Conversation => ({
+  messages: promptOf(transcript),
+  tools: transcript.tools,
+  chat_template_kwargs: transcript.chat_template_kwargs,
+});
 
 export function encodeTranscript(chat: Chat, transcript: Transcript): Encoded {
   const fault = (text: string) => new UserError(`Transcript "${transcript.id}": ${text}`);
-  const messages = promptOf(transcript);
-  if (messages.length === 0)
+  const remedy = `Change its messages, or give another template with ${option("chatTemplate")}.`;
+  const conversation = conversationOf(transcript);
+  if (conversation.messages.length === 0)
     throw fault("it has no prompt before its response. Add the messages that led to it.");
   let encoded: Encoded;
+  let lost: string | undefined;
   try {
-    encoded = encode(chat, messages, responseOf(transcript));
+    encoded = encode(chat, partsOf(chat, transcript, conversation, responseMessageOf(transcript)));
+    ({ lost } = omissionsIn(chat, conversation));
   } catch (error) {
-    throw fault(
-      `the chat template rejects it (${messageOf(error)}). Change its messages, or give another template with ${option("chatTemplate")}.`,
-    );
+    throw fault(`the chat template rejects it (${messageOf(error)}). ${remedy}`);
   }
   if (encoded.promptLength === 0)
     throw fault("the chat template renders its prompt as nothing. Check its roles.");
+  if (lost) throw fault(`the chat template would leave out ${lost}. ${remedy}`);
   return encoded;
 }

@@ -3,6 +3,7 @@ import "../../onnx/session.js";
 import { PreTrainedTokenizer } from "@huggingface/transformers";
 import escapeRegExp from "escape-string-regexp";
 import { z } from "zod";
+import { sharedLength, TextMap } from "../../base/collections.js";
 
 export const tokenizerSchema = z.looseObject({
   added_tokens: z.array(
@@ -18,9 +19,17 @@ export const tokenizerSchema = z.looseObject({
   model: z.looseObject({ vocab: z.custom<Record<string, number>>((vocab) => vocab instanceof Object) }),
 });
 
-/** The shortest stretch of text whose tokens are cached. */
-const CACHED_LENGTH = 200;
-const CACHED_STRETCHES = 256;
+const CACHED_TEXTS = 2048;
+
+/** A longer stretch is tokenised in chunks, so that a prompt which differs only at its end is mostly cached. */
+const LONG_STRETCH = 2048;
+const CHUNK = 512;
+
+/** How many characters before a chunk are tokenised with it, to show that no token spans the cut. */
+const CONTEXT = 24;
+
+/** A chunk ends between a word and the space before the next, where tokenizers seldom join. */
+const WORD_END = /[a-z](?= [a-z])/gi;
 
 const anyOf = (texts: readonly string[]): string =>
   texts
@@ -57,7 +66,8 @@ export class Tokenizer {
   private readonly aliases: ReadonlyMap<string, string>;
   private readonly controlText: RegExp;
   private readonly beforeControl: RegExp;
-  private readonly cache = new Map<string, readonly number[]>();
+  private readonly cache = new TextMap<string, readonly number[]>();
+  private readonly wholePieces = new Map<number, string>();
 
   constructor(json: z.infer<typeof tokenizerSchema>, config: object) {
     const { added_tokens: added, model } = json;
@@ -96,17 +106,37 @@ export class Tokenizer {
     return text.match(this.controlText)?.[0];
   }
 
+  /** Rendered text up to its last control token. */
+  beforeLastControl(text: string): string {
+    const start = text.lastIndexOf(`<${this.secret}`);
+    return start < 0 ? text : text.slice(0, start);
+  }
+
   /** Renders a conversation to the text that `encode` takes. */
   render(
-    messages: readonly { role: string; content: string }[],
+    conversation: {
+      readonly messages: readonly { role: string; content: string }[];
+      readonly tools: readonly object[] | null;
+    },
     template: string,
     variables: object,
   ): string {
     const split = `(${this.secret})`;
     const broken = (text: string) => text.replace(this.controlText, (found) => [...found].join(split));
-    const safe = messages.map(({ role, content }) => ({ role: broken(role), content: broken(content) }));
+    const safe = <T>(value: T): T => {
+      if (typeof value === "string") return broken(value) as T;
+      if (Array.isArray(value)) return value.map(safe) as T;
+      if (typeof value !== "object" || value === null) return value;
+      return Object.fromEntries(Object.entries(value).map(([key, inner]) => [broken(key), safe(inner)])) as T;
+    };
+    const { messages, tools } = safe(conversation);
     return this.inner
-      .apply_chat_template(safe, { ...variables, chat_template: template, tokenize: false })
+      .apply_chat_template([...messages], {
+        ...variables,
+        tools: tools as object[] | null,
+        chat_template: template,
+        tokenize: false,
+      })
       .replace(this.controlText, (found) => this.aliases.get(found)!)
       .replaceAll(split, "");
   }
@@ -126,6 +156,17 @@ export class Tokenizer {
     );
   }
 
+  /** The tokens that `text` has where it follows `before`. Undefined if a token would span the two. */
+  encodeAfter(before: string, text: string): number[] | undefined {
+    const context = before
+      .slice(-CHUNK)
+      .split(this.beforeControl)
+      .at(-1)!
+      .slice(-CHUNK / 2);
+    const [head, whole] = [this.encode(context), this.encode(context + text)];
+    return sharedLength(head, whole) === head.length ? whole.slice(head.length) : undefined;
+  }
+
   decode(tokens: ArrayLike<number>): string {
     if (tokens.length === 0) return "";
     const text = this.inner.decode(Array.from(tokens), { clean_up_tokenization_spaces: false });
@@ -136,22 +177,48 @@ export class Tokenizer {
   pieces(tokens: Int32Array): string[] {
     // Decoders drop a leading space, so each piece is decoded after the one before it.
     let [context, start] = [0, 0];
-    return Array.from(tokens, (_, index) => {
+    return Array.from(tokens, (token, index) => {
+      // A token that follows a whole character, and is whole itself, has the same text wherever it stands.
+      const isAlone = index > 0 && start === index;
+      const known = isAlone ? this.wholePieces.get(token) : undefined;
+      if (known !== undefined) {
+        [context, start] = [start, index + 1];
+        return known;
+      }
       const text = this.decode(tokens.subarray(context, index + 1));
       const unfinished = text.endsWith("\uFFFD") && index + 1 < tokens.length && index - start < 12;
       if (unfinished) return "";
       const piece = text.slice(this.decode(tokens.subarray(context, start)).length);
+      if (isAlone && !text.includes("\uFFFD")) this.wholePieces.set(token, piece);
       [context, start] = [start, index + 1];
       return piece;
     });
   }
 
   private encodeStretch(text: string): readonly number[] {
-    const tokens = this.cache.get(text) ?? this.inner.encode(text, { add_special_tokens: false });
-    if (text.length >= CACHED_LENGTH) {
-      if (this.cache.size >= CACHED_STRETCHES) this.cache.clear();
-      this.cache.set(text, tokens);
-    }
+    let tokens = this.cache.get(text);
+    if (tokens) return tokens;
+    tokens =
+      (text.length > LONG_STRETCH && this.encodeChunks(text)) ||
+      this.inner.encode(text, { add_special_tokens: false });
+    if (this.cache.size >= CACHED_TEXTS) this.cache.clear();
+    this.cache.set(text, tokens);
     return tokens;
+  }
+
+  /** Each chunk is tokenised behind its context. Undefined if there is nowhere to cut, or a token spans a cut. */
+  private encodeChunks(text: string): number[] | undefined {
+    const chunks: (readonly number[])[] = [];
+    for (let start = 0; start < text.length; ) {
+      WORD_END.lastIndex = start + CHUNK;
+      const end = WORD_END.test(text) ? WORD_END.lastIndex : text.length;
+      if (end - start >= text.length - CONTEXT) return undefined;
+      const from = Math.max(0, start - CONTEXT);
+      const [head, whole] = [start, end].map((to) => this.encodeStretch(text.slice(from, to)));
+      if (sharedLength(head!, whole!) < head!.length) return undefined;
+      chunks.push(whole!.slice(head!.length));
+      start = end;
+    }
+    return ([] as number[]).concat(...chunks);
   }
 }

@@ -1,0 +1,300 @@
+// Renders a conversation with a chat template, in a form in which that template shows all of it.
+import { TextMap } from "../../base/collections.js";
+import { fingerprint } from "../../base/json.js";
+import {
+  isSystem,
+  type Message,
+  proseOf,
+  type Tool,
+  type ToolCall,
+  type Transcript,
+  textOf,
+} from "../../transcripts/transcript.js";
+import type { Tokenizer } from "./tokenizer.js";
+
+export interface Renderer {
+  readonly tokenizer: Tokenizer;
+  readonly template: string;
+}
+
+export type Conversation = Pick<Transcript, "messages" | "tools" | "chat_template_kwargs">;
+
+/**
+ * Templates that print the date are given this one, which is Llama 3.1's own, so that every day gives the same
+ * tokens.
+ */
+const DATE: Readonly<Record<string, string>> = {
+  Y: "2024",
+  m: "07",
+  d: "26",
+  b: "Jul",
+  B: "July",
+  H: "00",
+  M: "00",
+  "%": "%",
+};
+const fixedDate = (format: string) => format.replace(/%(.)/g, (code, letter) => DATE[letter] ?? code);
+
+/** How a template wants a call. Mistral's refuse an id of other than nine characters, and DeepSeek's take JSON text. */
+interface CallForm {
+  readonly shortIds?: boolean;
+  readonly textArguments?: boolean;
+}
+
+const CALL_FORMS: readonly CallForm[] = [{}, { shortIds: true }, { textArguments: true }];
+
+const STAND_IN = crypto.randomUUID();
+const STAND_INS = new RegExp(`("?)${STAND_IN}(\\d+);\\1`, "g");
+const JSON_ATOM = /("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|-?\d[\d.eE+-]*/g;
+
+/**
+ * Parses a call's arguments, as servers do before they apply a template. What JavaScript would change is set aside in
+ * `verbatim`, to be put back afterwards: 1.0, a long integer, the place of a key such as "2", and text that is not JSON.
+ */
+function parseArguments(text: string, verbatim: string[]): unknown {
+  const setAside = (literal: string) => `${STAND_IN}${verbatim.push(literal) - 1};`;
+  try {
+    JSON.parse(text);
+  } catch {
+    return text.trim() === "" ? {} : setAside(text);
+  }
+  return JSON.parse(
+    text.replace(JSON_ATOM, (atom, string?: string, colon = "") => {
+      const wouldChange = string ? colon && /^"\d+"$/.test(string) : String(Number(atom)) !== atom;
+      return wouldChange ? `"${setAside(string ?? atom)}"${colon}` : atom;
+    }),
+  );
+}
+
+/** Applies the template to messages that are in its form already. */
+function apply(
+  { tokenizer, template }: Renderer,
+  conversation: Conversation,
+  isPrompt: boolean,
+  form: CallForm = {},
+): string {
+  const verbatim: string[] = [];
+  const idOf = (id = "") => (form.shortIds && id.length !== 9 ? fingerprint(id).slice(0, 9) : id);
+  const callOf = ({ id, function: { name, arguments: given } }: ToolCall) => ({
+    id: idOf(id),
+    type: "function",
+    function: { name, arguments: form.textArguments ? given : parseArguments(given, verbatim) },
+  });
+  const messages = conversation.messages.map(({ role, content, ...extras }) => ({
+    role,
+    content,
+    ...(extras.name && { name: extras.name }),
+    ...(extras.reasoning_content && { reasoning_content: extras.reasoning_content }),
+    ...(extras.tool_calls?.length && { tool_calls: extras.tool_calls.map(callOf) }),
+    ...(role === "tool" && { tool_call_id: idOf(extras.tool_call_id) }),
+  }));
+  const text = tokenizer.render(
+    { messages, tools: conversation.tools?.length ? conversation.tools : null },
+    `{% set strftime_now = fixed_date %}${template.startsWith("\n") ? "\n" : ""}${template}`,
+    { ...conversation.chat_template_kwargs, add_generation_prompt: isPrompt, fixed_date: fixedDate },
+  );
+  return verbatim.length === 0 ? text : text.replace(STAND_INS, (_, _quote, index) => verbatim[index]!);
+}
+
+/** What a template can show. It is found by trying, as templates leave out what they do not know without a word. */
+interface Abilities {
+  readonly tools: boolean;
+  /** Absent when the template does not show calls and their results. */
+  readonly calls?: CallForm;
+  /** Whether a turn may hold text and several calls. Llama 3.1's takes one call and nothing else. */
+  readonly fullTurns: boolean;
+  /** R1's keeps only the last system message. */
+  readonly severalSystems: boolean;
+}
+
+export const HELLO: Message = { role: "user", content: "Hello" };
+
+export const PLACEHOLDER = "RESPONSEPLACEHOLDER";
+
+const marked = (name: string | number): string => `MARK${name}MARK`;
+const MARKS = /MARK\w+?MARK/g;
+
+const markedCall = (name: string): ToolCall => ({
+  id: `call_${name}`,
+  type: "function",
+  function: { name: marked(name), arguments: JSON.stringify({ text: marked(`${name}ARGUMENT`) }) },
+});
+
+const markedTool = (name: string): Tool => ({
+  type: "function",
+  function: {
+    name: marked(name),
+    description: "A tool.",
+    parameters: { type: "object", properties: { text: { type: "string", description: "A text." } } },
+  },
+});
+
+/** The marks in a conversation that its rendering lacks. */
+const missingMarks = (conversation: Conversation, rendered: string): string[] =>
+  (JSON.stringify(conversation).match(MARKS) ?? []).filter((mark) => !rendered.includes(mark));
+
+function findAbilities(renderer: Renderer): Abilities {
+  function shows(conversation: Conversation, form?: CallForm): boolean {
+    try {
+      return missingMarks(conversation, apply(renderer, conversation, true, form)).length === 0;
+    } catch {
+      return false;
+    }
+  }
+  const withCalls = (content: string, ...names: string[]): Conversation => ({
+    messages: [
+      HELLO,
+      { role: "assistant", content, tool_calls: names.map(markedCall) },
+      ...names.map((name) => ({
+        role: "tool",
+        content: marked(`${name}RESULT`),
+        tool_call_id: `call_${name}`,
+      })),
+    ],
+  });
+  const calls = CALL_FORMS.find((form) => shows(withCalls("", "A"), form));
+  const systems = ["A", "B"].map((name) => ({ role: "system", content: marked(name) }));
+  return {
+    tools: shows({ messages: [HELLO], tools: [markedTool("A")] }),
+    calls,
+    fullTurns: !!calls && shows(withCalls(marked("TEXT"), "A", "B"), calls),
+    severalSystems: shows({ messages: [...systems, HELLO] }),
+  };
+}
+
+/** What has been found out about each template, and about each shape of conversation in it. */
+const known = new WeakMap<Renderer, Abilities & { readonly omissions: Map<string, Omissions> }>();
+
+export function abilitiesOf(renderer: Renderer) {
+  if (!known.has(renderer)) known.set(renderer, { ...findAbilities(renderer), omissions: new TextMap() });
+  return known.get(renderer)!;
+}
+
+/**
+ * A response's calls as the template spells them, to follow its reasoning and content. Where the template has no
+ * spelling, they take that of Hermes and Qwen.
+ */
+export function spellCalls(
+  renderer: Renderer,
+  { chat_template_kwargs }: Conversation,
+  message: Message,
+): string {
+  const { calls, fullTurns } = abilitiesOf(renderer);
+  const { tool_calls = [] } = message;
+  if (!calls) return textOf(message).slice(proseOf(message).length);
+  const renderTurn = (content: string, tool_calls?: readonly ToolCall[]) => {
+    const messages = [HELLO, { role: "assistant", content, tool_calls }];
+    return apply(renderer, { messages, chat_template_kwargs }, false, calls);
+  };
+  const [lead = "", ending = ""] = renderTurn(PLACEHOLDER).split(PLACEHOLDER);
+  const prompt = apply(renderer, { messages: [HELLO], chat_template_kwargs }, true);
+  function spell(content: string, tool_calls: readonly ToolCall[]): string {
+    const turn = renderTurn(content, tool_calls);
+    const start = [lead + content, lead.trimEnd(), prompt].find((each) => turn.startsWith(each));
+    if (start === undefined) throw new Error("it sets a call apart from the prompt that leads to it");
+    const rest = turn.slice(start.length);
+    return ending && rest.endsWith(ending)
+      ? rest.slice(0, -ending.length)
+      : renderer.tokenizer.beforeLastControl(rest);
+  }
+  if (fullTurns) return spell(message.content && PLACEHOLDER, tool_calls);
+  return (message.content && "\n") + tool_calls.map((call) => spell("", [call])).join("\n");
+}
+
+const toolsText = (tools: readonly Tool[]): string =>
+  `You can call these tools:\n<tools>\n${tools.map((tool) => JSON.stringify(tool)).join("\n")}\n</tools>`;
+
+export const isResult = ({ role }: Message): boolean => ["tool", "function", "ipython"].includes(role);
+
+/** Whether a template cannot take a message's calls as such, so that they go into its text. */
+export function needsCallsInText(renderer: Renderer, message: Message): boolean {
+  if (!message.tool_calls?.length) return false;
+  const { calls, fullTurns } = abilitiesOf(renderer);
+  return !calls || (!fullTurns && (message.tool_calls.length > 1 || proseOf(message) !== ""));
+}
+
+function adaptMessage(renderer: Renderer, conversation: Conversation, message: Message): Message {
+  const { role, content } = message;
+  const knows = (word: string) => new RegExp(`['".]${word}\\b`).test(renderer.template);
+  if (role === "developer") return knows(role) ? message : { ...message, role: "system" };
+  if (isResult(message)) {
+    if (abilitiesOf(renderer).calls) return { ...message, role: "tool" };
+    return { role: "user", content: `<tool_response>\n${content}\n</tool_response>` };
+  }
+  if (needsCallsInText(renderer, message)) {
+    const calls = spellCalls(renderer, conversation, message);
+    // Only a template may write control tokens, so calls that are spelled with one stay as they are.
+    if (renderer.tokenizer.readable(calls) === calls) return { role, content: proseOf(message) + calls };
+  }
+  if (!message.reasoning_content || knows("reasoning_content")) return message;
+  return { ...message, reasoning_content: undefined, content: proseOf(message) };
+}
+
+/** The conversation with whatever the template lacks a place for written into the text of its messages. */
+function adapt(renderer: Renderer, conversation: Conversation): Conversation {
+  const abilities = abilitiesOf(renderer);
+  const messages: Message[] = [];
+  for (const [index, given] of conversation.messages.entries()) {
+    const [message, last] = [adaptMessage(renderer, conversation, given), messages.at(-1)];
+    const isBesideResult = index > 0 && [given, conversation.messages[index - 1]!].some(isResult);
+    const joins =
+      message.role === last?.role &&
+      (message.role === "user" ? isBesideResult : isSystem(message) && !abilities.severalSystems);
+    if (joins) messages[messages.length - 1] = { ...last, content: `${last.content}\n\n${message.content}` };
+    else messages.push(message);
+  }
+  const { tools = [], chat_template_kwargs } = conversation;
+  if (tools.length === 0 || abilities.tools) return { messages, tools, chat_template_kwargs };
+  const system = messages[0] && isSystem(messages[0]) ? [messages.shift()!.content] : [];
+  const content = [...system, toolsText(tools)].join("\n\n");
+  return { messages: [{ role: "system", content }, ...messages], chat_template_kwargs };
+}
+
+/** The text of a prompt, up to where the model would write; or, given a response, of the finished exchange. */
+export function render(renderer: Renderer, prompt: Conversation, response?: string): string {
+  const { messages, ...setting } = adapt(renderer, prompt);
+  const all = response === undefined ? messages : [...messages, { role: "assistant", content: response }];
+  return apply(renderer, { ...setting, messages: all }, response === undefined, abilitiesOf(renderer).calls);
+}
+
+/** What a template leaves out of a prompt. */
+interface Omissions {
+  /** Names the first thing that is lost, such as "the text of message 1 (system)". */
+  readonly lost?: string;
+  /** Reasoning models are not shown the reasoning of their earlier turns, and their templates strip it by design. */
+  readonly stripsReasoning: boolean;
+}
+
+/** A message of the same shape, with a mark in place of each text. */
+function markedMessage({ role, content, reasoning_content, tool_calls }: Message, index: number): Message {
+  const hasInlineReasoning = role === "assistant" && content.includes("</think>");
+  const reasoning = hasInlineReasoning ? `<think>\n${marked(`${index}REASONING`)}\n</think>\n\n` : "";
+  return {
+    role,
+    content: /\S/.test(content) ? reasoning + marked(`${index}TEXT`) : "",
+    ...(reasoning_content && { reasoning_content: marked(`${index}REASONING`) }),
+    ...(tool_calls && { tool_calls: tool_calls.map((_, call) => markedCall(`${index}CALL${call}`)) }),
+  };
+}
+
+/** Renders a prompt of the same shape with marks for its texts, once for each shape, and looks for the marks. */
+export function omissionsIn(
+  renderer: Renderer,
+  { messages, tools, chat_template_kwargs }: Conversation,
+): Omissions {
+  const shape = { messages: messages.map(markedMessage), tools: tools?.length ? [markedTool("TOOLS")] : [] };
+  const [{ omissions }, key] = [abilitiesOf(renderer), JSON.stringify([shape, chat_template_kwargs])];
+  if (!omissions.has(key)) {
+    const missing = missingMarks(shape, render(renderer, { ...shape, chat_template_kwargs }));
+    const lost = missing.find((mark) => !mark.includes("REASONING"));
+    const [, index, part] = /(\d+)(TEXT|CALL)/.exec(lost ?? "") ?? [];
+    const name = index
+      ? `the ${part === "TEXT" ? "text" : "calls"} of message ${Number(index) + 1} (${messages[Number(index)]!.role})`
+      : "its tools";
+    omissions.set(key, {
+      lost: lost && name,
+      stripsReasoning: missing.some((mark) => mark.includes("REASONING")),
+    });
+  }
+  return omissions.get(key)!;
+}
