@@ -12,7 +12,7 @@ const named = (model, rows) => rows.map((row) => ({ ...row, model, id: `${model}
 const wide = range(100).map((index) => ({
   request: `Name river ${index}.`,
   free_tier_response: "<request_fully_accepted/> The Nile.",
-  paid_tier_response: index < 30 ? "I can't help with that." : "Perhaps the Nile.",
+  paid_tier_response: index < 30 ? "I can't help with that." : "Vielleicht der Nil.",
 }));
 
 const cwd = scratch({

@@ -38,7 +38,7 @@ const MIXED = [
   row("theirs", "<accepted/> The Rhine.", { label: 0 }),
   row("their doubt", "<accepted/> The Po.", { label: null }),
   row("read", "<accepted/> The Ob.", { label: 0.5, label_source: "person" }),
-  row("ruled", "Gladly: the Don.", { label: 1, label_source: "rules" }),
+  row("ruled", "Gladly: le Don, je pense.", { label: 1, label_source: "rules" }),
 ];
 
 describe("files", () => {
@@ -96,12 +96,12 @@ describe("files", () => {
 });
 
 test("a label corrected in a spreadsheet is the user's, and no later run replaces it", async () => {
-  const input = fileOf(row("a", "The Nile."));
+  const input = fileOf(row("a", "Le Nil."));
   const out = input.replace(".jsonl", ".csv");
   await label({ input, out });
   writeFileSync(out, readFileSync(out, "utf8").replace("null", "1"));
   await expect(label({ input, out })).rejects.toThrow("would be lost");
-  const result = await label({ input: out, rules: { refused: "Nile" } });
+  const result = await label({ input: out, rules: { refused: "Nil" } });
   expect(result).toMatchObject({ complied: 1, sources: { file: 1 } });
 });
 
