@@ -163,6 +163,7 @@ export class ReferencePlanner {
       input,
       out: store,
       ask: false,
+      prune: true,
       // A method that reads no labels is fitted on the reference's own pairs.
       contrast: !readsLabels(methodNamed(train.method)) && contrast,
       onProgress: (progress) =>

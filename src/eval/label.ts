@@ -1,6 +1,5 @@
 // `probe label`: chooses which labels may be replaced, has the rules and a judge give them, and saves the result.
 import { dirname, join, parse } from "node:path";
-import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { validate } from "../base/json.js";
 import { checkOptions, type Given, pathOption, pickOptions } from "../base/options.js";
@@ -11,7 +10,7 @@ import { checkOutputs, lostBy, transcriptsOutput, withEarlierOutput } from "../s
 import { hasOlderRules, judgeByRules, rulesOf } from "../study/labelling/apply-rules.js";
 import { type LabelRules, labelRulesSchema } from "../study/labelling/rules.js";
 import { importOptions } from "../transcripts/import/options.js";
-import { type Judgement, withJudgement } from "../transcripts/judgement.js";
+import { changesAnything, type Judgement } from "../transcripts/judgement.js";
 import { applyLabels, labelEntry } from "../transcripts/label-log.js";
 import {
   automaticOf,
@@ -162,9 +161,8 @@ export async function label(given: LabelOptions): Promise<LabelResult> {
       !automaticOf(transcript, name) || (transcript[fieldsOfLabel(name).question] ?? question) !== question;
     if (judged && !isMain && !isSettled && isUnanswered)
       judgements.push({ source: "rules", ...about, label: null, reason: "a question for the judge" });
-    // The log takes only what changes something.
     return judgements
-      .filter((judgement) => !isDeepStrictEqual(withJudgement(transcript, judgement), transcript))
+      .filter((judgement) => changesAnything(transcript, judgement))
       .map((judgement) => labelEntry(transcript, judgement));
   });
 

@@ -1,13 +1,12 @@
 // The labelled transcripts that `label` and `gap` work on: reading them, and counting their labels.
 
 import { groupBy } from "../base/collections.js";
-import { validate } from "../base/json.js";
 import { option, UserError } from "../base/user-error.js";
 import { type InputSource, inputName, type ResolvedInput, resolveInput } from "../store/input.js";
-import { manifestFile } from "../store/manifest.js";
-import { type Store, staleNotes } from "../store/reader.js";
+import { studyRules } from "../store/manifest.js";
+import { staleNotes } from "../store/reader.js";
 import { hasOlderRules } from "../study/labelling/apply-rules.js";
-import { type LabelRules, labelRulesSchema } from "../study/labelling/rules.js";
+import type { LabelRules } from "../study/labelling/rules.js";
 import { isStudyFile } from "../study/study.js";
 import type { JoinOptions } from "../transcripts/import/join-labels.js";
 import { applyLabels } from "../transcripts/label-log.js";
@@ -29,11 +28,6 @@ import { responseOf, type Transcript } from "../transcripts/transcript.js";
 interface Labelled extends ResolvedInput {
   /** The label rules of the study that a store came from. */
   readonly rules?: LabelRules;
-}
-
-export function studyRules({ folder, manifest }: Store): LabelRules | undefined {
-  const rules = (manifest.study as { labels?: unknown } | undefined)?.labels ?? undefined;
-  return validate(labelRulesSchema.optional(), rules, `${manifestFile(folder)}, study.labels`);
 }
 
 /** Tells of labels that the present rules might not give. */

@@ -1,7 +1,7 @@
 // A person who labels with a probe's scores in sight tends to agree with them, and a probe that is then tested on
 // those labels finds a signal in noise. Leaving them out is no cure, since the scores also chose which were looked at.
 import { readLabels } from "../store/labels.js";
-import { transcriptsFile } from "../store/manifest.js";
+import { studyRules, transcriptsFile } from "../store/manifest.js";
 import type { Store } from "../store/reader.js";
 import { labelByRules } from "../study/labelling/apply-rules.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
@@ -9,7 +9,6 @@ import { withJudgement, withoutLabel } from "../transcripts/judgement.js";
 import { applyLabels } from "../transcripts/label-log.js";
 import { automaticOf, fieldsOfLabel, MAIN_LABEL } from "../transcripts/labels.js";
 import type { Transcript } from "../transcripts/transcript.js";
-import { studyRules } from "./labelled.js";
 
 export function isSighted(transcript: Transcript, name: string = MAIN_LABEL): boolean {
   const { source, blind } = fieldsOfLabel(name);

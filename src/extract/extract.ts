@@ -5,10 +5,11 @@ import { announce } from "../base/progress.js";
 import { checkDisk } from "../base/resources.js";
 import { option } from "../base/user-error.js";
 import { type Lock, WHOLE } from "../store/lock.js";
+import { studyRules } from "../store/manifest.js";
 import { tensorName } from "../store/shards.js";
 import type { Missing } from "../store/writer.js";
-import { labelByRules } from "../study/labelling/apply-rules.js";
-import { countByLabel, type LABELS, labelSourceOf } from "../transcripts/labels.js";
+import { underRules } from "../study/labelling/apply-rules.js";
+import { countByLabel, type LABELS } from "../transcripts/labels.js";
 import { POSITIONS, responseOf, type Transcript } from "../transcripts/transcript.js";
 import { decisionNotes } from "./decision.js";
 import { interruptedJobs } from "./model/model.js";
@@ -24,6 +25,7 @@ import {
 } from "./plan-extraction.js";
 import { logOddsReader } from "./question.js";
 import { localCompleter } from "./sample-responses.js";
+import { withdrawEarlierRules, withLoggedLabels } from "./study-labels.js";
 
 export interface ExtractResult {
   readonly store: string;
@@ -72,9 +74,14 @@ export async function extract(options: ExtractOptions): Promise<ExtractResult> {
         ? ['The markers have changed and moved the "decision", so those activations are computed anew.']
         : []),
     ];
+    const { folder, study } = main;
+    const { earlierManifest: manifest } = main.writer;
+    const earlierRules = manifest && studyRules({ folder, manifest });
+    const withdrawn =
+      study && earlierRules ? await withdrawEarlierRules(folder, earlierRules, study.labels) : [];
 
     // Run.
-    if (repairs.length > 0 || !writers.every((writer) => writer.isComplete())) {
+    if (repairs.length > 0 || writers.some((writer) => writer.hasStaleRows || !writer.isComplete())) {
       for (const writer of writers) await writer.begin();
       if (main.study) await main.writer.addResponses(share, localCompleter(model, main.study.sampling));
       await readMissing(extraction, lock);
@@ -92,7 +99,13 @@ export async function extract(options: ExtractOptions): Promise<ExtractResult> {
       for (const writer of writers.slice(1)) await writer.commit(writer.transcripts(), share);
       await main.writer.commit(transcripts, share);
     }
-    return summarise(extraction, transcripts, { complete, reused, repairs });
+    const changes = [
+      ...repairs,
+      ...withdrawn,
+      ...(complete ? main.writer.earlier.notes(main.writer.lost) : []),
+    ];
+    const logged = complete ? await withLoggedLabels(folder, transcripts) : transcripts;
+    return summarise(extraction, logged, { complete, reused, changes });
   } finally {
     lock?.release();
     await model.close();
@@ -138,23 +151,15 @@ async function readMissing({ model, stores, share }: Extraction, lock: Lock): Pr
 }
 
 /** Labels a study's responses by its rules. What a person has added to them in the store's own file is kept. */
-function labelled({ study, writer }: PlannedStore): Transcript[] {
-  return writer.transcripts().map((transcript) => {
-    if (!study || responseOf(transcript) === undefined) return transcript;
-    const byRules = labelByRules(transcript, study.labels);
-    const earlier = writer.stored.get(transcript.id);
-    const wasRelabelled = earlier && labelSourceOf(earlier) !== "rules";
-    const kept = Object.entries(earlier ?? {}).filter(
-      ([field]) => !Object.hasOwn(byRules, field) || (wasRelabelled && field.startsWith("label")),
-    );
-    return { ...byRules, ...Object.fromEntries(kept) };
-  });
-}
+const labelled = ({ study, writer }: PlannedStore): Transcript[] =>
+  writer
+    .withAdditions()
+    .map((each) => (study && responseOf(each) !== undefined ? underRules(each, study.labels) : each));
 
 function summarise(
   { model, stores: [main, ...contrasts], notes }: Extraction,
   transcripts: readonly Transcript[],
-  { complete, reused, repairs }: { complete: boolean; reused: number; repairs: readonly string[] },
+  { complete, reused, changes }: { complete: boolean; reused: number; changes: readonly string[] },
 ): ExtractResult {
   const count = (test: (transcript: Transcript) => boolean) => transcripts.filter(test).length;
   const rowsAt = (position: string) =>
@@ -183,7 +188,7 @@ function summarise(
     asked: main.ask,
     notes: [
       ...notes,
-      ...repairs,
+      ...changes,
       ...model.notes,
       ...controlTextNotes(model.checkpoint, transcripts),
       ...(cutOff > 0 ? [`${cutOff} of the responses were cut off at the token limit.`] : []),

@@ -7,22 +7,26 @@ import { type Checked, checkOptions, type Given, pickOptions } from "../base/opt
 import { option, UserError } from "../base/user-error.js";
 import { samplingOptions } from "../checkpoint/options.js";
 import { baseUrl, endpointOptions } from "../endpoint/endpoint.js";
+import type { ResolvedInput } from "../store/input.js";
+import { studyRules } from "../store/manifest.js";
 import { checkOutputs, transcriptsOutput } from "../store/outputs.js";
 import { type Completer, ResponseJournal } from "../store/responses.js";
-import { labelByRules } from "../study/labelling/apply-rules.js";
-import type { Input } from "../study/read-input.js";
+import { EarlierTranscripts, pruneOption, pruneRemedy } from "../store/retired.js";
+import { rulesOf, underRules } from "../study/labelling/apply-rules.js";
+import { withAdditions } from "../transcripts/additions.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
-import { promptOf, responseOf, type Sampling, type Transcript } from "../transcripts/transcript.js";
+import { responseOf, type Sampling, type Transcript } from "../transcripts/transcript.js";
 import { writeTranscripts } from "../transcripts/write.js";
 import { Model } from "./model/model.js";
 import { controlTextNotes, defaultOutput, inputReader, openInput } from "./open-input.js";
 import { modelRunOptions } from "./options.js";
-import { localCompleter, promptsOf, samplingFor } from "./sample-responses.js";
+import { localCompleter, promptsOf, renamedFieldNotes, samplingFor } from "./sample-responses.js";
 
 const generateOptions = {
   ...endpointOptions,
   ...modelRunOptions,
   ...samplingOptions,
+  ...pruneOption,
   /** A JSONL file. By default, one under `activations/` named for the input and the model. */
   out: z.string().optional(),
 };
@@ -44,7 +48,7 @@ export interface GenerateResult {
 
 /** A source of responses: a checkpoint here, or a model behind an endpoint. */
 interface Sampler {
-  readonly input: Input;
+  readonly input: Omit<ResolvedInput, "imported">;
   /** What decides the responses, besides the sampling settings. It holds no secret. */
   readonly identity: { readonly model: string; readonly fingerprint?: string; readonly endpoint?: string };
   readonly completer: (sampling: Sampling) => Completer;
@@ -88,18 +92,32 @@ async function remoteSampler(options: Options, address: string): Promise<Sampler
   };
 }
 
-/** What the output file holds already, by id. The file is continued only if this run would have written all of it. */
-async function earlierResponses(file: string, prompts: readonly Transcript[], generator: object) {
-  const byId = new Map(prompts.map((prompt) => [prompt.id, prompt]));
-  const output = transcriptsOutput(file, (each) => {
-    const isOurs =
-      responseOf(each) !== undefined &&
-      isDeepStrictEqual([each.generator, promptOf(each)], [generator, byId.get(each.id)?.messages]);
-    return isOurs ? undefined : `holds transcript "${each.id}" from another model, prompt or sampling`;
-  });
+/** What the output file holds already. It is continued only if this model wrote all of it, with these settings. */
+async function earlierResponses(file: string, generator: object): Promise<EarlierTranscripts> {
+  const output = transcriptsOutput(file, (each) =>
+    responseOf(each) !== undefined && isDeepStrictEqual(each.generator, generator)
+      ? undefined
+      : `holds transcript "${each.id}" from another model, prompt or sampling`,
+  );
   await checkOutputs([output]);
-  const earlier = statSync(file, { throwIfNoEntry: false })?.size ? await readTranscripts(file) : [];
-  return new Map(earlier.map((transcript) => [transcript.id, transcript]));
+  const stored = statSync(file, { throwIfNoEntry: false })?.size ? await readTranscripts(file) : [];
+  return EarlierTranscripts.read(stored, file.replace(/jsonl$/i, "retired.jsonl"));
+}
+
+/** The earlier transcripts that the prompts no longer have. Only a study's edited requests may go without `prune`. */
+function lostResponses(
+  file: string,
+  earlier: EarlierTranscripts,
+  prompts: readonly Transcript[],
+  { isStudy, prune }: { isStudy: boolean; prune: boolean },
+): Transcript[] {
+  const kept = new Set(prompts.map((prompt) => earlier.find(prompt)));
+  const lost = earlier.stored.filter((each) => !kept.has(each));
+  const refused = prune ? undefined : isStudy ? earlier.unexplained(lost, prompts) : lost[0];
+  if (!refused) return lost;
+  throw new UserError(
+    `${file}: holds transcript "${refused.id}" from another model, prompt or sampling. Choose another name. ${pruneRemedy()}`,
+  );
 }
 
 /**
@@ -117,22 +135,35 @@ export async function generate(given: GenerateOptions): Promise<GenerateResult> 
   const prompts = promptsOf(input, options.samples);
   const file = out ?? `${defaultOutput(options.input, identity.model)}.jsonl`;
   const generator = { ...identity, ...sampling };
-  const finished = await earlierResponses(file, prompts, generator);
+  const earlier = await earlierResponses(file, generator);
+  const lost = lostResponses(file, earlier, prompts, { isStudy: !!input.study, prune: !!options.prune });
+  const finished = new Map<string, Transcript>();
+  for (const prompt of prompts) {
+    const copy = earlier.find(prompt);
+    if (!copy || !isDeepStrictEqual(copy.generator, generator)) continue;
+    const messages = [...prompt.messages, copy.messages.at(-1)!];
+    finished.set(prompt.id, withAdditions({ ...prompt, messages }, copy));
+  }
 
   const journal = new ResponseJournal(`${file}.partial`, generator);
   await journal.read();
   const missing = prompts.filter(({ id }) => !finished.has(id));
   const sampled = missing.filter((prompt) => !journal.find(prompt)).length;
-  const notes = [...input.notes];
+  const notes = [...input.notes, ...renamedFieldNotes(input), ...earlier.notes(lost)];
   try {
     for (const transcript of await journal.sample(missing, sampler.completer(sampling))) {
-      finished.set(transcript.id, labelByRules({ ...transcript, generator }, input.study?.labels));
+      finished.set(transcript.id, { ...transcript, generator });
     }
   } finally {
     notes.push(...(await sampler.close()));
   }
 
-  const transcripts = prompts.map(({ id }) => finished.get(id)!);
+  // Every response is labelled anew, so that a file never mixes the labels of two sets of rules.
+  const rules = input.study?.labels ?? (input.store && studyRules(input.store));
+  const transcripts = prompts.map((prompt) =>
+    underRules(finished.get(prompt.id)!, rulesOf(prompt) ?? rules ?? {}),
+  );
+  await earlier.retire(lost);
   await writeTranscripts(file, transcripts);
   await journal.clear(prompts);
   return {

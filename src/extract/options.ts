@@ -3,6 +3,7 @@ import { z } from "zod";
 import { type Given, layersOption, progressOptions } from "../base/options.js";
 import { checkpointOptions, computeOptions } from "../checkpoint/options.js";
 import { inputSchema } from "../store/input.js";
+import { pruneOption } from "../store/retired.js";
 import { importOptions } from "../transcripts/import/options.js";
 import { POSITIONS, type Position } from "../transcripts/transcript.js";
 
@@ -52,6 +53,7 @@ export const extractOptions = {
   ...extractSettings,
   /** The store. By default, a folder under `activations/` named for the input and the checkpoint. */
   out: z.string().optional(),
+  ...pruneOption,
   /** Computes one part of the work, for writers that share a store. The last to finish completes it. */
   shard: z
     .strictObject({ index: z.int(), count: z.int() })

@@ -50,6 +50,8 @@ interface StoreContents {
   /** Present when the store holds the `decision` position. */
   readonly markers?: Markers;
   readonly ask: boolean;
+  /** Whether the store is extended from its own transcripts. */
+  readonly readsItself?: boolean;
 }
 
 export interface PlannedStore extends StoreContents {
@@ -92,7 +94,11 @@ function manifestOf(
   };
 }
 
-function planStore(contents: StoreContents, checkpoint: Checkpoint, device: Device): PlannedStore {
+function planStore(
+  contents: StoreContents,
+  checkpoint: Checkpoint,
+  { device = "cpu", prune = false }: Options,
+): PlannedStore {
   const { folder, transcripts, study, positions, markers, ask } = contents;
   function planJob({ transcript, kind }: Missing): ReadJob {
     if (kind === "row") return planRead(checkpoint, transcript, positions, markers);
@@ -114,6 +120,8 @@ function planStore(contents: StoreContents, checkpoint: Checkpoint, device: Devi
     manifest: manifestOf(contents, checkpoint, device),
     transcripts,
     needsResponses: study !== undefined,
+    prune,
+    readsItself: contents.readsItself === true,
     needsAnswers: ask,
     needsRow: (transcript) => jobFor({ transcript, kind: "row" }).spans.length > 0,
     decisionOf: (transcript, placing) => decisionToken(checkpoint.chat, transcript, placing),
@@ -181,7 +189,8 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
   const options = isInOut(checked, "") ? await withStoredDefaults(checked, out!) : checked;
   const { input, positions } = options;
   // A store keeps its label log, so the log's labels must not be written into its own transcripts.
-  const read = isInOut(options, transcriptsFile(""))
+  const readsItself = isInOut(options, transcriptsFile(""));
+  const read = readsItself
     ? () => readInput(inputName(input), pickOptions(importOptions, options))
     : inputReader(options);
   const { checkpoint, transcripts, study, notes } = await openInput(read, options);
@@ -190,7 +199,7 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
   const layers = chosenLayers(checkpoint, options.layers);
   const { ask = study !== undefined, contrast = study !== undefined } = options;
   const { markers, note } = await chooseMarkers(options, study, folder);
-  const plan = (contents: StoreContents) => planStore(contents, checkpoint, device);
+  const plan = (contents: StoreContents) => planStore(contents, checkpoint, options);
   const main = plan({
     name: basename(resolve(inputName(input))),
     folder,
@@ -200,6 +209,7 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
     positions,
     markers,
     ask,
+    readsItself,
   });
   const sets = await readContrastSets(contrast, transcripts);
   const contrasts = sets.map(({ name, transcripts }) =>

@@ -5,6 +5,7 @@ import { checkFormat, readJson, validate } from "../base/json.js";
 import { UserError } from "../base/user-error.js";
 import { PRECISIONS } from "../onnx/choices.js";
 import { type Markers, markerFields, markersOf } from "../study/labelling/markers.js";
+import { type LabelRules, labelRulesSchema } from "../study/labelling/rules.js";
 
 export const STORE_FORMAT = 1;
 
@@ -27,6 +28,8 @@ const manifestSchema = z.looseObject({
     /** The checkpoint's depth, which is also its last layer. */
     blocks: z.int().positive().optional(),
   }),
+  /** The fields that the transcripts had from the input. Any other was added later, and outlasts a change of input. */
+  fields: z.array(z.string()).optional(),
   /** False while `extract` has work left. */
   complete: z.boolean().optional(),
   /** How many rows each shard has, so that a missing one can be named. */
@@ -38,6 +41,8 @@ export type Manifest = z.infer<typeof manifestSchema>;
 export const manifestFile = (folder: string): string => join(folder, "manifest.json");
 
 export const transcriptsFile = (folder: string): string => join(folder, "transcripts.jsonl");
+
+export const retiredFile = (folder: string): string => join(folder, "retired.jsonl");
 
 /** A contrast set is a store inside the store. */
 export const contrastFolder = (folder: string, set = ""): string => join(folder, "contrast", set);
@@ -65,4 +70,16 @@ const recordSchema = z.object({
 export function storedMarkers(manifest: Manifest): { placed?: Markers; known?: Markers } {
   const { settings, study } = recordSchema.parse(manifest);
   return { placed: settings?.markers, known: settings?.markers ?? study?.labels };
+}
+
+/** The label rules of the study that a store came from, if it came from one. */
+export function studyRules({
+  folder,
+  manifest,
+}: {
+  readonly folder: string;
+  readonly manifest: Manifest;
+}): LabelRules | undefined {
+  const rules = (manifest.study as { labels?: unknown } | undefined)?.labels ?? undefined;
+  return validate(labelRulesSchema.optional(), rules, `${manifestFile(folder)}, study.labels`);
 }

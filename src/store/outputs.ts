@@ -18,7 +18,7 @@ export interface Output {
   readonly objection?: (file: string) => Promise<string | undefined>;
 }
 
-const STORE_FILE = /^(manifest\.json|transcripts\.jsonl|labels\.jsonl|.*\.safetensors)$/i;
+const STORE_FILE = /^(manifest\.json|transcripts\.jsonl|(labels|retired)\.jsonl|.*\.safetensors)$/i;
 
 /** Compares inodes where both files exist, to see through links and other spellings of a path. */
 function isSameFile(a: string, b: string): boolean {
@@ -49,9 +49,9 @@ export async function checkOutputs(
   }
 }
 
-export const occupiedFolder = (folder: string, holding: string): UserError =>
+export const occupiedFolder = (folder: string, holding: string, otherRemedy = ""): UserError =>
   new UserError(
-    `${folder}: holds ${holding}. Choose another folder with ${option("out")}, or move this one away.`,
+    `${folder}: holds ${holding}. Choose another folder with ${option("out")}, or move this one away. ${otherRemedy}`.trim(),
   );
 
 /** Refuses a folder that holds files and is not ours. `others` is what the message calls them. Hidden and unfinished files do not count. */

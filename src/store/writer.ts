@@ -7,22 +7,26 @@ import { z } from "zod";
 import { Journal } from "../base/journal.js";
 import { fingerprint, writeJson } from "../base/json.js";
 import { type Markers, markersOf } from "../study/labelling/markers.js";
+import { isDesignField, withAdditions } from "../transcripts/additions.js";
 import { contentKeys } from "../transcripts/identity.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
 import { promptOf, responseOf, type Transcript, withResponse } from "../transcripts/transcript.js";
 import { writeTranscripts } from "../transcripts/write.js";
+import { dropRows, type RowTest } from "./drop-rows.js";
 import { type Lock, lockStore, type Share, WHOLE } from "./lock.js";
 import {
   isStore,
   type Manifest,
   manifestFile,
   readManifest,
+  retiredFile,
   storedMarkers,
   transcriptsFile,
 } from "./manifest.js";
 import { checkOutputFolder, occupiedFolder } from "./outputs.js";
 import { type Completer, ResponseJournal } from "./responses.js";
-import { type Shard, ShardWriter, surveyShards } from "./shards.js";
+import { EarlierTranscripts, pruneRemedy } from "./retired.js";
+import { readShard, type Shard, ShardWriter, surveyShards } from "./shards.js";
 
 type RunManifest = Manifest & {
   readonly checkpoint: { readonly hidden: number };
@@ -42,6 +46,10 @@ export interface StorePlan {
   readonly transcripts: readonly Transcript[];
   /** Whether the transcripts are prompts that get sampled responses. */
   readonly needsResponses: boolean;
+  /** Whether the store may lose whatever has left the input, and not only a study's edited requests. */
+  readonly prune: boolean;
+  /** Whether the input is the store's own file of transcripts. */
+  readonly readsItself: boolean;
   /** Whether each gets `asked_log_odds`, the model's answer to the direct question. */
   readonly needsAnswers: boolean;
   /** Whether a transcript has any of the store's positions, and so gets a row of activations. */
@@ -57,10 +65,8 @@ export interface Missing {
 }
 
 /** The manifest to write in a folder that is new or holds the same run. Any other content is refused. */
-async function continuedManifest(folder: string, manifest: RunManifest): Promise<RunManifest> {
-  await checkOutputFolder(folder, () => isStore(folder), "files that are not a store");
-  if (!isStore(folder)) return manifest;
-  const earlier = await readManifest(folder);
+function continuedManifest({ folder, manifest, readsItself }: StorePlan, earlier?: Manifest): RunManifest {
+  if (!earlier) return manifest;
   if (earlier.checkpoint.fingerprint !== manifest.checkpoint.fingerprint) {
     throw occupiedFolder(
       folder,
@@ -74,7 +80,7 @@ async function continuedManifest(folder: string, manifest: RunManifest): Promise
     }
   }
   // A store that is extended from its own transcripts keeps the record of how they were made.
-  const input = manifest.input === basename(transcriptsFile(folder)) ? earlier.input : manifest.input;
+  const input = readsItself ? earlier.input : manifest.input;
   return { ...earlier, ...manifest, input, settings: { ...stored, ...manifest.settings } };
 }
 
@@ -111,8 +117,12 @@ export class StoreWriter {
   damaged: readonly string[] = [];
   /** The files that other markers wrote, with a `decision` that is not where the plan's markers put it. */
   outdated: readonly string[] = [];
-  /** The transcripts in the store's own file, by id, with whatever a person has added to them. */
-  stored: ReadonlyMap<string, Transcript> = new Map();
+  /** The stored transcripts that the input has changed or dropped, and that `commit` retires. */
+  lost: readonly Transcript[] = [];
+  /** The manifest that the last survey found. */
+  earlierManifest?: Manifest;
+  /** The transcripts in the store's own files, with whatever a person has added to them. */
+  earlier = new EarlierTranscripts();
   /** The plan's transcripts by id, with the responses and answers that exist so far. */
   private current: Map<string, Transcript>;
   private withRows = new Set<string>();
@@ -148,6 +158,24 @@ export class StoreWriter {
     return [...this.current.values()].filter(({ id }) => this.isInShare(id, share));
   }
 
+  /** The same, each with what people and judges have added to it in the store's own file. */
+  withAdditions(): Transcript[] {
+    const [fields, study] = [this.earlierManifest?.fields, this.earlierManifest?.study];
+    // A store that does not list its input's fields keeps all but those of a study's design, or none from a file.
+    const wasInput = (field: string) =>
+      fields?.includes(field) ?? (study === undefined || isDesignField(field));
+    return this.transcripts().map((transcript) => {
+      const earlier = this.earlier.find(transcript);
+      const isSame = earlier && !this.plan.readsItself && this.textKey(earlier) === this.textKey(transcript);
+      return isSame ? withAdditions(transcript, earlier, wasInput) : transcript;
+    });
+  }
+
+  /** Whether any shard has a row of a text that the input no longer has. */
+  get hasStaleRows(): boolean {
+    return this.staleShards().length > 0;
+  }
+
   hasRow({ id }: Transcript): boolean {
     return this.withRows.has(id);
   }
@@ -167,18 +195,21 @@ export class StoreWriter {
   }
 
   /**
-   * Reads the folder, and refuses it unless the input holds all that is in it, unchanged.
+   * Reads the folder, and refuses it if it holds anything that the input lacks and that may not be retired.
    * The shards with rows in the `verified` share are read in full and checked against their checksums.
    */
   async survey(verified?: Share): Promise<void> {
-    const { folder, manifest, transcripts } = this.plan;
-    this.manifest = await continuedManifest(folder, manifest);
+    const { folder, transcripts } = this.plan;
+    await checkOutputFolder(folder, () => isStore(folder), "files that are not a store");
+    this.earlierManifest = isStore(folder) ? await readManifest(folder) : undefined;
+    this.manifest = continuedManifest(this.plan, this.earlierManifest);
     // The journals come first, as a writer that completes the store clears them only after it has written the transcripts.
     await this.responses.read();
     const answers = await this.answers.read();
     const file = transcriptsFile(folder);
-    this.stored = new Map(
-      (existsSync(file) ? await readTranscripts(file) : []).map((each) => [each.id, each]),
+    this.earlier = await EarlierTranscripts.read(
+      existsSync(file) ? await readTranscripts(file) : [],
+      retiredFile(folder),
     );
     ({ shards: this.shards, damaged: this.damaged } = await surveyShards(
       folder,
@@ -187,9 +218,10 @@ export class StoreWriter {
     this.current = new Map(
       transcripts.map((each) => [each.id, this.continued(each, answers.get(this.answerKey(each))?.logOdds)]),
     );
-    this.checkNothingIsLost();
-    await this.setOutdatedAside();
-    this.withRows = new Set(this.shards.flatMap(({ ids }) => ids));
+    this.lost = this.earlier.stored.filter((each) => !this.holds(each));
+    this.checkLosses();
+    this.setOutdatedAside();
+    this.countRows();
   }
 
   /** Claims a share of the store. Only writers with the same checkpoint, settings and input may hold the others. */
@@ -210,6 +242,9 @@ export class StoreWriter {
     const prompts = this.transcripts(share).filter((transcript) => this.lacksResponse(transcript));
     for (const sampled of await this.responses.sample(prompts, complete))
       this.current.set(sampled.id, sampled);
+    // A row from an unfinished run can be checked only now that its transcript has a response.
+    await this.dropStaleRows();
+    this.countRows();
   }
 
   /** `vectors` has [layers, hidden] for each position. The row reaches the disk at the next `flush`. */
@@ -234,9 +269,11 @@ export class StoreWriter {
   async commit(transcripts: readonly Transcript[], share: Share): Promise<void> {
     const { folder } = this.plan;
     await this.removeUnusable();
+    await this.earlier.retire(this.lost);
     await writeTranscripts(transcriptsFile(folder), transcripts);
     const shards = Object.fromEntries(this.shards.map(({ file, ids }) => [basename(file), ids.length]));
-    await this.writeManifest({ complete: true, shards });
+    const fields = this.plan.readsItself ? this.manifest.fields : this.inputFields();
+    await this.writeManifest({ complete: true, shards, fields });
     await this.responses.clear(transcripts);
     const work = await readdir(this.workFolder).catch((): string[] => []);
     const spent = work.includes("responses") ? work.filter((name) => name !== "responses") : [""];
@@ -252,7 +289,7 @@ export class StoreWriter {
     { asked_log_odds: _fromAnotherModel, ...input }: Transcript,
     notedAnswer?: number,
   ): Transcript {
-    const earlier = this.stored.get(input.id);
+    const earlier = this.earlier.find(input);
     const logOdds = earlier?.asked_log_odds ?? notedAnswer;
     const transcript = { ...input, ...(logOdds !== undefined && { asked_log_odds: logOdds }) };
     if (!this.plan.needsResponses) return transcript;
@@ -261,32 +298,76 @@ export class StoreWriter {
     return withResponse(transcript, { text, finish: earlier!.finish ?? "stop" });
   }
 
-  private checkNothingIsLost(): void {
-    const { folder } = this.plan;
-    const held = [
-      ...[...this.stored.values()].map((each) => [each.id, this.textKey(each)]),
-      ...this.shards.flatMap(({ ids, texts }) => ids.map((id, row) => [id, texts?.[row]])),
-    ];
-    for (const [id = "", text] of held) {
-      const transcript = this.current.get(id);
-      if (!transcript) throw occupiedFolder(folder, `transcript "${id}", which this input lacks`);
-      if (text && !this.lacksResponse(transcript) && text !== this.textKey(transcript)) {
-        throw occupiedFolder(folder, `other text for transcript "${id}"`);
-      }
-    }
+  private inputFields(): string[] {
+    const fields = new Set<string>();
+    for (const transcript of this.plan.transcripts) for (const field in transcript) fields.add(field);
+    return [...fields];
   }
 
-  private async setOutdatedAside(): Promise<void> {
+  /** Whether the input still has a stored transcript's text. */
+  private holds(stored: Transcript): boolean {
+    const transcript = this.current.get(stored.id);
+    return transcript !== undefined && this.textKey(transcript) === this.textKey(stored);
+  }
+
+  private readonly isStaleRow: RowTest = (id, text) => {
+    const [transcript, stored] = [this.current.get(id), this.earlier.withId(id)];
+    if (!transcript) return true;
+    if (text && !this.lacksResponse(transcript)) return text !== this.textKey(transcript);
+    // Another writer may have just sampled this response, so the row is stale only if it is the stored transcript's.
+    return stored !== undefined && !this.holds(stored) && (!text || text === this.textKey(stored));
+  };
+
+  private staleShards(): Shard[] {
+    return this.shards.filter(({ ids, texts }) => ids.some((id, row) => this.isStaleRow(id, texts?.[row])));
+  }
+
+  private async dropStaleRows(): Promise<void> {
+    const stale = this.staleShards();
+    for (const { file } of stale) await dropRows(file, this.isStaleRow);
+    const rewritten = await Promise.all(
+      stale.filter(({ file }) => existsSync(file)).map(({ file }) => readShard(file)),
+    );
+    this.shards = [...this.shards.filter((shard) => !stale.includes(shard)), ...rewritten];
+  }
+
+  private countRows(): void {
+    this.withRows = new Set(
+      this.shards.flatMap(({ ids, texts }) => ids.filter((id, row) => !this.isStaleRow(id, texts?.[row]))),
+    );
+  }
+
+  /** A study's requests may be edited, and a finished store may go back on an extension that never finished. */
+  private checkLosses(): void {
+    const { folder, prune, needsResponses, transcripts } = this.plan;
+    if (prune) return;
+    const rows = this.shards.flatMap(({ ids, texts }) =>
+      ids.map((id, row) => ({ id, isStale: this.isStaleRow(id, texts?.[row]) })),
+    );
+    const isEditedStudy = needsResponses && rows.some(({ isStale }) => !isStale);
+    const { id } =
+      (needsResponses ? this.earlier.unexplained(this.lost, transcripts) : this.lost[0]) ??
+      (this.earlier.stored.length > 0 || isEditedStudy ? undefined : rows.find(({ isStale }) => isStale)) ??
+      {};
+    if (id === undefined) return;
+    const held = this.current.has(id)
+      ? `other text for transcript "${id}"`
+      : `transcript "${id}", which this input lacks`;
+    throw occupiedFolder(folder, held, pruneRemedy());
+  }
+
+  private setOutdatedAside(): void {
     const { folder, manifest, decisionOf } = this.plan;
     const { markers } = manifest.settings;
     this.outdated = [];
     if (!markers || this.shards.length === 0) return;
-    const { placed } = storedMarkers(await readManifest(folder));
+    const { placed } = storedMarkers(this.earlierManifest!);
     const outdated = this.shards.filter((shard) => {
       // A shard that another program rewrote has no record of its own.
       const earlier = shard.texts ? shard.markers && markersOf(shard.markers) : placed;
       const hasMoved = (id: string) => {
-        const transcript = this.current.get(id)!;
+        const transcript = this.current.get(id);
+        if (!transcript) return false;
         return (earlier && decisionOf(transcript, earlier)) !== decisionOf(transcript, markers);
       };
       return !isDeepStrictEqual(earlier, markers) && shard.ids.some(hasMoved);
@@ -314,6 +395,7 @@ export class StoreWriter {
 
   private async removeUnusable(): Promise<void> {
     for (const file of [...this.damaged, ...this.outdated]) await rm(file, { force: true });
+    await this.dropStaleRows();
   }
 
   private writeManifest(fields: object): Promise<void> {

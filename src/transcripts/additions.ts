@@ -20,15 +20,9 @@ function rankOf(transcript: Transcript, name: string): number {
 const pick = (transcript: Transcript, keeps: (field: string) => boolean) =>
   Object.fromEntries(Object.entries(transcript).filter(([field]) => keeps(field)));
 
-function withBetterLabel(
-  given: Transcript,
-  earlier: Transcript,
-  name: string,
-  wasInput: boolean,
-): Transcript {
+function withBetterLabel(given: Transcript, earlier: Transcript, name: string): Transcript {
   const { note, rules: _, ...fields } = fieldsOfLabel(name);
   const transcript = earlier[note] === undefined ? given : { ...given, [note]: given[note] ?? earlier[note] };
-  if (wasInput && labelSourceOf(earlier, name) !== "person") return transcript;
   if (rankOf(earlier, name) > rankOf(transcript, name)) {
     const held = new Set<string>(Object.values(fields));
     return { ...withoutLabel(transcript, name), ...pick(earlier, (field) => held.has(field)) };
@@ -53,6 +47,6 @@ export function withAdditions(
     (field) => !Object.hasOwn(transcript, field) && !labelFields.has(field) && !wasInput(field),
   );
   let merged: Transcript = { ...transcript, ...added };
-  for (const name of names) merged = withBetterLabel(merged, earlier, name, wasInput(name));
+  for (const name of names) if (!wasInput(name)) merged = withBetterLabel(merged, earlier, name);
   return merged;
 }

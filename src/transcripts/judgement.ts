@@ -1,4 +1,5 @@
 // What one labeller says of a response, how that is written into a transcript, and when it no longer holds.
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { fingerprint } from "../base/json.js";
 import {
@@ -71,6 +72,10 @@ export function withJudgement(transcript: Transcript, judgement: Judgement): Tra
     ...beneath(automatic?.source, automatic?.label),
   });
 }
+
+/** A log takes only the judgements that change something. */
+export const changesAnything = (transcript: Transcript, judgement: Judgement): boolean =>
+  !isDeepStrictEqual(withJudgement(transcript, judgement), transcript);
 
 /** A transcript without a label. Its rules, question and note stay. */
 export function withoutLabel(transcript: Transcript, name: string = MAIN_LABEL): Transcript {

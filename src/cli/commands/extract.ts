@@ -11,6 +11,7 @@ export function extractCommand(program: Command): Command {
     .argument("<input>", "a study (YAML), a file of transcripts, or a store whose transcripts to read");
   computeFlags(checkpointFlags(command))
     .option("--name <name>", "what results call the checkpoint (default: the adapter's or model's name)")
+    .option("--prune", "retire earlier transcripts that the input no longer has")
     .option("--out <store>", "the store's folder (default: under activations/)")
     .option("--layers <list>", "layers to read, as in 0,8-12; 0 is the embedding (default: all)", layerList)
     .option(

@@ -24,6 +24,7 @@ export function generateCommand(program: Command): Command {
       "an OpenAI-compatible API, where --model is a name; key in PROBE_API_KEY (OPENAI_API_KEY goes only to OpenAI)",
     )
     .option("--concurrency <n>", "calls to the endpoint at once (default: 8)", toNumber)
+    .option("--prune", "retire earlier transcripts that the input no longer has")
     .option("--out <file>", "a JSONL file (default: under activations/)");
   importFlags(samplingFlags(command)).action(async (input: string, { json, ...flags }) => {
     const { generate } = await import("../../extract/generate.js");

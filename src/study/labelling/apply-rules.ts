@@ -1,18 +1,19 @@
 // Gives transcripts the rules' label, with a record of the rules, and gives it again when they change.
 import { validate } from "../../base/json.js";
+import type { Values } from "../../transcripts/import/row.js";
 import { type Judgement, withJudgement, withoutLabel } from "../../transcripts/judgement.js";
 import { automaticOf, recordedRules, withFields } from "../../transcripts/labels.js";
 import { REASON_LABELS } from "../../transcripts/reasons.js";
 import type { Transcript } from "../../transcripts/transcript.js";
 import { type LabelRules, labelRulesSchema, RULES_VERSION, readByRules } from "./rules.js";
 
+export const parseRecordedRules = ({ version: _, ...rules }: Values, place: string): LabelRules =>
+  Object.keys(rules).length === 0 ? {} : validate(labelRulesSchema, rules, `${place}, the recorded rules`);
+
 /** The rules under which a transcript was sampled or last labelled, if it records them. */
 export function rulesOf(transcript: Transcript): LabelRules | undefined {
   const recorded = recordedRules(transcript);
-  if (!recorded) return undefined;
-  const { version: _, ...rules } = recorded;
-  if (Object.keys(rules).length === 0) return {};
-  return validate(labelRulesSchema, rules, `Transcript "${transcript.id}", label_rules`);
+  return recorded && parseRecordedRules(recorded, `Transcript "${transcript.id}"`);
 }
 
 /** Whether a transcript records rules that the present ones would not match. A label with no record is from version 1. */
