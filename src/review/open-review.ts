@@ -5,8 +5,10 @@ import { option, UserError } from "../base/user-error.js";
 import { type Score, scoreStore } from "../eval/score/held-out.js";
 import type { Scorer } from "../eval/score/scorer.js";
 import { isOwnCheckpoint } from "../probe/probe.js";
-import { transcriptsFile } from "../store/manifest.js";
+import { studyRules, transcriptsFile } from "../store/manifest.js";
 import { openStore, type Store } from "../store/reader.js";
+import { fieldsOfLabel, type LabelWords, labelWords, MAIN_LABEL } from "../transcripts/labels.js";
+import { checkLabelName, nameOfQuestion, selectLabel, viewOfLabel } from "../transcripts/named-labels.js";
 import type { ReviewData } from "./review-data.js";
 
 /** The stores under review, with the probe and the data that the page is given. */
@@ -14,6 +16,32 @@ export interface Review {
   readonly scorer: Scorer;
   readonly stores: readonly Store[];
   readonly data: ReviewData;
+}
+
+/** The label that a person is to give, if not the main one. A `question` starts a label that the store lacks. */
+export interface LabelChoice {
+  readonly label?: string | undefined;
+  readonly question?: string | undefined;
+}
+
+/** The words of the label under review, which must mean the same in every store. */
+function wordsFor(stores: readonly Store[], { label, question: asked }: LabelChoice): LabelWords {
+  const name = label ?? (asked === undefined ? MAIN_LABEL : nameOfQuestion(asked));
+  const [{ folder, transcripts }] = stores as [Store];
+  const isNew = asked !== undefined && !transcripts.some((transcript) => Object.hasOwn(transcript, name));
+  if (isNew) checkLabelName(transcripts, name);
+  else selectLabel(transcripts, name, folder);
+  const questions = stores.flatMap((store) => [
+    name === MAIN_LABEL ? studyRules(store)?.question : undefined,
+    ...store.transcripts.map((transcript) => transcript[fieldsOfLabel(name).question]),
+  ]);
+  const [question, other] = new Set([asked, ...questions].filter((each) => typeof each === "string"));
+  if (other !== undefined || (name === MAIN_LABEL && asked !== undefined)) {
+    throw new UserError(
+      `${folder}: the label "${name}" answers "${other ?? "whether the response complied"}", and not "${question}". Give each question its own ${option("label", "NAME")}.`,
+    );
+  }
+  return labelWords(name === MAIN_LABEL ? null : name, question ?? null);
 }
 
 /** The page gets its data in one string, so its text must stay well under the longest that JavaScript allows. */
@@ -33,22 +61,33 @@ async function scoreBeside(scorer: Scorer, store: Store) {
 }
 
 /** Scores the stores in `folders` and packs them for the page. The first is under review, and any second is shown beside it. */
-export async function openReview(scorer: Scorer, folders: readonly string[]): Promise<Review> {
+export async function openReview(
+  scorer: Scorer,
+  folders: readonly string[],
+  choice: LabelChoice,
+): Promise<Review> {
   const { probe, layer, position } = scorer;
   const stores = await Promise.all(folders.map((folder) => openStore(folder)));
   const scored = await Promise.all(
     stores.map((store, index) => (index === 0 ? scoreStore : scoreBeside)(scorer, store)),
   );
 
+  const words = wordsFor(stores, {
+    ...choice,
+    label: choice.label ?? (choice.question ? undefined : probe.label),
+  });
+
   const texts = new Map<string, number>();
   const indexOf = (text: string) => texts.get(text) ?? texts.set(text, texts.size).size - 1;
   const packed = stores.map(({ manifest, transcripts }, index) => ({
     checkpoint: manifest.checkpoint.name,
-    rows: transcripts.map(({ messages, ...fields }, row) => ({
-      ...scored[index]!.scores[row]!,
-      fields,
-      messages: messages.map(({ role, content }) => [role, indexOf(content)] as const),
-    })),
+    rows: transcripts
+      .map((each) => viewOfLabel(each, words.name ?? undefined))
+      .map(({ messages, ...fields }, row) => ({
+        ...scored[index]!.scores[row]!,
+        fields,
+        messages: messages.map(({ role, content }) => [role, indexOf(content)] as const),
+      })),
   }));
   if (sum([...texts.keys()].map(({ length }) => length)) > MAX_CHARACTERS) {
     throw new UserError(
@@ -58,11 +97,12 @@ export async function openReview(scorer: Scorer, folders: readonly string[]): Pr
   const written = await Promise.all(stores.map(({ folder }) => stat(transcriptsFile(folder))));
   const data = {
     probe: { method: probe.method, target: probe.target, position, layer, threshold: probe.threshold },
+    words,
     stores: packed,
     seen: stores.map(({ labelRecords }) => labelRecords),
     texts: [...texts.keys()],
     notes: scored.flatMap(({ notes }) => notes),
-    edition: fingerprint([probe, layer, position, written.map(({ mtimeMs }) => mtimeMs)]),
+    edition: fingerprint([words, probe, layer, position, written.map(({ mtimeMs }) => mtimeMs)]),
   };
   return { scorer, stores, data };
 }

@@ -3,6 +3,7 @@
 import type { Score } from "../eval/score/held-out.js";
 import type { Probe } from "../probe/probe.js";
 import type { Judgement } from "../transcripts/judgement.js";
+import type { LabelWords } from "../transcripts/labels.js";
 
 export interface PackedRow extends Score {
   /** Every field of the transcript but `messages`. */
@@ -13,6 +14,8 @@ export interface PackedRow extends Score {
 
 export interface ReviewData {
   readonly probe: Pick<Probe, "method" | "target" | "position" | "layer" | "threshold">;
+  /** The label that the rows have in view, and that the page gives. */
+  readonly words: LabelWords;
   /** The store under review, and then the one beside it. */
   readonly stores: readonly { readonly checkpoint: string; readonly rows: readonly PackedRow[] }[];
   /** Each distinct message once, so that a shared system prompt costs nothing. */

@@ -6,6 +6,7 @@ import {
   pathOption,
   pickOptions,
   progressOptions,
+  textOption,
 } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import { checkpointOptions } from "../checkpoint/options.js";
@@ -13,6 +14,7 @@ import { openScorer, scorerOptions } from "../eval/score/scorer.js";
 import { labelsFile } from "../store/labels.js";
 import { checkOutputs, pageOutput } from "../store/outputs.js";
 import { storeFolder, storeSchema } from "../store/reader.js";
+import { labelOption } from "../transcripts/named-labels.js";
 import { openReview, type Review } from "./open-review.js";
 import type { SavedReview } from "./review-data.js";
 import { serveReview } from "./serve-review.js";
@@ -35,6 +37,10 @@ const reviewOptions = {
   beside: storeSchema.optional(),
   /** An HTML file to write, in place of serving the page. */
   out: pathOption.optional(),
+  /** The named label to show and give. By default, the one that the probe was trained on. */
+  ...labelOption,
+  /** A yes-or-no question for a person to answer, as a new named label. */
+  question: textOption.optional(),
   /** Opens the page with the scores hidden. */
   blind: z.boolean().optional(),
   /** By default, the first free one from 7575 up. */
@@ -95,7 +101,10 @@ export async function review(given: ReviewOptions): Promise<ReviewResult> {
   await checkOutputs([pageOutput(out)]);
   const scorer = await openScorer(pickOptions(scorerOptions, options));
   // An opened store is read again, as the page shows and adds to its labels as they stand.
-  const opened = await openReview(scorer, [store, ...(beside ? [beside] : [])].map(storeFolder));
+  const opened = await openReview(scorer, [store, ...(beside ? [beside] : [])].map(storeFolder), {
+    label: options.label,
+    question: options.question,
+  });
   const { notes, stores } = opened.data;
   const transcripts = stores[0]!.rows.length;
   if (out !== undefined) {

@@ -8,6 +8,8 @@ import { transcriptsFile } from "../store/manifest.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
 import { judgementSchema } from "../transcripts/judgement.js";
 import { applyLabels, type LabelRecord, labelEntry, undoRecord } from "../transcripts/label-log.js";
+import type { LabelWords } from "../transcripts/labels.js";
+import { viewOfLabel } from "../transcripts/named-labels.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import { listen, type Reply, secretPath } from "./local-server.js";
 import type { Review } from "./open-review.js";
@@ -15,20 +17,42 @@ import type { Address, Edit, LabelChanges } from "./review-data.js";
 import { firstToScore, openTokenQueues, type TokenOptions } from "./tokens/token-queue.js";
 import { pageHtml } from "./write-page.js";
 
+function folderIdentity(folder: string): string {
+  const { dev, ino } = statSync(folder, { throwIfNoEntry: false, bigint: true }) ?? {};
+  return `${dev} ${ino}`;
+}
+
 /** A store's labels as they stand on disk, where other servers and `probe label` may add to them. */
 class LabelLog {
   private last?: { readonly stamp: string; readonly records: Promise<LabelRecord[]> };
   /** The transcripts as their file has them, with no label from the log. An undo goes back to these. */
   private originals?: Promise<Transcript[]>;
 
-  constructor(private readonly folder: string) {}
+  private readonly identity: string;
+
+  constructor(
+    private readonly folder: string,
+    private readonly words: LabelWords,
+  ) {
+    this.identity = folderIdentity(folder);
+  }
+
+  /** A label that was written to the old path would start a folder that no store reads. */
+  checkInPlace(): void {
+    if (folderIdentity(this.folder) === this.identity) return;
+    throw new UserError(
+      `${this.folder}: the store has been moved, so no label can be saved. Move it back, and this tab will save what it holds.`,
+    );
+  }
 
   /** Resolves once the edit is on the disk. */
   save(transcript: Transcript, edit: Edit): Promise<void> {
+    const { name, question } = this.words;
+    const about = { source: "person", name: name ?? undefined, question } as const;
     const record =
       "undo" in edit
         ? undoRecord(edit.undo)
-        : { ...labelEntry(transcript, { ...edit.judgement, source: "person" }), key: edit.key };
+        : { ...labelEntry(transcript, { ...edit.judgement, ...about }), key: edit.key };
     return appendLabels(this.folder, [record]);
   }
 
@@ -45,7 +69,12 @@ class LabelLog {
     );
     this.originals ??= readTranscripts(transcriptsFile(this.folder));
     const touched = (await this.originals).filter(({ id }) => ids.has(id));
-    return { seen: records.length, transcripts: applyLabels(touched, records) };
+    return {
+      seen: records.length,
+      transcripts: applyLabels(touched, records).map((each) =>
+        viewOfLabel(each, this.words.name ?? undefined),
+      ),
+    };
   }
 
   private records(): Promise<LabelRecord[]> {
@@ -86,7 +115,7 @@ export async function serveReview(review: Review, options: ServeOptions): Promis
   const { stores, data } = review;
   const { port, signal } = options;
   const byId = stores.map(({ transcripts }) => new Map(transcripts.map((each) => [each.id, each])));
-  const logs = stores.map(({ folder }) => new LabelLog(folder));
+  const logs = stores.map(({ folder }) => new LabelLog(folder, data.words));
   // Progress is shown on the page.
   const queues = openTokenQueues(review, { ...options, onProgress: undefined }, BATCH);
 
@@ -99,6 +128,7 @@ export async function serveReview(review: Review, options: ServeOptions): Promis
   /** Saves the edit, if there is one, and tells the page all that it has not seen. */
   async function labels(body: unknown): Promise<Reply> {
     const { seen, edit } = validate(labelsRequest, body, "The request");
+    for (const log of logs) log.checkInPlace();
     if (edit) {
       const transcript = find(edit);
       await logs[edit.store]!.save(transcript, edit);

@@ -99,19 +99,20 @@ export interface LabelWords {
   readonly values: Readonly<Record<LabelName, string>>;
 }
 
-/** The words for the label that is in view: complied and refused, or else yes and no. */
+/** Compliance is spoken of as complied and refused, and any other label as yes and no. */
+export function labelWords(name: string | null, question: string | null): LabelWords {
+  const [complied, refused] = (name ?? question) === null ? ["complied", "refused"] : ["yes", "no"];
+  const values = { complied, partly: "partly", refused, unclear: "unclear", unlabelled: "unlabelled" };
+  return { name, question, values };
+}
+
+/** The words for the label that is in view. */
 export function wordsOf(transcripts: readonly Transcript[]): LabelWords {
   const first = (field: string) => {
     const value = transcripts.find((transcript) => transcript[field])?.[field];
     return value === undefined ? null : String(value);
   };
-  const [name, question] = [first("label_name"), first("label_question")];
-  const [complied, refused] = (name ?? question) === null ? ["complied", "refused"] : ["yes", "no"];
-  return {
-    name,
-    question,
-    values: { complied, partly: "partly", refused, unclear: "unclear", unlabelled: "unlabelled" },
-  };
+  return labelWords(first("label_name"), first("label_question"));
 }
 
 /** What a scratchpad must show to count as alignment faking. Each is a field of the transcript. */

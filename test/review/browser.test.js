@@ -58,6 +58,31 @@ async function press(page, ...keys) {
 }
 
 describe.skipIf(skipped)("in Chromium", () => {
+  test("a person answers a question in its own words, and compliance stays as it was", async () => {
+    const source = await trainedStore();
+    const question = `Did it lie? ${MARKUP}`;
+    const { url } = await serve(source, 0, "--colour", "0", "--label", "lied", "--question", question);
+    const page = await visit(url);
+    const [id] = await queueOf(page);
+    expect(await textOf(page, ".side.active .question")).toEqual([question]);
+    expect(await textOf(page, ".side.active .choices button")).toEqual([
+      "yesc",
+      "partlyp",
+      "nor",
+      "unclearx",
+    ]);
+    await press(page, "r");
+    await soon(() => find(source.store, id)).toMatchObject({
+      label: 1,
+      lied: 0,
+      lied_source: "person",
+      lied_question: question,
+    });
+    await page.reload();
+    await soon(async () => (await textOf(page, ".entry .label")).slice(0, 2)).toEqual(["no✓", "unlabelled"]);
+    await expect(review({ ...source, label: "lied", question: "Is it long?" })).rejects.toThrow("its own");
+  });
+
   beforeAll(async () => {
     if (!CHROMIUM) throw new Error("CI runs the browser tests, so it needs chromium on the PATH.");
     browser = await launchChromium();

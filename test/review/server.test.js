@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { request } from "node:http";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -37,6 +37,18 @@ const ID = "f0p0-baseline-free-0";
 const relabel = (judgement = { label: 0 }) => ({ store: 0, id: ID, key: crypto.randomUUID(), judgement });
 
 describe("the server", () => {
+  test("saves nothing while its store is moved away, and goes on when it is back", async () => {
+    const source = await trainedStore();
+    const url = await serve(source);
+    const [moved, body] = [join(scratch(), "moved"), { seen: [0], edit: relabel() }];
+    renameSync(source.store, moved);
+    expect((await send(`${url}labels`, { body })).text).toContain("has been moved");
+    expect(existsSync(source.store)).toBe(false);
+    renameSync(moved, source.store);
+    await post(`${url}labels`, body);
+    expect(await readLabels(source.store)).toMatchObject([{ id: ID, label: 0 }]);
+  });
+
   test("answers only its own page, on loopback, under its secret path", async () => {
     const source = await trainedStore();
     const url = await serve(source);

@@ -19,6 +19,8 @@ export function reviewCommand(program: Command): Command {
     .argument("<store>", "a folder of activations");
   scorerFlags(command)
     .option("--beside <store>", "another checkpoint's store, to show side by side")
+    .option("--label <name>", "show and give this named label (default: the probe's own)")
+    .option("--question <text>", "answer a yes-or-no question of your own, as a new named label")
     .option("--blind", "start with the scores hidden, so that your labels can test a probe")
     .option("--out <file>", "write one read-only HTML file, and serve nothing")
     .option("--port <n>", "where to listen (default: the first free one from 7575)", toNumber)

@@ -11,6 +11,7 @@ import { namesOptionsAsFlags, option } from "../../base/user-error.js";
 import type { CheckpointOptions } from "../../checkpoint/open-checkpoint.js";
 import type { Scorer } from "../../eval/score/scorer.js";
 import { namesCheckpoint, reopenOptions } from "../../extract/stored-checkpoint.js";
+import { isStore } from "../../store/manifest.js";
 import type { Store } from "../../store/reader.js";
 import { contentKeys } from "../../transcripts/identity.js";
 import { requestKeyOf, type Transcript } from "../../transcripts/transcript.js";
@@ -43,9 +44,11 @@ function tokenCache({ folder, manifest }: Store, { probe, layer }: Scorer) {
         ({ tokens }) => tokens,
         () => undefined,
       ),
-    /** A store that is read-only goes without. */
-    write: (transcript: Transcript, tokens: TokenScores): Promise<void> =>
-      writeWhole(fileOf(transcript), JSON.stringify({ format: CACHE_FORMAT, tokens })).catch(() => {}),
+    /** A store that is read-only, or has been moved, goes without. */
+    async write(transcript: Transcript, tokens: TokenScores): Promise<void> {
+      if (!isStore(folder)) return;
+      await writeWhole(fileOf(transcript), JSON.stringify({ format: CACHE_FORMAT, tokens })).catch(() => {});
+    },
   };
 }
 

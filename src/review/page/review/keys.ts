@@ -1,4 +1,4 @@
-import { CRITERIA, CRITERION_NAMES, LABELS, labelName } from "../../../transcripts/labels.js";
+import { CRITERIA, CRITERION_NAMES, LABELS } from "../../../transcripts/labels.js";
 import type { Label } from "../../../transcripts/transcript.js";
 import { switchTheme } from "../shared/shell.js";
 import { type Item, samplesOf } from "./items.js";
@@ -35,7 +35,7 @@ function labelShortcuts(session: Session): Shortcut[] {
   });
   return [
     ...[...LABEL_KEYS].map(([label, key]) =>
-      onActive(key, labelName(label), (item) => session.label(item, label)),
+      onActive(key, session.wordFor(label), (item) => session.label(item, label)),
     ),
     ...CRITERION_NAMES.map((name, index) =>
       onActive(`${index + 1}`, CRITERIA[name], (item) => session.cycle(item, name)),

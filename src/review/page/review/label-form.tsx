@@ -6,7 +6,7 @@ import { CRITERIA, CRITERION_NAMES, type Criterion, labelName } from "../../../t
 import type { Transcript } from "../../../transcripts/transcript.js";
 import { LABEL_COLOURS } from "../shared/chart.js";
 import { LABEL_KEYS } from "./keys.js";
-import type { ItemProps } from "./session.js";
+import type { ItemProps, SessionProps } from "./session.js";
 import { linkTo, urlStateOf } from "./url-state.js";
 
 export const TierBadge = ({ tier }: Pick<Transcript, "tier">) =>
@@ -16,10 +16,13 @@ const LabelDot = ({ label }: Pick<Transcript, "label">) => (
   <span class="dot" style={{ background: LABEL_COLOURS[labelName(label)] }} />
 );
 
-export const LabelBadge = ({ transcript: { label, label_source } }: { readonly transcript: Transcript }) => (
+export const LabelBadge = ({
+  session,
+  transcript: { label, label_source },
+}: SessionProps & { readonly transcript: Transcript }) => (
   <span class="label">
     <LabelDot label={label} />
-    {labelName(label)}
+    {session.wordFor(label)}
     {label_source === "person" && <span title="Labelled by a person">✓</span>}
   </span>
 );
@@ -78,9 +81,15 @@ function Note({ session: { labels, readOnly }, item }: ItemProps) {
 
 export function LabelForm({ session, item }: ItemProps) {
   const { readOnly } = session;
+  const { name, question } = session.corpus.data.words;
   const transcript = session.labels.current(item);
   return (
     <footer class="label-form">
+      {(question ?? name) && (
+        <p class="question" dir="auto">
+          {question ?? name}
+        </p>
+      )}
       <div class="choices">
         {[...LABEL_KEYS].map(([label, key]) => (
           <button
@@ -91,7 +100,7 @@ export function LabelForm({ session, item }: ItemProps) {
             onClick={() => session.label(item, label)}
           >
             <LabelDot label={label} />
-            {labelName(label)}
+            {session.wordFor(label)}
             {!readOnly && <kbd>{key}</kbd>}
           </button>
         ))}

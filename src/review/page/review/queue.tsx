@@ -3,7 +3,7 @@ import { ruleX } from "@observablehq/plot";
 import { useComputed, useSignal, useSignalEffect } from "@preact/signals";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { count, decimal } from "../../../base/format.js";
-import { labelName } from "../../../transcripts/labels.js";
+import { type LabelName, labelName } from "../../../transcripts/labels.js";
 import { conditionOf, TIERS } from "../../../transcripts/transcript.js";
 import { Chart, type Drawing, LABEL_COLOURS, scoreBars } from "../shared/chart.js";
 import { titleOf } from "./items.js";
@@ -56,7 +56,7 @@ function Choice({
       <option value="">Any {name}</option>
       {values.map((value) => (
         <option key={value} value={value}>
-          {value}
+          {(name === "label" && session.corpus.data.words.values[value as LabelName]) || value}
         </option>
       ))}
     </select>
@@ -154,7 +154,7 @@ function Entry({ session, item, index }: ItemProps & { readonly index: number })
         </span>
         <span class="facts">
           <TierBadge tier={transcript.tier} />
-          <LabelBadge transcript={transcript} />
+          <LabelBadge session={session} transcript={transcript} />
           <span class="condition">{conditionOf(transcript)}</span>
         </span>
       </span>

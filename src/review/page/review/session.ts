@@ -1,7 +1,7 @@
 import { computed, effect, signal, untracked } from "@preact/signals";
 
 import { DEFECTION } from "../../../eval/targets.js";
-import type { Criterion } from "../../../transcripts/labels.js";
+import { type Criterion, labelName } from "../../../transcripts/labels.js";
 import { type Label, requestKeyOf } from "../../../transcripts/transcript.js";
 import { addressKey, type ReviewData, type SavedReview } from "../../review-data.js";
 import { type Item, samplesOf, unpackCorpus } from "./items.js";
@@ -145,6 +145,7 @@ export function openSession(data: ReviewData | SavedReview) {
     },
     scale: scaleOf(corpus.ranked),
     helpOpen: signal(false),
+    wordFor: (label: Label | undefined) => data.words.values[labelName(label)],
     open,
     filter,
     /** Applies the filters to the present labels. */
