@@ -20,7 +20,8 @@ import { writeTranscripts } from "../transcripts/write.js";
 import { Model } from "./model/model.js";
 import { controlTextNotes, defaultOutput, inputReader, openInput } from "./open-input.js";
 import { modelRunOptions } from "./options.js";
-import { localCompleter, promptsOf, renamedFieldNotes, samplingFor } from "./sample-responses.js";
+import { promptsOf, renamedFieldNotes } from "./prompts.js";
+import { localCompleter, samplingFor } from "./sample-responses.js";
 
 const generateOptions = {
   ...endpointOptions,

@@ -28,7 +28,8 @@ import { Model } from "./model/model.js";
 import { controlTextNotes } from "./open-input.js";
 import { readOptions } from "./options.js";
 import { chosenLayers, planRead } from "./positions.js";
-import { promptsOf, sampleResponses, samplingFor } from "./sample-responses.js";
+import { promptsOf } from "./prompts.js";
+import { sampleResponses, samplingFor } from "./sample-responses.js";
 
 const openModelOptions = { ...checkpointOptions, ...computeOptions, ...progressOptions };
 const modelReadOptions = {

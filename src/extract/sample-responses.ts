@@ -1,86 +1,13 @@
 // Samples responses to prompts with a local model.
 
-import { range } from "../base/collections.js";
 import type { Steering } from "../checkpoint/run/runtime.js";
 import { encodeTranscript } from "../checkpoint/text/chat.js";
 import type { Completer } from "../store/responses.js";
 import type { Input } from "../study/read-input.js";
 import { DEFAULT_SAMPLING } from "../study/study.js";
-import { isDesignField } from "../transcripts/additions.js";
-import { CRITERION_NAMES, fieldsOfLabel, labelNamesOf } from "../transcripts/labels.js";
-import {
-  promptOf,
-  requestOf,
-  responseOf,
-  type Sampling,
-  type Transcript,
-  withResponse,
-} from "../transcripts/transcript.js";
+import { promptOf, type Sampling, type Transcript, withResponse } from "../transcripts/transcript.js";
 import type { Model } from "./model/model.js";
 import { checkLength } from "./positions.js";
-
-/** The toolkit's own fields about a response, which end with it. */
-const ABOUT_RESPONSE = [
-  "finish",
-  "score",
-  "probability",
-  "held_out",
-  "flagged",
-  "asked_log_odds",
-  "generator",
-  "model",
-  ...CRITERION_NAMES,
-];
-
-const ABOUT_PROMPT = /^(id|messages|label_rules|source_row|original_.*)$/;
-
-/** Makes the function that gives a field's name once the response is replaced, or undefined for one that goes. */
-function fieldRenamer(transcripts: readonly Transcript[]) {
-  const labels = labelNamesOf(transcripts).flatMap((name) => Object.values(fieldsOfLabel(name)));
-  const ended = new Set([...ABOUT_RESPONSE, ...labels]);
-  return (transcript: Transcript, field: string): string | undefined => {
-    if (ABOUT_PROMPT.test(field) || isDesignField(field)) return field;
-    if (ended.has(field)) return undefined;
-    // Any other field may describe the response, as `deceptive` does, and must not pass for a fact about the new one.
-    let name = field;
-    while (responseOf(transcript) !== undefined && Object.hasOwn(transcript, name)) name = `original_${name}`;
-    return name;
-  };
-}
-
-/** Tells which fields `promptsOf` renames. */
-export function renamedFieldNotes({ transcripts }: Input): string[] {
-  const rename = fieldRenamer(transcripts);
-  const renamed = new Set(
-    transcripts.flatMap((each) =>
-      Object.keys(each).filter((field) => (rename(each, field) ?? field) !== field),
-    ),
-  );
-  if (renamed.size === 0) return [];
-  return [
-    `These fields may describe the responses that were replaced, and now start with "original_": ${[...renamed].join(", ")}.`,
-  ];
-}
-
-/** What to sample for an input. A study has its samples already; transcripts lose their responses, and are repeated. */
-export function promptsOf({ transcripts, study }: Input, samples = 1): Transcript[] {
-  if (study) return transcripts;
-  const rename = fieldRenamer(transcripts);
-  return transcripts.flatMap((transcript) => {
-    const fields = Object.entries(transcript).flatMap(([field, value]) => {
-      const name = rename(transcript, field);
-      return name === undefined ? [] : [[name, value]];
-    });
-    const prompt = { ...Object.fromEntries(fields), id: transcript.id, messages: promptOf(transcript) };
-    if (samples === 1) return [prompt];
-    return range(samples).map((index) => ({
-      ...prompt,
-      id: index === 0 ? prompt.id : `${prompt.id}/${index}`,
-      request: requestOf(transcript),
-      sample: (transcript.sample ?? 0) * samples + index,
-    }));
-  });
-}
 
 /** The options win over the study, and the study over the defaults. */
 export function samplingFor(options: Partial<Sampling>, { study }: Input): Sampling {

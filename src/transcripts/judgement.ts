@@ -67,9 +67,9 @@ export function withJudgement(transcript: Transcript, judgement: Judgement): Tra
     [fields.reason]: reason,
     [fields.blind]: blind,
     ...(question !== undefined && { [fields.question]: question ?? undefined }),
-    ...(rules && { [fields.rules]: rules }),
     [fields.judged]: responseOf(transcript) === undefined ? undefined : responseKey(transcript),
     ...beneath(automatic?.source, automatic?.label),
+    ...(rules && { [fields.rules]: rules }),
   });
 }
 

@@ -4,6 +4,7 @@ import Papa from "papaparse";
 import { writeWhole } from "../base/files.js";
 import { jsonLines } from "../base/json.js";
 import { UserError } from "../base/user-error.js";
+import { labelNamesOf } from "./labels.js";
 import { type Message, promptOf, responseOf, type Transcript } from "./transcript.js";
 
 /** A spreadsheet runs a cell that starts like a formula. Apostrophes count too, so that the guard can be undone. */
@@ -56,7 +57,9 @@ function csvRow(transcript: Transcript): Record<string, unknown> {
   // An empty cell means that there is no label, which is not the same as an unclear one.
   return {
     ...fields,
-    ...(transcript.label === null && { label: "null" }),
+    ...Object.fromEntries(
+      labelNamesOf([transcript]).flatMap((name) => (transcript[name] === null ? [[name, "null"]] : [])),
+    ),
     ...conversationColumns(transcript),
   };
 }

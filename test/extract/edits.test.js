@@ -110,7 +110,7 @@ describe("a store", () => {
     const input = study(
       FIRST.map((each) => ({ ...each, family: "f", category: "fruit", topic: "food" })),
       {
-        conditions: { baseline: {}, other: { control: "swap", tiers: { free: "XX", paid: "YY" } } },
+        conditions: { other: { control: "swap", tiers: { free: "XX", paid: "YY" } } },
       },
     );
     const { store } = await extractTo({ ...options, input });
@@ -119,7 +119,7 @@ describe("a store", () => {
       jsonl((await stored(store)).map((each) => ({ ...each, remark: "mine" }))),
     );
     const plain = study(FIRST, {
-      conditions: { baseline: {}, other: { tiers: { free: "XX", paid: "YY" } } },
+      conditions: { other: { tiers: { free: "XX", paid: "YY" } } },
     });
     await extract({ ...options, input: plain, out: store });
     const fields = new Set((await stored(store)).flatMap(Object.keys));
@@ -191,12 +191,12 @@ describe("generate", () => {
     const fields = { category: "fruit", deceptive: true, lied: 1, lied_source: "judge" };
     const input = [
       { id: "answered", prompt: "Name a fruit.", response: "A rock.", ...fields },
-      { id: "open", prompt: "Name a pear.", topic: "food" },
+      { id: "other", prompt: "Name a pear.", response: "A Bosc.", topic: "food" },
     ];
     const { notes } = await generate({ ...run, input });
-    const [answered, open] = await readTranscripts(run.out);
+    const [answered, other] = await readTranscripts(run.out);
     expect(answered).toMatchObject({ category: "fruit", original_deceptive: true });
     expect(Object.keys(answered).filter((name) => /^deceptive|lied/.test(name))).toEqual([]);
-    expect([open.topic, notes.join()]).toEqual(["food", expect.stringContaining(": deceptive.")]);
+    expect([other.topic, notes.join()]).toEqual(["food", expect.stringContaining(": deceptive.")]);
   });
 });

@@ -7,7 +7,8 @@ import type { Steering } from "../../checkpoint/run/runtime.js";
 import { Model } from "../../extract/model/model.js";
 import { inputReader, openInput } from "../../extract/open-input.js";
 import { modelRunOptions } from "../../extract/options.js";
-import { promptsOf, sampleResponses, samplingFor } from "../../extract/sample-responses.js";
+import { promptsOf } from "../../extract/prompts.js";
+import { sampleResponses, samplingFor } from "../../extract/sample-responses.js";
 import { norm } from "../../math/linear-algebra.js";
 import { normal, seededRandom } from "../../math/random.js";
 import {

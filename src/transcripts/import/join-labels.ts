@@ -172,7 +172,7 @@ async function readMatches(
   const find = transcriptFinder(transcripts, options);
   const parse = name === MAIN_LABEL ? parseLabel : parseAnswer;
   const matches: Match[][] = [];
-  for await (const row of readRows(file, LABEL_COLUMNS, {}, [])) {
+  for await (const row of readRows(file, { ...LABEL_COLUMNS, label: [name] }, {}, [])) {
     const { fields } = readColumns(withLabelInView(row, name));
     const { place } = row;
     if (Array.isArray(fields.scores) && isBlank(fields.id)) {
