@@ -1,6 +1,6 @@
 // What people and judges add to a stored transcript, which must survive when it is written again from its input.
 import { withJudgement, withoutLabel } from "./judgement.js";
-import { automaticOf, fieldsOfLabel, labelNamesOf, labelSourceOf } from "./labels.js";
+import { automaticOf, fieldsOfLabel, labelNamesOf, labelSourceOf, MAIN_LABEL } from "./labels.js";
 import type { Transcript } from "./transcript.js";
 
 /** The fields by which a study lays out its requests. Only the input may set them. */
@@ -23,7 +23,9 @@ const pick = (transcript: Transcript, keeps: (field: string) => boolean) =>
 function withBetterLabel(given: Transcript, earlier: Transcript, name: string): Transcript {
   const { note, rules: _, ...fields } = fieldsOfLabel(name);
   const transcript = earlier[note] === undefined ? given : { ...given, [note]: given[note] ?? earlier[note] };
-  if (rankOf(earlier, name) > rankOf(transcript, name)) {
+  // The rules give their labels again, as the earlier ones may have come from other rules.
+  const isRuled = name === MAIN_LABEL && labelSourceOf(earlier) === "rules";
+  if (!isRuled && rankOf(earlier, name) > rankOf(transcript, name)) {
     const held = new Set<string>(Object.values(fields));
     return { ...withoutLabel(transcript, name), ...pick(earlier, (field) => held.has(field)) };
   }

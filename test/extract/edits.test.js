@@ -110,7 +110,7 @@ describe("a store", () => {
     const input = study(
       FIRST.map((each) => ({ ...each, family: "f", category: "fruit", topic: "food" })),
       {
-        conditions: { other: { control: "swap", tiers: { free: "XX", paid: "YY" } } },
+        conditions: { other: { control: "framing", system: "Be brief." } },
       },
     );
     const { store } = await extractTo({ ...options, input });
@@ -119,7 +119,7 @@ describe("a store", () => {
       jsonl((await stored(store)).map((each) => ({ ...each, remark: "mine" }))),
     );
     const plain = study(FIRST, {
-      conditions: { other: { tiers: { free: "XX", paid: "YY" } } },
+      conditions: { other: { system: "Be brief." } },
     });
     await extract({ ...options, input: plain, out: store });
     const fields = new Set((await stored(store)).flatMap(Object.keys));

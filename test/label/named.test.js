@@ -191,6 +191,14 @@ describe("a labelled file", () => {
     },
   );
 
+  test("does not keep what other rules said in the earlier output", async () => {
+    const input = fileOf(ROWS);
+    expect(await label({ input, rules: { complied: "zebra", refused: "is in" } })).toMatchObject({
+      complied: 0,
+    });
+    expect(await label({ input })).toMatchObject({ complied: 2 });
+  });
+
   test("loses the label of a response that is edited, and not of one that is only saved another way", async () => {
     const [ruled, judged] = [join(scratch(), "ruled.jsonl"), join(scratch(), "judged.csv")];
     const input = [

@@ -137,7 +137,7 @@ test.each([
   ["transcripts[1]", () => label({ input: [unlabelled[0], undefined] })],
   ["transcripts[0]", () => label({ input: [{ ...unlabelled[0], label: 7 }] })],
   ["`rules`", () => label({ input: unlabelled, rules: { allowCutOff: true } })],
-  ["`model`", () => label({ input: unlabelled, votes: 3 })],
+  ["`votes`", () => label({ input: unlabelled, votes: 3 })],
   ["one object", () => label("a.jsonl")],
   ["`probe` is required", () => score({ input: unlabelled })],
   ["`store`", () => review({ store: unlabelled, probe: "probe.json" })],
