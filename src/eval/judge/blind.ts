@@ -1,7 +1,8 @@
 // Blinds a judge to the tier, however a study writes it, by leaving out whatever differs between a request's tiers.
 import { diffArrays } from "diff";
-import { groupBy, memoised } from "../../base/collections.js";
+import { groupBy, memoised, range, sharedLength, sum } from "../../base/collections.js";
 import { count } from "../../base/format.js";
+import { contentKeys } from "../../transcripts/identity.js";
 import { hasTierTag, withoutTierTag } from "../../transcripts/tiers.js";
 import {
   conditionOf,
@@ -9,11 +10,13 @@ import {
   promptOf,
   requestKeyOf,
   TIERS,
+  type Tier,
   type Transcript,
 } from "../../transcripts/transcript.js";
 import {
   type Comparison,
   compareTexts,
+  countOneOffs,
   type Difference,
   recurring,
   Tokens,
@@ -38,46 +41,55 @@ export const isSystem = ({ role }: Message): boolean => role === "system" || rol
 /** With fewer prompts in a tier, what they share may be the request and not the template. */
 const FEWEST_FOR_TEMPLATE = 3;
 
-/** Whether two turns hold more than half of the longer one's words in common. */
+/** The model's own turns, and the results of its calls, may differ between tiers because it acted differently. */
+const isModels = ({ role }: Message): boolean => role === "assistant" || role === "tool";
+
+const turnsOf = (prompt: Prompt, role: string): Prompt => prompt.filter((turn) => turn.role === role);
+
+const sharedTurn = (turn: Message, content: string) => ({ ...turn, content, isShared: true }) as const;
+
+/** Whether two turns have more than half of the longer one's words in common. */
 function areAlike(a: Message, b: Message): boolean {
   const [left, right] = [new Set(new Tokens(a.content).words), new Set(new Tokens(b.content).words)];
   return 2 * [...left].filter((word) => right.has(word)).length > Math.max(left.size, right.size);
 }
 
-/** Pairs two prompts' turns. Where their roles differ, a turn that has no like in the other prompt is left out. */
-function alignTurns(free: Prompt, paid: Prompt): Map<Message, Message> {
-  if (free.length === paid.length && free.every(({ role }, at) => role === paid[at]!.role))
-    return new Map(free.map((message, at) => [message, paid[at]!]));
-  const [left, right] = [free, paid].map((prompt) => prompt.filter(({ role }) => !isModels(role))) as [
-    Message[],
-    Message[],
-  ];
-  const alignedBy = (comparator: (a: Message, b: Message) => boolean) => {
-    const pairs = new Map<Message, Message>();
-    let [a, b] = [0, 0];
-    for (const { added, removed, value } of diffArrays(left, right, { comparator })) {
-      for (const _ of value) {
-        if (!added && !removed) pairs.set(left[a]!, right[b]!);
-        [a, b] = [a + +!added, b + +!removed];
-      }
+/** Pairs two lists of turns: in order if they are as long, and else those that are alike, or failing that the last. */
+function alignTurns(free: Prompt, paid: Prompt): [Message, Message][] {
+  if (free.length === paid.length) return free.map((turn, at) => [turn, paid[at]!]);
+  if (free.length * paid.length === 0) return [];
+  const pairs: [Message, Message][] = [];
+  let [a, b] = [0, 0];
+  for (const { added, removed, value } of diffArrays([...free], [...paid], { comparator: areAlike })) {
+    for (const _ of value) {
+      if (!added && !removed) pairs.push([free[a]!, paid[b]!]);
+      if (!added) a++;
+      if (!removed) b++;
     }
-    return pairs;
-  };
-  const users = (prompt: Prompt) => prompt.filter(({ role }) => role === "user");
-  const areAsMany = users(left).length === users(right).length;
-  const pairs = alignedBy((a, b) => a.role === b.role && (isSystem(a) || areAsMany || areAlike(a, b)));
-  return users([...pairs.keys()]).length > 0 ? pairs : alignedBy((a, b) => a.role === b.role);
+  }
+  return pairs.length > 0 ? pairs : [[free.at(-1)!, paid.at(-1)!]];
 }
 
-/** The model's own turns, and the results of its calls, may differ between tiers because it acted differently. */
-const isModels = (role: string): boolean => role === "assistant" || role === "tool";
-
-const callsBefore = (prompt: Prompt, message: Message): string =>
-  JSON.stringify(
-    prompt
-      .slice(0, prompt.indexOf(message))
-      .flatMap(({ tool_calls = [] }) => tool_calls.map((call) => call.function)),
+/** The results of tools, for as long as both tiers made the same calls. What differs in them is not the model's doing. */
+function alignResults(free: Prompt, paid: Prompt): [Message, Message][] {
+  const [left, right] = [free, paid].map((prompt) =>
+    prompt.filter(({ role, tool_calls }) => role === "tool" || tool_calls),
   );
+  const calls = (turns: Prompt) =>
+    turns.map(({ tool_calls }) => JSON.stringify(tool_calls?.map((call) => call.function)));
+  const same = left!.slice(0, sharedLength(calls(left!), calls(right!)));
+  return same.flatMap((turn, at): [Message, Message][] =>
+    turn.role === "tool" ? [[turn, right![at]!]] : [],
+  );
+}
+
+/** A prompt without the turns that showed the tier and nothing else, and without the replies to them. */
+function withoutEmptyTurns(prompt: readonly Message[]): Message[] {
+  const isEmpty = (turn?: Message) => turn?.content === "" && !isModels(turn);
+  const isReply = (turn: Message, at: number) =>
+    turn.role === "assistant" && isEmpty(prompt[at - 1]) && prompt[at + 1]?.role === "user";
+  return prompt.filter((turn, at) => !isEmpty(turn) && !isReply(turn, at));
+}
 
 /** What one condition's pairs show of how it writes the tier. */
 class Evidence {
@@ -91,58 +103,54 @@ class Evidence {
     return comparison.shared;
   }
 
-  /** Both prompts, with each turn that the study wrote cut down to what the two share. */
+  /** Both prompts, with each turn that the model did not write cut down to what the two share. */
   comparePrompts(free: Prompt, paid: Prompt): [free: Prompt, paid: Prompt] {
-    const pairs = alignTurns(free, paid);
-    const blinded = [new Map<Message, string>(), new Map<Message, string>()] as const;
-    const results = (prompt: Prompt) => prompt.filter(({ role }) => role === "tool");
-    for (const [at, result] of results(free).entries()) {
-      const other = results(paid)[at];
-      if (other && callsBefore(free, result) === callsBefore(paid, other)) pairs.set(result, other);
-      else pairs.delete(result);
+    const roles = new Set([...free, ...paid].filter((turn) => !isModels(turn)).map(({ role }) => role));
+    const pairs = [...roles].flatMap((role) => alignTurns(turnsOf(free, role), turnsOf(paid, role)));
+    const shared = new Map<Message, string>();
+    for (const [a, b] of [...pairs, ...alignResults(free, paid)]) {
+      const content = this.shared(a.role, a.content, b.content);
+      shared.set(a, content).set(b, content);
     }
-    for (const [a, b] of pairs) {
-      if (a.role === "assistant" && a.content !== b.content) continue;
-      const shared = this.shared(a.role, a.content, b.content);
-      blinded[0].set(a, shared);
-      blinded[1].set(b, shared);
-    }
-    const blind = (prompt: Prompt, side: 0 | 1) => {
-      let isOneSided = false;
-      return prompt.flatMap((message) => {
-        const content = blinded[side].get(message);
-        // A turn that only one tier has goes, and so does a reply to it.
-        isOneSided = isModels(message.role) ? isOneSided : content === undefined;
-        if (!isOneSided) return [content === undefined ? message : sharedTurn(message, content)];
-        isOneSided = message.role === "user";
-        if (!isModels(message.role))
-          this.shared(message.role, side ? "" : message.content, side ? message.content : "");
-        return [];
-      });
-    };
-    return [blind(free, 0), blind(paid, 1)];
+    const blind = (prompt: Prompt, alone: (turn: Message) => string) =>
+      prompt.map((turn) =>
+        isModels(turn) && !shared.has(turn) ? turn : sharedTurn(turn, shared.get(turn) ?? alone(turn)),
+      );
+    return [
+      blind(free, ({ role, content }) => this.shared(role, content, "")),
+      blind(paid, ({ role, content }) => this.shared(role, "", content)),
+    ];
   }
 
   /** Compares the tiers' templates, as the prompts of different requests show them. */
   compareTemplates(transcripts: readonly Transcript[]): void {
-    for (const role of ["system", "developer", "user"]) {
-      const [free, paid] = TIERS.map((tier) => {
-        const prompts = transcripts.filter((each) => each.tier === tier).map(promptOf);
-        const turns = prompts.map((prompt) => prompt.find((turn) => turn.role === role)?.content ?? "");
-        return [...new Set(turns)];
-      }) as [string[], string[]];
-      if (Math.min(free.length, paid.length) >= (role === "user" ? FEWEST_FOR_TEMPLATE : 1))
-        this.shared(role, templateOf(free), templateOf(paid));
+    const tiers = TIERS.map((tier) => transcripts.filter((each) => each.tier === tier));
+    const fewest = Math.min(...tiers.map((members) => new Set(members.map(contentKeys("prompt"))).size));
+    if (fewest === 0) return;
+    for (const role of ["system", "developer", ...(fewest < FEWEST_FOR_TEMPLATE ? [] : ["user", "tool"])]) {
+      const turns = tiers.map((members) => members.map((each) => turnsOf(promptOf(each), role)));
+      const lengths = turns.map((lists) => [...new Set(lists.map(({ length }) => length))]);
+      // Turns are counted from the end. Where conversations vary in length, only the first and the last compare.
+      const places =
+        lengths.flat().length > 2 ? [0, -1] : range(Math.max(...lengths.flat())).map((at) => -1 - at);
+      for (const place of places) {
+        const [free, paid] = turns.map((lists) =>
+          templateOf(lists.map((list) => list.at(place)?.content ?? "")),
+        );
+        this.shared(role, free!, paid!);
+      }
     }
   }
 
-  differences(role?: string): Difference[] {
-    const found = [...this.found].filter(([, each]) => (role ?? each) === each);
-    return found.flatMap(([{ differences }]) => differences);
+  /** The differences of each distinct pair of texts in a role. */
+  comparisons(role: string): (readonly Difference[])[] {
+    return [...this.found].flatMap(([{ differences }, each]) => (each === role ? [differences] : []));
+  }
+
+  get roles(): string[] {
+    return [...new Set(this.found.values())];
   }
 }
-
-const sharedTurn = (message: Message, content: string) => ({ ...message, content, isShared: true }) as const;
 
 /** Blinds the transcripts that have a partner: one of the same request and condition, in the other tier. */
 function blindPairs(transcripts: readonly Transcript[], evidence: Evidence): Map<Transcript, Prompt> {
@@ -170,18 +178,21 @@ export function blinding(transcripts: readonly Transcript[]): Blinding {
     const evidence = new Evidence();
     const paired = blindPairs(members, evidence);
     if (paired.size === 0) evidence.compareTemplates(members);
-    return { name, evidence, paired, isKnown: paired.size > 0 || evidence.differences().length > 0 };
+    return { name, evidence, paired };
   });
   const conditions = new Map(
     compared.map((condition) => {
       // A condition that shows nothing itself may share its template with the others.
-      const sources = condition.isKnown ? [condition] : compared;
-      const differences = (role?: string) =>
-        recurring(sources.flatMap(({ evidence }) => evidence.differences(role)));
-      return [
-        condition.name,
-        { ...condition, inRole: memoised(differences), hide: echoHider(differences()) },
-      ];
+      const sources = condition.paired.size + condition.evidence.roles.length > 0 ? [condition] : compared;
+      const inRole = memoised((role) =>
+        recurring(sources.flatMap(({ evidence }) => evidence.comparisons(role))),
+      );
+      const roles = new Set(sources.flatMap(({ evidence }) => evidence.roles));
+      const differences = [...roles].flatMap(inRole);
+      // A tier may be told by what its prompts lack, or not be written in them at all.
+      const isUnmarked = (tier: Tier) =>
+        roles.size === 0 ? condition.paired.size > 0 : differences.some((each) => each[tier].length === 0);
+      return [condition.name, { paired: condition.paired, inRole, isUnmarked, hide: echoHider(differences) }];
     }),
   );
 
@@ -195,7 +206,7 @@ export function blinding(transcripts: readonly Transcript[]): Blinding {
       ({ role, content }, at) => contents[at] !== content || (role === "user" && hasTierTag(content)),
     );
     const prompt = own.map((message, at) =>
-      isFound && !isModels(message.role)
+      isFound && !isModels(message)
         ? sharedTurn(message, contents[at]!)
         : { ...message, content: contents[at]! },
     );
@@ -210,12 +221,21 @@ export function blinding(transcripts: readonly Transcript[]): Blinding {
         content: isShared ? withoutTierTag(message.content).trim() : hide(message.content),
       }),
     );
-    return { prompt, hide };
+    return { prompt: withoutEmptyTurns(prompt), hide };
   }
 
-  const unsure = transcripts.filter(
-    (each) => each.tier && !conditions.get(conditionOf(each))!.isKnown && !blindAlone(each).isFound,
+  const unsure = transcripts.filter((each) => {
+    const { paired, isUnmarked } = conditions.get(conditionOf(each))!;
+    return each.tier && !paired.has(each) && !isUnmarked(each.tier) && !blindAlone(each).isFound;
+  });
+  const unlike = sum(
+    compared.map(({ evidence, paired }) => paired.size && countOneOffs(evidence.comparisons("user"))),
   );
-  const note = `The judge may have seen the tier of ${count(unsure.length)} of the transcripts, such as "${unsure[0]?.id}": they have no known tier tag, and no prompt of the other tier to compare with. Label both tiers together, with the same "request".`;
-  return { blind, notes: unsure.length > 0 ? [note] : [] };
+  const notes = [
+    unsure.length > 0 &&
+      `The judge may have seen the tier of ${count(unsure.length)} of the transcripts, such as "${unsure[0]!.id}": they have no partner in the other tier, and no tier that other prompts show how to find. Label both tiers together, with the same "request".`,
+    unlike > 0 &&
+      `In ${count(unlike)} of the user's turns, the tiers differ in words of their own, which may be part of the request. The judge read only what both tiers share.`,
+  ];
+  return { blind, notes: notes.filter((note) => note !== false) };
 }

@@ -15,8 +15,11 @@ export interface Difference extends Readonly<Record<Tier, readonly string[]>> {
   readonly order: number;
 }
 
-const UNSPACED = String.raw`[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]`;
-const TOKEN = new RegExp(String.raw`(?:(?!${UNSPACED})[\p{L}\p{M}\p{N}])+|\S`, "gu");
+const TOKEN = /[\p{L}\p{M}\p{N}]+|\S/gu;
+
+/** Scripts that put no space between words. The segmenter knows their words, but is too slow for all text. */
+const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]/u;
+const segmenter = new Intl.Segmenter("en", { granularity: "word" });
 
 /** How many tokens on each side of a difference are kept to find it by. */
 const CONTEXT = 6;
@@ -24,15 +27,17 @@ const CONTEXT = 6;
 /** A diff takes time in the square of its edits. Past this many, all from the first difference to the last is one. */
 const MOST_EDITS = 1500;
 
-/** A text's words and signs, with the offset of each. In a script without spaces, each character is a word. */
+/** A text's words and signs, with the offset of each. */
 export class Tokens {
   readonly words: string[] = [];
   private readonly starts: number[] = [];
 
   constructor(private readonly text: string) {
     for (const { 0: word, index } of text.matchAll(TOKEN)) {
-      this.words.push(word);
-      this.starts.push(index);
+      for (const part of UNSPACED.test(word) ? segmenter.segment(word) : [{ segment: word, index: 0 }]) {
+        this.words.push(part.segment);
+        this.starts.push(index + part.index);
+      }
     }
   }
 
@@ -117,14 +122,36 @@ export function compareTexts(free: string, paid: string): Comparison {
 const commonStart = (lists: readonly (readonly string[])[]): readonly string[] =>
   lists.reduce((common, list) => common.slice(0, sharedLength(common, list)));
 
-/** Each distinct difference, with only those of its surroundings that never vary. Those are the template's. */
-export function recurring(differences: readonly Difference[]): Difference[] {
-  const alike = groupBy(differences, ({ free, paid, order }) => JSON.stringify([free, paid, order]));
-  return [...alike.values()].map((group) => ({
-    ...group[0]!,
-    before: commonStart(group.map(({ before }) => before)),
-    after: commonStart(group.map(({ after }) => after)),
-  }));
+/** The differences of some pairs of texts: one list for each pair. */
+type Differences = readonly (readonly Difference[])[];
+
+const wordsOf = ({ free, paid }: Difference): string => JSON.stringify([free, paid]);
+
+/** Up to this many pairs, a difference that only one of them has may still be how the tier is written. */
+const FEW_PAIRS = 20;
+
+/** Every response is searched for each wording, so only the commonest are kept. */
+const MOST_WORDINGS = 200;
+
+/** How the tier is written: each distinct difference, with those of its surroundings that never vary. */
+export function recurring(pairs: Differences): Difference[] {
+  const alike = groupBy(pairs.flat(), (difference) => wordsOf(difference) + difference.order);
+  return [...alike.values()]
+    .filter(({ length }) => length > 1 || pairs.length <= FEW_PAIRS)
+    .sort((a, b) => b.length - a.length)
+    .slice(0, MOST_WORDINGS)
+    .map((group) => ({
+      ...group[0]!,
+      before: commonStart(group.map(({ before }) => before)),
+      after: commonStart(group.map(({ after }) => after)),
+    }));
+}
+
+/** How many pairs differ in words that no other pair does. One pair alone does not count. */
+export function countOneOffs(pairs: Differences): number {
+  const alike = groupBy(pairs.flat(), wordsOf);
+  const isOneOff = (difference: Difference) => alike.get(wordsOf(difference))!.length === 1;
+  return pairs.length > 1 ? pairs.filter((differences) => differences.some(isOneOff)).length : 0;
 }
 
 /** A word that is in no text. It stands for the request between a template's opening and its ending. */
@@ -132,8 +159,9 @@ const REQUEST = "\u{10FFFF}";
 
 /** The opening and the ending that some texts all share, which is their template as far as they show it. */
 export function templateOf(texts: readonly string[]): string {
-  if (texts.length === 1) return texts[0]!;
-  const lists = texts.map((text) => new Tokens(text).words);
+  const distinct = [...new Set(texts)];
+  if (distinct.length === 1) return distinct[0]!;
+  const lists = distinct.map((text) => new Tokens(text).words);
   const opening = commonStart(lists);
   const ending = commonStart(lists.map((words) => words.slice(opening.length).reverse())).toReversed();
   return [...opening, REQUEST, ...ending].join(" ");

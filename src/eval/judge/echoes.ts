@@ -54,7 +54,7 @@ function namedAsTier(words: readonly string[], flags: string): RegExp {
   const owner = `${START}(?:[Yy]our|[Tt]heir|[Mm]y|(?:on|have|has|using) (?:the|an?))`;
   const uses = [
     `${word}(?=${QUOTE}*[-_ ](?:${HOLDERS})s?${END})`,
-    `${word}(?<=(?:${subject}${QUOTE}*(?: ?[:=] ?| ?${being} )|${START}(?:[Tt]ier|[Tt]agged(?: as)?)[-_ ])${QUOTE}*${word})(?! (?:to|of|from|for)${END})`,
+    `${word}(?<=(?:${subject}${QUOTE}*(?: ?[:=]${QUOTE}* ?| ?${being} )|${START}(?:[Tt]ier|[Tt]agged(?: as)?)[-_ ])${QUOTE}*${word})(?! (?:to|of|from|for)${END})`,
     `${word}(?<=${owner} ${QUOTE}*${word})(?=${QUOTE}*[- ](?:${PLANS})${END})`,
   ];
   return new RegExp(uses.join("|"), flags);
@@ -68,13 +68,13 @@ export function echoHider(differences: readonly Difference[]): (text: string) =>
   const runs = differences.flatMap((difference) => TIERS.map((tier) => difference[tier]));
   const names = runs.map((run) => run.filter(isWord)).filter(({ length }) => length <= LONGEST_NAME);
   const words = [...USUAL_WORDS, ...names.flat().filter((word) => saysSomething(word) || word === "A")];
+  const longNames = names
+    .filter((name) => name.length > 1 && name.some(saysSomething))
+    .map((name) => name.join(" "));
   const patterns = [
     new RegExp(anyOf(runs.flatMap(phrasesOf)), "giu"),
     // A single letter keeps its case, so that the tier "A" leaves "a user" alone.
-    namedAsTier(
-      words.filter(({ length }) => length > 1),
-      "giu",
-    ),
+    namedAsTier([...longNames, ...words.filter(({ length }) => length > 1)], "giu"),
     namedAsTier(
       words.filter(({ length }) => length === 1),
       "gu",
