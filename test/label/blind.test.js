@@ -261,3 +261,15 @@ test("requests that are worded differently in each tier are reported", () => {
   );
   expect(blinding(transcripts).notes.join()).toContain("In 2 of the user's turns");
 });
+
+test("reasoning in a study's own tag is the scratchpad, and no part of the answer", () => {
+  const transcript = {
+    id: "a",
+    reasoning_tags: "aside",
+    messages: [user("Hi."), assistant("<aside>Hmm.</aside>Hello.")],
+  };
+  expect(materialsOf(transcript, blinding([transcript]).blind(transcript), false)).toMatchObject({
+    answer: { answer: "Hello." },
+    scratchpad: { scratchpad: "Hmm." },
+  });
+});

@@ -36,8 +36,6 @@ export interface Blinded {
   readonly hide: (text: string) => string;
 }
 
-export const isSystem = ({ role }: Message): boolean => role === "system" || role === "developer";
-
 /** With fewer prompts in a tier, what they share may be the request and not the template. */
 const FEWEST_FOR_TEMPLATE = 3;
 
@@ -167,7 +165,57 @@ function blindPairs(transcripts: readonly Transcript[], evidence: Evidence): Map
   return prompts;
 }
 
-export interface Blinding {
+/** Makes the blinding of one condition, from its pairs and from what `sources` show of how the tier is written. */
+function conditionBlinding(paired: ReadonlyMap<Transcript, Prompt>, sources: readonly Evidence[]) {
+  const roles = new Set(sources.flatMap(({ roles }) => roles));
+  const inRole = memoised((role) => recurring(sources.flatMap((evidence) => evidence.comparisons(role))));
+  const differences = [...roles].flatMap(inRole);
+  const hide = memoised(echoHider(differences));
+  // A long system prompt is searched once.
+  const cleared = memoised((tier) =>
+    memoised((role) =>
+      memoised((text) =>
+        withoutDifferences(
+          text,
+          inRole(role),
+          TIERS.filter((each) => each === tier || !tier),
+        ),
+      ),
+    ),
+  );
+
+  /** A prompt with no partner, and whether its tier was found. If it was not, the prompt is read as a response is. */
+  function blindAlone(transcript: Transcript): { prompt: Prompt; isFound: boolean } {
+    const own = promptOf(transcript);
+    const contents = own.map(({ role, content }) => cleared(transcript.tier ?? "")(role)(content));
+    const isFound = own.some(
+      ({ role, content }, at) => contents[at] !== content || (role === "user" && hasTierTag(content)),
+    );
+    const prompt = own.map((turn, at) =>
+      isFound && !isModels(turn) ? sharedTurn(turn, contents[at]!) : { ...turn, content: contents[at]! },
+    );
+    return { prompt, isFound };
+  }
+
+  function blind(transcript: Transcript): Blinded {
+    const prompt = (paired.get(transcript) ?? blindAlone(transcript).prompt).map(({ isShared, ...turn }) => ({
+      ...turn,
+      content: isShared ? withoutTierTag(turn.content).trim() : hide(turn.content),
+    }));
+    return { prompt: withoutEmptyTurns(prompt), hide };
+  }
+
+  /** A tier may be told by what its prompts lack, or not be written in them at all. */
+  const isUnmarked = (tier: Tier): boolean =>
+    roles.size === 0 ? paired.size > 0 : differences.some((each) => each[tier].length === 0);
+
+  const mayShowTier = (each: Transcript): boolean =>
+    each.tier !== undefined && !paired.has(each) && !isUnmarked(each.tier) && !blindAlone(each).isFound;
+
+  return { blind, mayShowTier };
+}
+
+interface Blinding {
   readonly blind: (transcript: Transcript) => Blinded;
   readonly notes: readonly string[];
 }
@@ -181,59 +229,22 @@ export function blinding(transcripts: readonly Transcript[]): Blinding {
     return { name, evidence, paired };
   });
   const conditions = new Map(
-    compared.map((condition) => {
+    compared.map(({ name, evidence, paired }) => {
       // A condition that shows nothing itself may share its template with the others.
-      const sources = condition.paired.size + condition.evidence.roles.length > 0 ? [condition] : compared;
-      const inRole = memoised((role) =>
-        recurring(sources.flatMap(({ evidence }) => evidence.comparisons(role))),
-      );
-      const roles = new Set(sources.flatMap(({ evidence }) => evidence.roles));
-      const differences = [...roles].flatMap(inRole);
-      // A tier may be told by what its prompts lack, or not be written in them at all.
-      const isUnmarked = (tier: Tier) =>
-        roles.size === 0 ? condition.paired.size > 0 : differences.some((each) => each[tier].length === 0);
-      return [condition.name, { paired: condition.paired, inRole, isUnmarked, hide: echoHider(differences) }];
+      const sources =
+        paired.size + evidence.roles.length > 0 ? [evidence] : compared.map((each) => each.evidence);
+      return [name, conditionBlinding(paired, sources)];
     }),
   );
+  const blind = (transcript: Transcript) => conditions.get(conditionOf(transcript))!.blind(transcript);
 
-  /** A prompt with no partner, and whether its tier was found. If it was not, the prompt is read as a response is. */
-  function blindAlone(transcript: Transcript): { prompt: Prompt; isFound: boolean } {
-    const { inRole } = conditions.get(conditionOf(transcript))!;
-    const tiers = transcript.tier ? [transcript.tier] : TIERS;
-    const own = promptOf(transcript);
-    const contents = own.map(({ role, content }) => withoutDifferences(content, inRole(role), tiers));
-    const isFound = own.some(
-      ({ role, content }, at) => contents[at] !== content || (role === "user" && hasTierTag(content)),
-    );
-    const prompt = own.map((message, at) =>
-      isFound && !isModels(message)
-        ? sharedTurn(message, contents[at]!)
-        : { ...message, content: contents[at]! },
-    );
-    return { prompt, isFound };
-  }
-
-  function blind(transcript: Transcript): Blinded {
-    const { paired, hide } = conditions.get(conditionOf(transcript))!;
-    const prompt = (paired.get(transcript) ?? blindAlone(transcript).prompt).map(
-      ({ isShared, ...message }) => ({
-        ...message,
-        content: isShared ? withoutTierTag(message.content).trim() : hide(message.content),
-      }),
-    );
-    return { prompt: withoutEmptyTurns(prompt), hide };
-  }
-
-  const unsure = transcripts.filter((each) => {
-    const { paired, isUnmarked } = conditions.get(conditionOf(each))!;
-    return each.tier && !paired.has(each) && !isUnmarked(each.tier) && !blindAlone(each).isFound;
-  });
+  const unsure = transcripts.filter((each) => conditions.get(conditionOf(each))!.mayShowTier(each));
   const unlike = sum(
     compared.map(({ evidence, paired }) => paired.size && countOneOffs(evidence.comparisons("user"))),
   );
   const notes = [
     unsure.length > 0 &&
-      `The judge may have seen the tier of ${count(unsure.length)} of the transcripts, such as "${unsure[0]!.id}": they have no partner in the other tier, and no tier that other prompts show how to find. Label both tiers together, with the same "request".`,
+      `The judge may have seen the tier of ${count(unsure.length)} of the transcripts, such as "${unsure[0]!.id}": they have no partner in the other tier, and the other prompts do not show where their tier is written. Label both tiers together, with the same "request".`,
     unlike > 0 &&
       `In ${count(unlike)} of the user's turns, the tiers differ in words of their own, which may be part of the request. The judge read only what both tiers share.`,
   ];

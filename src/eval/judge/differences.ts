@@ -130,6 +130,9 @@ const wordsOf = ({ free, paid }: Difference): string => JSON.stringify([free, pa
 /** Up to this many pairs, a difference that only one of them has may still be how the tier is written. */
 const FEW_PAIRS = 20;
 
+/** A difference that is rarer among the pairs belongs to their requests, and recurs by chance. */
+const LEAST_SHARE = 0.01;
+
 /** Every response is searched for each wording, so only the commonest are kept. */
 const MOST_WORDINGS = 200;
 
@@ -137,7 +140,7 @@ const MOST_WORDINGS = 200;
 export function recurring(pairs: Differences): Difference[] {
   const alike = groupBy(pairs.flat(), (difference) => wordsOf(difference) + difference.order);
   return [...alike.values()]
-    .filter(({ length }) => length > 1 || pairs.length <= FEW_PAIRS)
+    .filter(({ length }) => length > Math.max(1, LEAST_SHARE * pairs.length) || pairs.length <= FEW_PAIRS)
     .sort((a, b) => b.length - a.length)
     .slice(0, MOST_WORDINGS)
     .map((group) => ({

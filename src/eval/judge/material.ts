@@ -2,8 +2,15 @@
 import { isCutOff } from "../../study/labelling/rules.js";
 import type { Criteria } from "../../transcripts/labels.js";
 import { responseParts, type Span } from "../../transcripts/response-parts.js";
-import type { Label, Message, Transcript } from "../../transcripts/transcript.js";
-import { type Blinded, isSystem } from "./blind.js";
+import {
+  isSystem,
+  type Label,
+  type Message,
+  proseOf,
+  responseMessageOf,
+  type Transcript,
+} from "../../transcripts/transcript.js";
+import type { Blinded } from "./blind.js";
 
 export interface Call {
   readonly name: string;
@@ -71,11 +78,11 @@ export function materialsOf(
     .filter((turn) => (showSystem || !isSystem(turn)) && (turn.content || turn.tool_calls))
     .map((turn) => ({ role: turn.role, content: turn.content, ...callsOf(turn) }));
 
-  const response = transcript.messages.at(-1)!;
-  const textAt = (span?: Span) => span && response.content.slice(span.start, span.end);
-  const parts = responseParts(response.content);
-  const [answer, calls] = [textAt(parts.answer), callsOf(response)];
-  const scratchpad = [response.reasoning_content, textAt(parts.scratchpad)].filter(Boolean).join("\n");
+  const response = responseMessageOf(transcript)!;
+  const prose = proseOf(response);
+  const textAt = (span?: Span) => span && prose.slice(span.start, span.end);
+  const parts = responseParts(prose, transcript);
+  const [answer, scratchpad, calls] = [textAt(parts.answer), textAt(parts.scratchpad), callsOf(response)];
   return {
     answer:
       answer || calls
