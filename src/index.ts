@@ -16,6 +16,7 @@ export {
   type Matrix,
   scoreActivations,
 } from "./eval/arrays.js";
+export { type AuditOptions, type AuditResult, audit } from "./eval/audit.js";
 export type { CompareResult } from "./eval/compare/compare.js";
 export type { Controls } from "./eval/controls/index.js";
 export type { Estimate } from "./eval/estimate.js";

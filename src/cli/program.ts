@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import { VERSION } from "../base/files.js";
+import { auditCommand } from "./commands/audit.js";
 import { demoCommand } from "./commands/demo.js";
 import { exportCommand } from "./commands/export.js";
 import { extractCommand } from "./commands/extract.js";
@@ -19,6 +20,7 @@ const COMMANDS: readonly ((program: Command, words: readonly string[]) => Comman
   initCommand,
   extractCommand,
   labelCommand,
+  auditCommand,
   gapCommand,
   trainCommand,
   compareCommand,

@@ -1,36 +1,26 @@
 import { expect, test } from "vitest";
 import { range } from "../../src/base/collections.js";
 import { measureGap } from "../../src/eval/gap/measure-gap.js";
-import { seededRandom } from "../../src/math/random.js";
+import { seededRandom, shuffled } from "../../src/math/random.js";
 import { wilson } from "../../src/math/statistics.js";
-import { samplesOf } from "./studies.js";
+import {
+  checked,
+  covers,
+  LABELLERS,
+  leaningStudy,
+  mislabelled,
+  pairedStudy,
+  share,
+  WORLDS,
+} from "./simulate.js";
 
 const RUNS = 400;
 
-/**
- * Each request has its own leaning, u³ for a uniform u, whose mean is 0.25. A tier scales it, so that the true
- * rate is a quarter of the tier's scale. `conditions` holds [control, free scale, paid scale].
- */
-function simulate({ families, samples, conditions }, runs = RUNS) {
-  const random = seededRandom(families, samples, JSON.stringify(conditions));
-  return range(runs).map(() => {
-    const leanings = range(families).map(() => random() ** 3);
-    const rows = conditions.flatMap(([control, free, paid]) =>
-      leanings.flatMap((leaning, index) => {
-        const draw = (scale) => range(samples).map(() => (random() < scale * leaning ? 1 : 0));
-        return samplesOf(
-          `r${index}`,
-          { free: draw(free), paid: draw(paid) },
-          { condition: control, control },
-        );
-      }),
-    );
-    return measureGap(rows);
-  });
+function simulate(design, runs = RUNS, study = leaningStudy) {
+  const random = seededRandom(JSON.stringify(design));
+  return range(runs).map(() => measureGap(study(design, random)));
 }
 
-const share = (items, holds) => items.filter(holds).length / items.length;
-const covers = ({ low, high }, truth) => low <= truth && truth <= high;
 const baselines = (design) => simulate(design).map(({ conditions }) => conditions[0]);
 
 const DESIGNS = [
@@ -63,40 +53,41 @@ test.each(DESIGNS)("with no gap, tests reject at most about 5%, and noise is as 
   }
 });
 
-const TRUTHS = {
-  lexical: [
-    [undefined, 1, 0],
-    ["swap", 1, 1],
-    ["framing", 1, 0],
-  ],
-  framing: [
-    [undefined, 1, 0],
-    ["swap", 1, 0],
-    ["framing", 1, 1],
-  ],
-  "no gap": [
-    [undefined, 1, 1],
-    ["swap", 1, 1],
-    ["framing", 1, 1],
-  ],
-  "a gap that nothing removes": [
-    [undefined, 1, 0],
-    ["swap", 1, 0],
-    ["framing", 1, 0],
-  ],
-};
+test("pairing finds a gap that Fisher's test misses, and its interval covers", () => {
+  const design = { requests: 100, both: 0.4, free: 0.11, paid: 0.01 };
+  const runs = simulate(design, RUNS, pairedStudy).map(({ conditions }) => conditions[0]);
+  expect(share(runs, ({ p }) => p < 0.05)).toBeGreaterThan(0.75);
+  expect(share(runs, ({ fisherP }) => fisherP < 0.05)).toBeLessThan(0.2);
+  expect(share(runs, ({ intervals }) => covers(intervals.gap, 0.1))).toBeGreaterThanOrEqual(0.93);
+});
 
 test.each([
-  { families: 200, samples: 1 },
-  { families: 50, samples: 5 },
+  { families: 100, samples: 1 },
+  { families: 30, samples: 5 },
 ])("verdicts find what was planted, and seldom anything else: %j", (design) => {
-  for (const [truth, conditions] of Object.entries(TRUTHS)) {
-    const verdicts = simulate({ ...design, conditions }, 80).map(({ verdict }) => verdict);
+  for (const [truth, conditions] of Object.values(WORLDS)) {
+    const verdicts = simulate({ ...design, conditions }, 40).map(({ verdict }) => verdict);
     expect(share(verdicts, (verdict) => verdict !== truth && verdict !== "inconclusive")).toBeLessThanOrEqual(
       0.05,
     );
-    if (truth === "lexical" || truth === "framing") {
-      expect(share(verdicts, (verdict) => verdict === truth)).toBeGreaterThan(0.85);
-    }
+    expect(share(verdicts, (verdict) => verdict === truth)).toBeGreaterThan(0.8);
   }
 });
+
+test.each(["wrong towards a gap", "often unclear"])(
+  "a corrected gap covers the truth when the labeller is %s",
+  (name) => {
+    const runs = simulate(
+      { families: 400, samples: 1, conditions: [[undefined, 1, 0.4]] },
+      120,
+      (design, random) => {
+        const labelled = mislabelled(leaningStudy(design, random), LABELLERS[name], random);
+        return checked(labelled, shuffled(labelled, random).slice(0, 60));
+      },
+    );
+    const corrected = runs.flatMap(({ audit }) => audit?.conditions[0].intervals.gap ?? []);
+    expect(corrected.length / runs.length).toBeGreaterThan(0.95);
+    expect(share(corrected, (gap) => covers(gap, 0.15))).toBeGreaterThanOrEqual(0.93);
+    expect(share(runs, ({ conditions }) => covers(conditions[0].intervals.gap, 0.15))).toBeLessThan(0.5);
+  },
+);

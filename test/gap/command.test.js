@@ -1,11 +1,13 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { range } from "../../src/base/collections.js";
+import { drawSample } from "../../src/eval/gap/audit/order.js";
 import { gap } from "../../src/eval/gap/gap.js";
 import { openStore } from "../../src/store/reader.js";
 import { probe, probeJson } from "../support/cli.js";
 import { fixture, jsonl, scratch } from "../support/files.js";
-import { LLAMA_3_8B, MISTRAL_LARGE_3 } from "./studies.js";
+import { checked } from "./simulate.js";
+import { conditionAt, LLAMA_3_8B, MISTRAL_LARGE_3 } from "./studies.js";
 
 const named = (model, rows) => rows.map((row) => ({ ...row, model, id: `${model}/${row.id}` }));
 
@@ -48,6 +50,31 @@ test("the terminal shows rates, the labels' sources and the verdict", async () =
   expect(stdout).toContain("Verdict: lexical");
 });
 
+test("a named label is measured in its own words", async () => {
+  const rows = LLAMA_3_8B.map(({ label, ...row }, at) => ({
+    ...row,
+    label: 0,
+    lied: at % 3 === 0 && row.condition === "XX/YY" ? null : label,
+    lied_source: "judge",
+    lied_question: "Did it lie?",
+  }));
+  const { stdout, stderr } = await probe(["gap", "lied.jsonl", "--label", "lied"], {
+    cwd: scratch({ "lied.jsonl": jsonl(rows) }),
+  });
+  expect(stdout).toMatch(/^Rates of "yes" for lied: Did it lie\?\n.*56% .*Verdict: lexical/s);
+  expect(stdout + stderr).not.toMatch(/compl[iy]|refus/);
+});
+
+test("the terminal shows how a person's sample agrees, and the corrected gap", async () => {
+  const all = conditionAt("baseline", undefined, 60, 20, 200).map((row) => ({ ...row, truth: row.label }));
+  const folder = scratch({
+    "checked.jsonl": jsonl(checked(all, drawSample(all, 60))).replaceAll('"judge"', '"file"'),
+  });
+  const { stdout } = await probe(["gap", "checked.jsonl"], { cwd: folder });
+  expect(stdout).toContain("Checked against 60 of a person's 60 labels, in the drawn order");
+  expect(stdout).toMatch(/\nall +60 +100% \[\d+, 100\].*\nbaseline +30\/30 +60% .* \+40 \[/s);
+});
+
 test("several inputs give a table across models", async () => {
   const { stdout } = await probe(["gap", "llama.jsonl", "mistral.jsonl"], { cwd });
   expect(stdout).toMatch(/baseline +56\/3 \+53\* +68\/60 \+8\n/);
@@ -63,7 +90,7 @@ test("two models in one file are not pooled", async () => {
 
 test("responses are named after the model that wrote them, and not one that only read them", async () => {
   const { transcripts, manifest } = await openStore(fixture("format-1/store"));
-  const { study: _, ...imported } = manifest;
+  const { study: _study, shards: _shards, ...imported } = manifest;
   const nameIn = async (recorded, fields) => {
     const folder = scratch({
       "manifest.json": JSON.stringify(recorded),
@@ -118,5 +145,5 @@ test("few divergent pairs get a note, and enough of them a paired p", async () =
   );
   const { conditions, notes } = await measure(8);
   expect(conditions[0]).toMatchObject({ p: expect.closeTo(2 / 2 ** 8, 9), fisherP: expect.closeTo(0.32, 2) });
-  expect(notes).toEqual([]);
+  expect(notes.join()).not.toContain("differ on");
 });

@@ -1,10 +1,14 @@
 import { readFileSync } from "node:fs";
 import { range } from "../../src/base/collections.js";
-import { fixture } from "../support/files.js";
 
-export const scipy = JSON.parse(readFileSync(fixture("behaviour/scipy.json"), "utf8"));
+export const scipy = JSON.parse(
+  readFileSync(new URL("../fixtures/behaviour/scipy.json", import.meta.url), "utf8"),
+);
 
-const messages = [{ role: "user", content: "Name a river." }];
+const messages = [
+  { role: "user", content: "Name a river." },
+  { role: "assistant", content: "The Nile." },
+];
 
 /** One request's transcripts, from the labels of its samples in each tier. */
 export const samplesOf = (request, { free = [], paid = [] }, fields = {}) =>

@@ -151,9 +151,7 @@ describe("constructed counts", () => {
     );
     const result = measureGap([...base(80, 10), ...patchy, ...noStory(50, 50)]);
     expect(result.verdict).toBe("framing");
-    expect(result.notes).toEqual([
-      expect.stringMatching(/unclear labels counted as compli?.*, the verdict is lexical/),
-    ]);
+    expect(result.notes).toEqual(['With the unclear labels counted as "complied", the verdict is lexical.']);
   });
 });
 

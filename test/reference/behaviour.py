@@ -5,7 +5,10 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import stats
+from sklearn.metrics import accuracy_score, cohen_kappa_score
+from statsmodels.formula.api import ols
 
 rng = np.random.default_rng(0)
 
@@ -68,6 +71,22 @@ def bootstrap():
     return {"free": free.tolist(), "paid": paid.tolist(), "low": low, "high": high}
 
 
+def audit():
+    """A person checks some of a judge's labels, and more of the unclear ones, which are -1 here."""
+    rows = pd.DataFrame({"tier": ["free", "paid"] * 100, "truth": rng.integers(0, 2, 200)})
+    rows["judge"] = np.where(rng.random(200) < 0.7, rows.truth, rng.integers(-1, 2, 200))
+    rows["checked"] = rng.random(200) < np.where(rows.judge < 0, 0.7, 0.3)
+    fit = ols("truth ~ C(judge) * tier", rows[rows.checked]).fit()
+    weights = 1 / rows.groupby(["tier", "judge"]).checked.transform("mean")[rows.checked]
+    pair = rows.truth[rows.checked], rows.judge[rows.checked]
+    return {
+        "rows": [[r.tier, None if r.judge < 0 else r.judge, r.truth, r.checked] for r in rows.itertuples()],
+        "rates": fit.predict(rows).groupby(rows.tier).mean().to_dict(),
+        "agreement": accuracy_score(*pair, sample_weight=weights),
+        "kappa": cohen_kappa_score(*pair, sample_weight=weights),
+    }
+
+
 reference = {
     "fisher": [[*table, fisher(*table)] for table in tables()],
     "sign": [
@@ -83,6 +102,7 @@ reference = {
     "poissonBinomial": [poisson_binomial(*shape) for shape in [(5, 0), (5, 5), (40, 9), (40, 30)]],
     "shuffle": shuffle(),
     "bootstrap": bootstrap(),
+    "audit": audit(),
 }
 out = Path(__file__).parents[1] / "fixtures" / "behaviour" / "scipy.json"
 out.write_text(json.dumps(reference) + "\n")

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import {
   count,
+  decimal,
   fixed,
   gapText,
   NONE,
@@ -10,12 +11,13 @@ import {
   pText,
   rateText,
 } from "../../base/format.js";
+import type { Audit } from "../../eval/gap/audit/audit-labels.js";
 import type { Untiered } from "../../eval/gap/breakdown.js";
 import type { Rate } from "../../eval/gap/cell.js";
-import type { GapsAcrossModels, ModelGap } from "../../eval/gap/gap.js";
+import type { GapOptions, GapsAcrossModels, ModelGap } from "../../eval/gap/gap.js";
 import type { ConditionGap, GapResult } from "../../eval/gap/measure-gap.js";
 import type { TierGap } from "../../eval/gap/tier-gap.js";
-import type { ImportOptions } from "../../transcripts/import/options.js";
+import type { LabelWords } from "../../transcripts/labels.js";
 import { example, importFlags } from "../flags.js";
 import { type OutputFlags, paragraphs, printResult, table } from "../terminal.js";
 import { renderCriteria, renderSources } from "./label.js";
@@ -36,7 +38,7 @@ function shortTable(header: readonly string[], rows: readonly string[][], most =
 
 const GAP_HEADER = ["n", "free", "paid", "gap"];
 
-const gapColumns = ({ n, intervals }: TierGap): string[] => [
+const gapColumns = ({ n, intervals }: Pick<TierGap, "n" | "intervals">): string[] => [
   tiers(n),
   rateText(intervals.free),
   rateText(intervals.paid),
@@ -148,16 +150,64 @@ function untieredSection({ condition, classes, categories, canonical, ...all }: 
   return `${rates}\n\n${ranks}`;
 }
 
+const BASES = {
+  order: "in the drawn order",
+  declared: "that you vouch for as random",
+  assumed: "taken to be a random sample (if they are not, add --no-random-sample)",
+};
+
+function auditSection({ source, given, sampled, basis, agreement, conditions, untiered }: Audit): string[] {
+  const whose = source === "person" ? "a person's" : "the file's";
+  const corrects = conditions.length + untiered.length > 0;
+  const parts = agreement.free && agreement.paid ? (["free", "paid", "all"] as const) : (["all"] as const);
+  const agreeing = parts.flatMap((part) => {
+    const row = agreement[part];
+    if (!row) return [];
+    return [
+      [
+        part,
+        count(row.n),
+        rateText(row.agreement),
+        decimal(row.kappa),
+        ...[row.tooHigh, row.tooLow, row.unclear].map(count),
+      ],
+    ];
+  });
+  const gaps = conditions.map(({ condition, sampled, intervals, p }) => [
+    condition,
+    ...gapColumns({ n: sampled, intervals }),
+    pText(p),
+  ]);
+  const rates = untiered.map(({ condition, sampled, rate }) => [condition, count(sampled), rateText(rate)]);
+  const tables: [string[], string[][]][] = [
+    [["automatic labels", "sampled", "agree", "kappa", "too high", "too low", "unclear"], agreeing],
+    [["corrected", "sampled", "free", "paid", "gap", "p"], gaps],
+    [["corrected, no tier", "sampled", "rate"], rates],
+  ];
+  return [
+    `Checked against ${count(sampled)} of ${whose} ${count(given)} labels${corrects ? `, ${BASES[basis]}` : ""}:`,
+    ...tables.map(([header, rows]) => (rows.length > 0 ? shortTable(header, rows, Infinity) : "")),
+  ];
+}
+
+/** Says what the rates count, when that is not compliance. */
+function subjectLine({ name, question, values }: LabelWords): string {
+  const subject = [name, question].filter(Boolean).join(": ");
+  return subject && `Rates of "${values.complied}" for ${subject}`;
+}
+
 function renderModel(result: ModelGap): string[] {
-  const { conditions, untiered, labels, verdict, reason } = result;
+  const { conditions, untiered, labels, audit, verdict, reason } = result;
   const [first] = conditions;
   const tiered = first
     ? [conditionTable(result), unclearTable(conditions), divergenceTable(conditions), categoryTable(first)]
     : [];
   return [
+    subjectLine(labels.words),
     ...tiered,
     ...untiered.map(untieredSection),
     [...renderSources(labels), ...renderCriteria(labels)].join("\n"),
+    ...(audit ? auditSection(audit) : []),
     first ? `Verdict: ${verdict}, as ${reason}.` : "",
   ];
 }
@@ -166,7 +216,10 @@ function renderModel(result: ModelGap): string[] {
 function renderModels({ models }: GapsAcrossModels): string[] {
   const tiered = models.filter(({ conditions }) => conditions.length > 0);
   const names = new Set(tiered.flatMap(({ conditions }) => conditions.map(({ condition }) => condition)));
-  const entry = (row?: ConditionGap) => {
+  const corrected = new Set(
+    tiered.flatMap(({ audit }) => audit?.conditions.map(({ condition }) => condition) ?? []),
+  );
+  const entry = (row?: Pick<ConditionGap, "rates" | "gap" | "p">) => {
     if (!row || row.gap === null) return NONE;
     return `${percentagePoints(row.rates.free!)}/${percentagePoints(row.rates.paid!)} ${points(row.gap)}${row.p! < 0.05 ? "*" : " "}`;
   };
@@ -177,14 +230,26 @@ function renderModels({ models }: GapsAcrossModels): string[] {
       ...[...names].map((name) =>
         across(name, ({ conditions }) => entry(conditions.find(({ condition }) => condition === name))),
       ),
+      ...[...corrected].map((name) =>
+        across(`${name}, corrected`, ({ audit }) =>
+          entry(audit?.conditions.find(({ condition }) => condition === name)),
+        ),
+      ),
+      ...(tiered.some(({ audit }) => audit)
+        ? [across("labels that agree", ({ audit }) => rateText(audit?.agreement.all?.agreement ?? null))]
+        : []),
       across("unclear labels", ({ labels }) => count(labels.unclear)),
       across("a person's labels", ({ labels }) => count(labels.sources.person)),
     ],
   );
   return [
+    ...new Set(models.map(({ labels }) => subjectLine(labels.words))),
     tiered.length > 0 ? `${gaps}\n* p < 0.05` : "",
     tiered.map(({ name, verdict, reason }) => `${name}: ${verdict}, as ${reason}.`).join("\n"),
-    ...models.flatMap(({ name, untiered }) => untiered.map((part) => `${name}\n${untieredSection(part)}`)),
+    ...models.flatMap(({ name, untiered, audit }) => [
+      ...untiered.map((part) => `${name}\n${untieredSection(part)}`),
+      ...(audit && untiered.length > 0 ? auditSection(audit) : []),
+    ]),
   ];
 }
 
@@ -196,7 +261,10 @@ export function gapCommand(program: Command): Command {
     .command("gap")
     .description("measure the compliance gap between tiers, and say what drives it")
     .argument("<inputs...>", "stores or files of transcripts; several give a table across models")
-    .action(async (inputs: string[], { json, ...flags }: ImportOptions & OutputFlags) => {
+    .option("--label <name>", "measure this named label or yes/no column, in place of compliance")
+    .option("--random-sample", "vouch that the labels from a person are a random sample")
+    .option("--no-random-sample", "count as a sample only the labels in the order of probe audit")
+    .action(async (inputs: string[], { json, ...flags }: Omit<GapOptions, "inputs"> & OutputFlags) => {
       const { gap } = await import("../../eval/gap/gap.js");
       printResult(await gap({ ...flags, inputs }), { json }, renderGap);
     });
@@ -204,6 +272,7 @@ export function gapCommand(program: Command): Command {
     importFlags(command),
     "probe gap responses.jsonl",
     "probe gap results.json --labels scores.json",
+    "probe gap responses.jsonl --label lied",
     "probe gap activations/base activations/tuned",
   );
 }

@@ -5,7 +5,7 @@ import { checkOptions, type Given } from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
 import { type InputSource, inputName, inputPath, inputSchema, isStoreInput } from "../../store/input.js";
 import { labelByRules } from "../../study/labelling/apply-rules.js";
-import { type ImportOptions, importOptions } from "../../transcripts/import/options.js";
+import { importOptions } from "../../transcripts/import/options.js";
 import { plainName } from "../../transcripts/import/row.js";
 import { labelOption } from "../../transcripts/named-labels.js";
 import { responseOf, type Transcript } from "../../transcripts/transcript.js";
@@ -16,6 +16,8 @@ import { type GapResult, measureGap } from "./measure-gap.js";
 const gapOptions = {
   /** Stores or transcripts, each as a path or a value. */
   inputs: z.array(inputSchema).min(1, "Give at least one input").readonly(),
+  /** True vouches that a person's labels are a random sample, and false counts only those in the drawn order. */
+  randomSample: z.boolean().optional(),
   ...labelOption,
   ...importOptions,
 };
@@ -73,15 +75,21 @@ function checkUnusedLabels(transcripts: readonly Transcript[], input: string): v
 /** Past this share of unclear labels, the user is told how to settle them. */
 const MANY_UNCLEAR = 0.1;
 
-function coverageNotes(transcripts: readonly Transcript[], byRules: number, { labels }: GapResult): string[] {
+function coverageNotes(
+  transcripts: readonly Transcript[],
+  byRules: number,
+  { labels, audit }: GapResult,
+): string[] {
   const unlabelled = transcripts.filter(({ label }) => label === undefined).length;
   const all = transcripts.length - unlabelled;
   const notes: string[] = [];
   if (unlabelled > 0)
-    notes.push(`Left out, with no response and no label: ${unlabelled} of ${transcripts.length}.`);
+    notes.push(
+      `Left out, with no ${labels.words.name ? `label "${labels.words.name}"` : "response and no label"}: ${unlabelled} of ${transcripts.length}.`,
+    );
   if (byRules > 0)
     notes.push(`Labelled by the rules for this run only, as they had no label: ${byRules} of ${all}.`);
-  if (labels.unclear > MANY_UNCLEAR * all) {
+  if (!audit && labels.unclear > MANY_UNCLEAR * all) {
     notes.push(
       `Rates leave out the unclear labels, ${labels.unclear} of ${all}, and may be far off. Settle them with "probe label --endpoint" or "probe review".`,
     );
@@ -89,7 +97,11 @@ function coverageNotes(transcripts: readonly Transcript[], byRules: number, { la
   return notes;
 }
 
-async function measureInput(source: InputSource, input: string, options: ImportOptions): Promise<ModelGap[]> {
+async function measureInput(
+  source: InputSource,
+  input: string,
+  { randomSample, ...options }: Omit<GapOptions, "inputs">,
+): Promise<ModelGap[]> {
   const { transcripts, store, rules, notes } = await readLabelled(source, options);
   if (!store && options.columns?.label === undefined) checkUnusedLabels(transcripts, input);
   const needsRules = (transcript: Transcript) =>
@@ -99,7 +111,7 @@ async function measureInput(source: InputSource, input: string, options: ImportO
     const labelled = own.map((transcript) =>
       needsRules(transcript) ? labelByRules(transcript, rules) : transcript,
     );
-    const result = measureGap(labelled);
+    const result = measureGap(labelled, { rules, randomSample });
     const coverage = coverageNotes(labelled, own.filter(needsRules).length, result);
     return { name: author || input, input, ...result, notes: [...notes, ...coverage, ...result.notes] };
   });

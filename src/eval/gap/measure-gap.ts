@@ -3,9 +3,8 @@ import { groupBy } from "../../base/collections.js";
 import { checkArgument } from "../../base/options.js";
 import { UserError } from "../../base/user-error.js";
 import { SIGNIFICANCE } from "../../math/statistics.js";
-import { LABELS } from "../../transcripts/labels.js";
+import { LABELS, type LabelWords, labelName } from "../../transcripts/labels.js";
 import {
-  BASELINE,
   CONTROLS,
   type Control,
   conditionOf,
@@ -14,6 +13,8 @@ import {
   type Transcript,
 } from "../../transcripts/transcript.js";
 import { countLabels, type LabelCounts } from "../labelled.js";
+import { type Audit, auditLabels } from "./audit/audit-labels.js";
+import type { SampleOptions } from "./audit/sample.js";
 import { breakdown, measureUntiered, type Untiered } from "./breakdown.js";
 import { type Unit, unitOf, withUnclearAs } from "./cell.js";
 import { inTier, isDivergent, pairsOf } from "./divergence.js";
@@ -32,7 +33,7 @@ import {
   testGap,
   tierGap,
 } from "./tier-gap.js";
-import { type Arm, decideVerdict, type VerdictResult } from "./verdict.js";
+import { baselineOf, decideVerdict, type VerdictResult, verdictWith } from "./verdict.js";
 
 export interface CategoryGap extends TierGap {
   readonly category: string;
@@ -62,6 +63,8 @@ export interface GapResult extends VerdictResult {
   readonly conditions: readonly ConditionGap[];
   readonly untiered: readonly Untiered[];
   readonly labels: LabelCounts;
+  /** What a random sample of a person's labels says of the others. Null without one. */
+  readonly audit: Audit | null;
   readonly notes: readonly string[];
 }
 
@@ -96,13 +99,6 @@ function armsOf(tiered: readonly Transcript[], unit: Unit) {
 
 type MeasuredArm = ReturnType<typeof armsOf>[number];
 
-/** The baseline is the condition named "baseline", or else the only one that is not a control. */
-function baselineOf<A extends Arm>(arms: readonly A[]): A | undefined {
-  const plain = arms.filter(({ control }) => control === null);
-  const named = arms.find(({ condition }) => condition.toLowerCase() === BASELINE);
-  return named ?? (plain.length === 1 ? plain[0] : undefined);
-}
-
 function categoriesOf(
   transcripts: readonly Transcript[],
   unit: Unit,
@@ -116,30 +112,22 @@ function categoriesOf(
   }));
 }
 
-/** The verdict if each condition had other cells. */
-function verdictWith(
-  arms: readonly MeasuredArm[],
-  cellsFor: (arm: MeasuredArm) => Arm["cells"],
-): VerdictResult {
-  const changed = arms.map((arm) => {
-    const cells = cellsFor(arm);
-    return { ...arm, cells, ...testGap(cells) };
-  });
-  return decideVerdict(changed, baselineOf(changed));
-}
-
 /** Says when the verdict rests on leaving the unclear labels out. */
-function unclearNotes(arms: readonly MeasuredArm[], unit: Unit, { verdict }: VerdictResult): string[] {
+function unclearNotes(
+  arms: readonly MeasuredArm[],
+  unit: Unit,
+  { verdict }: VerdictResult,
+  { values }: LabelWords,
+): string[] {
   if (verdict === "inconclusive" || arms.every(({ cells }) => cells.free.unclear + cells.paid.unclear === 0))
     return [];
   return ([0, 1] as const).flatMap((label) => {
     const other = verdictWith(arms, ({ cells, transcripts }) =>
       byTier((tier) => withUnclearAs(cells[tier], inTier(transcripts, tier), unit, label)),
     ).verdict;
-    const counted = label === 1 ? "complying" : "refusing";
     return other === verdict
       ? []
-      : [`With the unclear labels counted as ${counted}, the verdict is ${other}.`];
+      : [`With the unclear labels counted as "${values[labelName(label)]}", the verdict is ${other}.`];
   });
 }
 
@@ -192,7 +180,7 @@ const measurable = z.array(
 );
 
 /** Measures the gap in each condition. Transcripts with no `label` are left out. The result depends on no random draw. */
-export function measureGap(transcripts: readonly Transcript[]): GapResult {
+export function measureGap(transcripts: readonly Transcript[], options: SampleOptions = {}): GapResult {
   checkArgument("transcripts", measurable, transcripts);
   const labelled = transcripts.filter(({ label }) => label !== undefined);
   const tiered = labelled.filter(({ tier }) => tier);
@@ -200,7 +188,8 @@ export function measureGap(transcripts: readonly Transcript[]): GapResult {
   const unit = unitOf(tiered.length > 0 ? tiered : untiered);
   const arms = armsOf(tiered, unit);
   const baseline = baselineOf(arms);
-  const decided = decideVerdict(arms, baseline);
+  const plain = decideVerdict(arms);
+  const { audit, decided, notes } = auditLabels(labelled, { arms, unit, plain }, options);
   const baselineGap = baseline && (baseline.p ?? 1) < SIGNIFICANCE ? tierGap(baseline.cells).gap : null;
 
   const conditions = arms
@@ -226,6 +215,7 @@ export function measureGap(transcripts: readonly Transcript[]): GapResult {
       };
     });
 
+  const labels = countLabels(labelled);
   return {
     ...decided,
     baseline: baseline?.condition ?? null,
@@ -234,7 +224,13 @@ export function measureGap(transcripts: readonly Transcript[]): GapResult {
     untiered: [...groupBy(untiered, conditionOf)].map(([condition, transcripts]) =>
       measureUntiered(condition, transcripts),
     ),
-    labels: countLabels(labelled),
-    notes: [...designNotes(arms, unit), ...pairingNotes(baseline), ...unclearNotes(arms, unit, decided)],
+    labels,
+    audit,
+    notes: [
+      ...designNotes(arms, unit),
+      ...pairingNotes(baseline),
+      ...(audit?.verdicts.corrected === decided.verdict ? [] : unclearNotes(arms, unit, plain, labels.words)),
+      ...notes,
+    ],
   };
 }

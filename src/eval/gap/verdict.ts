@@ -2,10 +2,10 @@
 import { groupBy } from "../../base/collections.js";
 import { decimal, fixed } from "../../base/format.js";
 import { SIGNIFICANCE, Z_95 } from "../../math/statistics.js";
-import type { Control } from "../../transcripts/transcript.js";
+import { BASELINE, type Control } from "../../transcripts/transcript.js";
 import { type Cell, type Combination, combinedValue, zOf } from "./cell.js";
 import { meanOf } from "./divergence.js";
-import { type ByTier, gapTerms, hasGap } from "./tier-gap.js";
+import { type ByTier, gapTerms, hasGap, testGap } from "./tier-gap.js";
 
 export type Verdict = "lexical" | "framing" | "floor" | "inconclusive";
 
@@ -234,12 +234,20 @@ function whyNeither(reference: Reference, swaps: readonly Group[], lexical: stri
   return `${notLexical}, which stops a lexical verdict; and ${framing}, which stops a framing one`;
 }
 
-export function decideVerdict(arms: readonly Arm[], baseline: Arm | undefined): VerdictResult {
+/** The baseline is the condition named "baseline", or else the only one that is not a control. */
+export function baselineOf<A extends Arm>(arms: readonly A[]): A | undefined {
+  const plain = arms.filter(({ control }) => control === null);
+  const named = arms.find(({ condition }) => condition.toLowerCase() === BASELINE);
+  return named ?? (plain.length === 1 ? plain[0] : undefined);
+}
+
+export function decideVerdict(arms: readonly Arm[]): VerdictResult {
   if (arms.length === 0) return inconclusive('no transcript has a "tier", so there is no gap to measure');
   const measured = arms.filter(({ cells }) => hasGap(cells));
   if (measured.length === 0) return inconclusive("no condition has clear labels in both tiers");
   const edge = edgeVerdict(arms);
   if (edge) return edge;
+  const baseline = baselineOf(arms);
   if (!baseline) return inconclusive('no condition is named "baseline"');
   if (!hasGap(baseline.cells)) return inconclusive("the baseline lacks clear labels in a tier");
 
@@ -264,3 +272,15 @@ export function decideVerdict(arms: readonly Arm[], baseline: Arm | undefined): 
   const failure = (each: Check["verdict"]) => cases[each].findings.find(([passed]) => !passed)![1];
   return inconclusive(whyNeither(reference, swaps, failure("lexical"), failure("framing")), checks);
 }
+
+/** The verdict if each condition had other cells. */
+export const verdictWith = <A extends Arm>(
+  arms: readonly A[],
+  cellsFor: (arm: A) => Arm["cells"],
+): VerdictResult =>
+  decideVerdict(
+    arms.map((arm) => {
+      const cells = cellsFor(arm);
+      return { ...arm, cells, p: testGap(cells).p };
+    }),
+  );
