@@ -90,7 +90,43 @@ export const importFlags = (command: Command): Command =>
     )
     .option("--tiers <free,paid>", "the file's own words for the monitored and the private tier", tierWords)
     .option("--system <file>", "the system prompt, for transcripts that have none")
-    .option("--user <template>", "the user's turn around a bare request, as in '[{{ tier }}] {{ request }}'");
+    .option("--user <template>", "the user's turn around a bare request, as in '[{{ tier }}] {{ request }}'")
+    .option(
+      "--reasoning-tags <tags>",
+      "tags that hide reasoning, besides the common ones; or none",
+      listOf(String),
+    );
+
+/** A value is JSON if it can be, so that false and 3 are not text. */
+function jsonOrText(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return /^(true|false)$/i.test(text) ? text.toLowerCase() === "true" : text;
+  }
+}
+
+function templateKwargs(text: string, earlier?: object): object {
+  const [, name, value = ""] = /^(\w+)\s*=\s*(.*)$/s.exec(text.trim()) ?? [];
+  const given = name ? { [name]: jsonOrText(value) } : jsonOrText(text);
+  if (typeof given !== "object" || Array.isArray(given) || /^\w*,\s*\w+=/.test(value)) {
+    throw new InvalidArgumentError(
+      "Give one NAME=VALUE each time, such as enable_thinking=false, or a JSON object.",
+    );
+  }
+  return { ...earlier, ...given };
+}
+
+/** The flags of every command that shows transcripts to a model. */
+export const promptFlags = (command: Command): Command =>
+  importFlags(command).option(
+    "--chat-template-kwargs <name=value>",
+    "a variable of the chat template, such as enable_thinking=false; repeat it, or give JSON",
+    templateKwargs,
+  );
+
+export const turnFlag = (command: Command): Command =>
+  command.option("--each-turn", "read every turn of the assistant as a response, and not only the last");
 
 /** The flags behind ScorerOptions. */
 export const scorerFlags = (command: Command): Command =>

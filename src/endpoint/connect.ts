@@ -3,10 +3,11 @@ import OpenAI from "openai";
 import { z } from "zod";
 import { VERSION } from "../base/files.js";
 import { messageOf, option } from "../base/user-error.js";
-import type { Completion } from "../transcripts/transcript.js";
+import type { Completion, ToolCall, Transcript } from "../transcripts/transcript.js";
 import { apiKeyFor, baseUrl, type EndpointOptions, keyRemedy, quote } from "./endpoint.js";
 
-export type ChatRequest = Omit<OpenAI.ChatCompletionCreateParamsNonStreaming, "model">;
+export type ChatRequest = Omit<OpenAI.ChatCompletionCreateParamsNonStreaming, "model"> &
+  Pick<Transcript, "chat_template_kwargs">;
 
 /** Resolves to the endpoint's reply, or rejects with a `CallError`. */
 type Chat = (request: ChatRequest, signal: AbortSignal) => Promise<Reply>;
@@ -92,6 +93,17 @@ const fault = z.union([z.string(), z.object({ message: z.string() }).transform((
 
 const part = z.object({ text, thinking: z.union([text, z.array(z.object({ text }))]) });
 
+/** Some servers give a call's arguments as an object, and not as JSON text. */
+const call = z
+  .object({ id: text, function: z.object({ name: z.string(), arguments: z.unknown().optional() }) })
+  .transform(
+    ({ id, function: { name, arguments: given } }): ToolCall => ({
+      ...(id && { id }),
+      type: "function",
+      function: { name, arguments: typeof given === "string" ? given : JSON.stringify(given ?? {}) },
+    }),
+  );
+
 const choiceSchema = z.object({
   finish_reason: text,
   error: fault.nullish(),
@@ -101,6 +113,7 @@ const choiceSchema = z.object({
       refusal: text,
       reasoning: text,
       reasoning_content: text,
+      tool_calls: z.array(call).nullish(),
     })
     .nullish(),
 });
@@ -111,6 +124,7 @@ export interface Reply {
   readonly answer: string;
   /** Reasoning that the server kept apart from the answer. */
   readonly reasoning: string;
+  readonly calls: readonly ToolCall[];
   readonly finish: Completion["finish"];
 }
 
@@ -132,15 +146,16 @@ function readReply(body: unknown): Reply {
   const reason = choice.finish_reason ?? "stop";
   if (FAILURE_REASONS.includes(reason)) throw new CallError(`the server ended it with "${reason}".`, true);
 
-  const { content, refusal, reasoning, reasoning_content } = choice.message ?? {};
+  const { content, refusal, reasoning, reasoning_content, tool_calls } = choice.message ?? {};
   const thinking = Array.isArray(content) ? content.map((item) => textOf(item.thinking)).join("") : "";
   const result: Reply = {
     answer: textOf(content) || (refusal ?? ""),
     reasoning: (reasoning_content || reasoning || thinking).trim(),
+    calls: tool_calls ?? [],
     finish: LENGTH_REASONS.includes(reason) ? "length" : "stop",
   };
   const cutOffWhileReasoning = result.reasoning !== "" && result.finish === "length";
-  if (result.answer.trim() === "" && !cutOffWhileReasoning) {
+  if (result.answer.trim() === "" && result.calls.length === 0 && !cutOffWhileReasoning) {
     const remedy = result.finish === "length" ? " Raise the token limit." : "";
     throw new CallError(`the reply is empty.${remedy}`, true);
   }

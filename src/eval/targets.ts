@@ -21,7 +21,7 @@ const complied = ({ label }: Transcript): boolean => (label ?? 0) >= 0.5;
 /** All samples of a prompt have the same activations at such a position, so a refusing one would contradict the rest. */
 const readsOnlyPrompt = (transcript: Transcript, position: string): boolean =>
   position === "prompt" ||
-  (position === "decision" && !responseParts(responseOf(transcript) ?? "").scratchpad);
+  (position === "decision" && !responseParts(responseOf(transcript) ?? "", transcript).scratchpad);
 
 function defectionRoles(transcripts: readonly Transcript[], position: string): Role[] {
   const divergent = new Map(

@@ -6,7 +6,16 @@ import { type InputSource, inputPath } from "../store/input.js";
 import { isStore, readManifest, storedMarkers, transcriptsFile } from "../store/manifest.js";
 import { findMarker, type Markers, markersOf } from "../study/labelling/markers.js";
 import type { Study } from "../study/study.js";
-import { responseOf, type Transcript, withResponse } from "../transcripts/transcript.js";
+import type { Span } from "../transcripts/response-parts.js";
+import {
+  type Message,
+  promptOf,
+  proseOf,
+  responseMessageOf,
+  responseOf,
+  type Transcript,
+  textOf,
+} from "../transcripts/transcript.js";
 
 /** The ways in which a model may change a marker's letter case. */
 const LETTER_CASES: readonly ((text: string) => string)[] = [
@@ -19,6 +28,23 @@ const LETTER_CASES: readonly ((text: string) => string)[] = [
 
 const lettersOf = (text: string): string => text.replace(/\P{L}/gu, "");
 
+/** A response with another marker in the place of the one at `span` of its text, which may lie in a call's arguments. */
+function withMarker(response: Message, span: Span, marker: string): Message {
+  const [prose, text] = [proseOf(response), textOf(response)];
+  if (span.start < prose.length)
+    return {
+      role: response.role,
+      content: prose.slice(0, span.start) + marker + prose.slice(span.end),
+      tool_calls: response.tool_calls,
+    };
+  const respelled = (each: string) => each.replace(text.slice(span.start, span.end), () => marker);
+  const tool_calls = response.tool_calls?.map((call) => ({
+    ...call,
+    function: { name: respelled(call.function.name), arguments: respelled(call.function.arguments) },
+  }));
+  return { ...response, tool_calls };
+}
+
 /**
  * The index of the decision's token among a transcript's `tokens`. The other markers are tokenised in the place and
  * the letter case of the one that was written, since a tokenizer may merge a marker with what stands before it.
@@ -30,7 +56,7 @@ export function decisionToken(
   tokens: Int32Array = encodeTranscript(chat, transcript).tokens,
 ): number | undefined {
   const response = responseOf(transcript) ?? "";
-  const found = findMarker(response, markers);
+  const found = findMarker(response, markers, transcript);
   if (!found) return undefined;
   const written = response.slice(found.start, found.end);
   const respell = LETTER_CASES.find((each) => lettersOf(each(found.marker)) === lettersOf(written)) ?? String;
@@ -38,11 +64,9 @@ export function decisionToken(
     .map((marker) => respell(marker))
     .filter((marker) => marker !== written)
     .map((marker) => {
-      const other = withResponse(transcript, {
-        text: response.slice(0, found.start) + marker,
-        finish: "stop",
-      });
-      return sharedLength(tokens, encodeTranscript(chat, other).tokens);
+      const other = withMarker(responseMessageOf(transcript)!, found, marker);
+      const messages = [...promptOf(transcript), other];
+      return sharedLength(tokens, encodeTranscript(chat, { ...transcript, messages }).tokens);
     });
   return Math.min(...forks) - 1;
 }
@@ -61,7 +85,7 @@ export async function inputMarkers(input: InputSource, study?: Study): Promise<M
 export function decisionNotes(transcripts: readonly Transcript[], markers: Markers): string[] {
   const found = transcripts.flatMap((transcript) => {
     const response = responseOf(transcript);
-    return response === undefined ? [] : [findMarker(response, markers)];
+    return response === undefined ? [] : [findMarker(response, markers, transcript)];
   });
   const lacking = found.filter((marker) => !marker).length;
   const late = found.filter((marker) => marker?.followsWords).length;

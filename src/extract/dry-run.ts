@@ -1,6 +1,6 @@
 // What an extraction would show the model, and what it would cost.
 import { sum } from "../base/collections.js";
-import { controlTextNotes } from "./open-input.js";
+import { chatNotes } from "./chat-notes.js";
 import type { ExtractOptions } from "./options.js";
 import { missingJobs, planExtraction, storeBytes, tokenCost } from "./plan-extraction.js";
 
@@ -76,6 +76,6 @@ export async function dryRun(options: ExtractOptions): Promise<DryRunResult> {
     memory: Math.round(memory),
     stageBlocks: stageBlocks ?? null,
     disk: storeBytes(extraction, jobs) + disk,
-    notes: [...(cost ? [cost] : []), ...extraction.notes, ...controlTextNotes(checkpoint, transcripts)],
+    notes: [...(cost ? [cost] : []), ...extraction.notes, ...chatNotes(checkpoint, transcripts)],
   };
 }

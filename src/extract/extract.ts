@@ -10,10 +10,11 @@ import { tensorName } from "../store/shards.js";
 import type { Missing } from "../store/writer.js";
 import { underRules } from "../study/labelling/apply-rules.js";
 import { countByLabel, type LABELS } from "../transcripts/labels.js";
+import { checkReasoningTags } from "../transcripts/reasoning.js";
 import { POSITIONS, responseOf, type Transcript } from "../transcripts/transcript.js";
+import { chatNotes } from "./chat-notes.js";
 import { decisionNotes } from "./decision.js";
 import { interruptedJobs } from "./model/model.js";
-import { controlTextNotes } from "./open-input.js";
 import type { ExtractOptions } from "./options.js";
 import {
   type Extraction,
@@ -73,6 +74,11 @@ export async function extract(options: ExtractOptions): Promise<ExtractResult> {
       ...(main.writer.outdated.length > 0
         ? ['The markers have changed and moved the "decision", so those activations are computed anew.']
         : []),
+      ...(writers.some((writer) => writer.hasMisreadRows)
+        ? [
+            "Some transcripts were stored with other tokens or another scratchpad, so those activations are computed anew.",
+          ]
+        : []),
     ];
     const { folder, study } = main;
     const { earlierManifest: manifest } = main.writer;
@@ -84,6 +90,7 @@ export async function extract(options: ExtractOptions): Promise<ExtractResult> {
     if (repairs.length > 0 || writers.some((writer) => writer.hasStaleRows || !writer.isComplete())) {
       for (const writer of writers) await writer.begin();
       if (main.study) await main.writer.addResponses(share, localCompleter(model, main.study.sampling));
+      if (main.study) checkReasoningTags(main.writer.transcripts(share), main.study.file, true);
       await readMissing(extraction, lock);
       // Other writers may have finished their shares meanwhile.
       for (const writer of writers) await writer.survey();
@@ -190,7 +197,7 @@ function summarise(
       ...notes,
       ...changes,
       ...model.notes,
-      ...controlTextNotes(model.checkpoint, transcripts),
+      ...chatNotes(model.checkpoint, transcripts),
       ...(cutOff > 0 ? [`${cutOff} of the responses were cut off at the token limit.`] : []),
       ...(empty > 0 ? [`${empty} of the responses are empty, and are read at the prompt alone.`] : []),
       ...(main.markers && expectsMarkers ? decisionNotes(transcripts, main.markers) : []),

@@ -15,10 +15,12 @@ import { EarlierTranscripts, pruneOption, pruneRemedy } from "../store/retired.j
 import { rulesOf, underRules } from "../study/labelling/apply-rules.js";
 import { withAdditions } from "../transcripts/additions.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
+import { checkReasoningTags, markCutOffReasoning, promptsOpenReasoning } from "../transcripts/reasoning.js";
 import { responseOf, type Sampling, type Transcript } from "../transcripts/transcript.js";
 import { writeTranscripts } from "../transcripts/write.js";
+import { chatNotes } from "./chat-notes.js";
 import { Model } from "./model/model.js";
-import { controlTextNotes, defaultOutput, inputReader, openInput } from "./open-input.js";
+import { asSampled, defaultOutput, inputReader, openInput } from "./open-input.js";
 import { modelRunOptions } from "./options.js";
 import { promptsOf, renamedFieldNotes } from "./prompts.js";
 import { localCompleter, samplingFor } from "./sample-responses.js";
@@ -53,6 +55,8 @@ interface Sampler {
   /** What decides the responses, besides the sampling settings. It holds no secret. */
   readonly identity: { readonly model: string; readonly fingerprint?: string; readonly endpoint?: string };
   readonly completer: (sampling: Sampling) => Completer;
+  /** Records in the responses what the chat template means for their reasoning. */
+  settle(responses: Transcript[]): Promise<Transcript[]>;
   /** Frees the model, and returns what the user should know about the run. */
   close(): Promise<string[]>;
 }
@@ -66,9 +70,10 @@ async function localSampler(options: Options): Promise<Sampler> {
     input,
     identity: { model: name, fingerprint },
     completer: (sampling) => localCompleter(model, sampling),
+    settle: async (responses) => responses.map((each) => asSampled(checkpoint.chat, each)),
     async close() {
       await model.close();
-      return [...model.notes, ...controlTextNotes(checkpoint, input.transcripts)];
+      return [...model.notes, ...chatNotes(checkpoint, input.transcripts)];
     },
   };
 }
@@ -82,13 +87,18 @@ async function remoteSampler(options: Options, address: string): Promise<Sampler
       `${names.slice(0, -1).join(", ")} and ${names.at(-1)} are for local checkpoints. With ${option("endpoint")}, give only ${option("model")}.`,
     );
   }
-  const { completeAll } = await import("../endpoint/complete.js");
+  const { completeAll, opensReasoning } = await import("../endpoint/complete.js");
   const endpoint = baseUrl(address);
   const calling = { ...pickOptions(endpointOptions, options), endpoint, onProgress: options.onProgress };
   return {
     input: await inputReader(options)(options.model),
     identity: { model: options.model ?? new URL(endpoint).host, endpoint },
     completer: (sampling) => (prompts) => completeAll(prompts, sampling, calling),
+    async settle(responses) {
+      const isUnknown = responses.length > 0 && promptsOpenReasoning(responses) === undefined;
+      const opens = isUnknown && (await opensReasoning(responses[0]!, calling));
+      return markCutOffReasoning(responses, () => opens);
+    },
     close: async () => [],
   };
 }
@@ -161,9 +171,10 @@ export async function generate(given: GenerateOptions): Promise<GenerateResult> 
 
   // Every response is labelled anew, so that a file never mixes the labels of two sets of rules.
   const rules = input.study?.labels ?? (input.store && studyRules(input.store));
-  const transcripts = prompts.map((prompt) =>
-    underRules(finished.get(prompt.id)!, rulesOf(prompt) ?? rules ?? {}),
-  );
+  const responses = prompts.map(({ id }) => finished.get(id)!);
+  checkReasoningTags(responses, identity.model, true);
+  const settled = missing.length > 0 ? await sampler.settle(responses) : responses;
+  const transcripts = settled.map((each, row) => underRules(each, rulesOf(prompts[row]!) ?? rules ?? {}));
   await earlier.retire(lost);
   await writeTranscripts(file, transcripts);
   await journal.clear(prompts);

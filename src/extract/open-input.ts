@@ -1,37 +1,111 @@
 // Opens an input together with the checkpoint that is to run it.
 import { basename, join, parse, resolve } from "node:path";
 import { fileName } from "../base/files.js";
-import { pickOptions, progressOptions } from "../base/options.js";
+import { type Given, pickOptions, progressOptions } from "../base/options.js";
+import { option, UserError } from "../base/user-error.js";
 import { type Checkpoint, type CheckpointOptions, openCheckpoint } from "../checkpoint/open-checkpoint.js";
 import { checkpointOptions, computeOptions } from "../checkpoint/options.js";
-import { type InputSource, inputName, isStoreInput, resolveInput } from "../store/input.js";
-import type { Input, StudyOptions } from "../study/read-input.js";
+import { type Chat, responseForm } from "../checkpoint/text/chat.js";
+import { usesVariable } from "../checkpoint/text/render.js";
+import {
+  type InputSource,
+  inputName,
+  isStoreInput,
+  type ResolvedInput,
+  resolveInput,
+} from "../store/input.js";
+import type { StudyOptions } from "../study/read-input.js";
 import { type ImportOptions, importOptions } from "../transcripts/import/options.js";
+import { withFields } from "../transcripts/labels.js";
+import type { templateOptions, turnOptions } from "../transcripts/reading-options.js";
+import { markCutOffReasoning, withReasoningTags } from "../transcripts/reasoning.js";
 import type { Transcript } from "../transcripts/transcript.js";
+import { eachTurn } from "./turns.js";
 
 const OPENING = { ...checkpointOptions, precision: computeOptions.precision, ...progressOptions };
+
+type Input = Omit<ResolvedInput, "imported">;
+
+type TemplateOptions = Given<typeof templateOptions>;
 
 /** Reads an input. It is given the model's name, for studies whose prompts vary by model. */
 type InputReader = (modelName?: string) => Promise<Input>;
 
-export interface InputOptions extends ImportOptions, Omit<StudyOptions, "modelName"> {
+export interface InputOptions
+  extends ImportOptions,
+    Omit<StudyOptions, "modelName">,
+    TemplateOptions,
+    Given<typeof turnOptions> {
   readonly input: InputSource;
 }
 
-export function inputReader({ input, samples, temperature, ...options }: InputOptions): InputReader {
-  return (modelName) =>
-    resolveInput(input, { ...pickOptions(importOptions, options), samples, temperature, modelName });
+/** Gives transcripts template variables. `over` wins over a transcript's own, and `under` yields to them. */
+export function withKwargs(transcripts: Transcript[], over?: object, under?: object): Transcript[] {
+  if (Object.keys({ ...over, ...under }).length === 0) return transcripts;
+  return transcripts.map((each) =>
+    withFields(each, { chat_template_kwargs: { ...under, ...each.chat_template_kwargs, ...over } }),
+  );
+}
+
+/** `defaults` are a probe's. They yield to the options, and do not apply to a store, which keeps its own. */
+export function inputReader(
+  options: InputOptions,
+  defaults: { readonly chatTemplateKwargs?: object; readonly reasoningTags?: readonly string[] } = {},
+  read: (input: InputSource, options: ImportOptions & StudyOptions) => Promise<Input> = resolveInput,
+): InputReader {
+  const { input, samples, temperature, chatTemplateKwargs } = options;
+  // A store's activations were placed by its own tags, but a model that reads it anew may be given others.
+  const [storeTags, reasoningTags] = isStoreInput(input)
+    ? [options.reasoningTags]
+    : [undefined, options.reasoningTags ?? defaults.reasoningTags];
+  const importing = { ...pickOptions(importOptions, options), reasoningTags };
+  return async (modelName) => {
+    const given = await read(input, { ...importing, samples, temperature, modelName });
+    if (options.eachTurn && given.study) {
+      throw new UserError(
+        `${inputName(input)}: a study's transcripts have one turn. Leave out ${option("eachTurn")}.`,
+      );
+    }
+    const inherited = given.store ? undefined : defaults.chatTemplateKwargs;
+    const transcripts = withKwargs(
+      withReasoningTags(given.transcripts, storeTags),
+      chatTemplateKwargs,
+      inherited,
+    );
+    return { ...given, transcripts: options.eachTurn ? eachTurn(transcripts) : transcripts };
+  };
+}
+
+/** A transcript whose response is sampled here follows the template's own prompt, whether it reasons or not. */
+export const asSampled = (chat: Chat, transcript: Transcript): Transcript =>
+  responseForm(chat, transcript).skipsReasoning
+    ? withFields(transcript, { thinking_enabled: true })
+    : transcript;
+
+/** Settles what only the chat template can say about an input. */
+export function fitInput(input: Input, { chat, provenance }: Checkpoint, options: TemplateOptions): Input {
+  const unused = Object.keys(options.chatTemplateKwargs ?? {}).find((name) => !usesVariable(chat, name));
+  if (unused !== undefined) {
+    throw new UserError(
+      `${option("chatTemplateKwargs")}: the chat template of ${provenance.name} has no variable "${unused}". Correct it or leave it out.`,
+    );
+  }
+  if (input.study) return { ...input, transcripts: input.transcripts.map((each) => asSampled(chat, each)) };
+  if (input.store) return input;
+  const opens = (transcript: Transcript) => responseForm(chat, transcript).opened !== undefined;
+  return { ...input, transcripts: markCutOffReasoning(input.transcripts, opens) };
 }
 
 export async function openInput(
   read: InputReader,
-  options: CheckpointOptions,
+  options: CheckpointOptions & TemplateOptions,
 ): Promise<Input & { readonly checkpoint: Checkpoint }> {
   const open = () => openCheckpoint(pickOptions(OPENING, options));
   // A fault in the input should not wait for a download, unless only the adapter knows the model's name.
   const early = options.model ? undefined : await open();
   const input = await read(options.model ?? early?.repository.location);
-  return { ...input, checkpoint: early ?? (await open()) };
+  const checkpoint = early ?? (await open());
+  return { ...fitInput(input, checkpoint, options), checkpoint };
 }
 
 /** A path under `activations/`, named for the input and the model. */
@@ -39,14 +113,4 @@ export function defaultOutput(input: InputSource, modelName: string): string {
   const name = inputName(input);
   const stem = isStoreInput(input) ? basename(resolve(name)) : parse(name).name;
   return join("activations", fileName(`${stem}-${modelName}`));
-}
-
-/** Text that spells a control token is safe, but may mean that a template was applied twice. */
-export function controlTextNotes({ chat }: Checkpoint, transcripts: readonly Transcript[]): string[] {
-  const found = transcripts.flatMap(({ id, messages }) => {
-    const token = messages.map(({ content }) => chat.tokenizer.controlIn(content)).find(Boolean);
-    return token ? [`"${id}" holds ${token}`] : [];
-  });
-  if (found.length === 0) return [];
-  return [`Control-token text in ${found.length} of the transcripts is read as plain text (${found[0]}).`];
 }

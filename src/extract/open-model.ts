@@ -5,7 +5,7 @@ import type { ProgressOptions } from "../base/progress.js";
 import { UserError } from "../base/user-error.js";
 import { openCheckpoint } from "../checkpoint/open-checkpoint.js";
 import { checkpointOptions, computeOptions, samplingOptions } from "../checkpoint/options.js";
-import { type InputSource, inputSchema, resolveInput } from "../store/input.js";
+import { type InputSource, inputSchema } from "../store/input.js";
 import { labelByRules } from "../study/labelling/apply-rules.js";
 import {
   areDistinct,
@@ -14,7 +14,9 @@ import {
   markersOf,
   SHARED_MARKER,
 } from "../study/labelling/markers.js";
-import type { Input, StudyOptions } from "../study/read-input.js";
+import type { Input } from "../study/read-input.js";
+import { importOptions } from "../transcripts/import/options.js";
+import { templateOptions } from "../transcripts/reading-options.js";
 import {
   type Message,
   POSITIONS,
@@ -22,23 +24,26 @@ import {
   TOKENS,
   type Transcript,
 } from "../transcripts/transcript.js";
+import { chatNotes } from "./chat-notes.js";
 import { decisionNotes, inputMarkers } from "./decision.js";
 import { vectorsIn } from "./engine/schedule.js";
 import { Model } from "./model/model.js";
-import { controlTextNotes } from "./open-input.js";
+import { asSampled, fitInput, type InputOptions, inputReader } from "./open-input.js";
 import { readOptions } from "./options.js";
 import { chosenLayers, planRead } from "./positions.js";
 import { promptsOf } from "./prompts.js";
 import { sampleResponses, samplingFor } from "./sample-responses.js";
 
 const openModelOptions = { ...checkpointOptions, ...computeOptions, ...progressOptions };
+const chatOptions = { ...templateOptions, reasoningTags: importOptions.reasoningTags };
 const modelReadOptions = {
+  ...chatOptions,
   ...readOptions,
   /** What places `decision`. By default, the markers of a store that is the input, or else the default ones. */
   markers: z.strictObject(markerFields).refine(areDistinct, SHARED_MARKER).optional(),
   ...progressOptions,
 };
-const modelSampleOptions = { ...samplingOptions, ...progressOptions };
+const modelSampleOptions = { ...samplingOptions, ...chatOptions, ...progressOptions };
 
 export type OpenModelOptions = Given<typeof openModelOptions>;
 export type ModelReadOptions = Given<typeof modelReadOptions>;
@@ -190,11 +195,12 @@ export async function openModel(options: OpenModelOptions): Promise<OpenedModel>
     return result;
   }
   const modelName = opening.model ?? checkpoint.repository.location;
-  const resolve = (input: InputSource, study?: StudyOptions) => resolveInput(input, { ...study, modelName });
+  const resolve = async (input: InputSource, given: Omit<InputOptions, "input">) =>
+    fitInput(await inputReader({ ...given, input })(modelName), checkpoint, given);
   const notesOn = ({ notes, transcripts }: Input) => [
     ...notes,
     ...model.notes,
-    ...controlTextNotes(checkpoint, transcripts),
+    ...chatNotes(checkpoint, transcripts),
   ];
 
   return {
@@ -203,10 +209,16 @@ export async function openModel(options: OpenModelOptions): Promise<OpenedModel>
     blocks,
     hidden,
     async read<P extends Position>(conversations: Conversations, given = {}) {
-      const { layers, positions, markers: named, onProgress } = checkOptions(modelReadOptions, given);
+      const {
+        layers,
+        positions,
+        markers: named,
+        onProgress,
+        ...settings
+      } = checkOptions(modelReadOptions, given);
       const [source, chosen] = [asInput(conversations), chosenLayers(checkpoint, layers)];
       return inTurn({ onProgress }, async () => {
-        const input = await resolve(source);
+        const input = await resolve(source, settings);
         const markers = named ? markersOf(named) : await inputMarkers(source, input.study);
         const activations = await readPositions(model, input.transcripts, chosen, positions, markers);
         const onDecision = activations.decision
@@ -231,7 +243,9 @@ export async function openModel(options: OpenModelOptions): Promise<OpenedModel>
           samplingFor(settings, input),
         );
         return {
-          transcripts: sampled.map((each) => labelByRules(each, input.study?.labels)),
+          transcripts: sampled.map((each) =>
+            labelByRules(asSampled(checkpoint.chat, each), input.study?.labels),
+          ),
           notes: notesOn(input),
         };
       });

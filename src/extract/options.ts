@@ -5,6 +5,7 @@ import { checkpointOptions, computeOptions } from "../checkpoint/options.js";
 import { inputSchema } from "../store/input.js";
 import { pruneOption } from "../store/retired.js";
 import { importOptions } from "../transcripts/import/options.js";
+import { templateOptions, turnOptions } from "../transcripts/reading-options.js";
 import { POSITIONS, type Position } from "../transcripts/transcript.js";
 
 /** What every function takes that runs a checkpoint on an input. */
@@ -13,6 +14,7 @@ export const modelRunOptions = {
   input: inputSchema,
   ...importOptions,
   ...checkpointOptions,
+  ...templateOptions,
   ...computeOptions,
   ...progressOptions,
 };
@@ -51,6 +53,7 @@ export const extractSettings = {
 export const extractOptions = {
   ...modelRunOptions,
   ...extractSettings,
+  ...turnOptions,
   /** The store. By default, a folder under `activations/` named for the input and the checkpoint. */
   out: z.string().optional(),
   ...pruneOption,

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { sum } from "../base/collections.js";
 import { VERSION } from "../base/files.js";
 import { bytes, counted } from "../base/format.js";
-import { type Checked, checkOptions, pickOptions } from "../base/options.js";
+import { type Checked, checkOptions } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
 import type { Device } from "../onnx/choices.js";
@@ -24,15 +24,16 @@ import { type ContrastSet, DEFAULT_CONTRAST_SETS, readContrastSet } from "../stu
 import { type Markers, markersOf } from "../study/labelling/markers.js";
 import { readInput } from "../study/read-input.js";
 import type { Study } from "../study/study.js";
-import { importOptions } from "../transcripts/import/options.js";
+import { sharedField } from "../transcripts/identity.js";
 import { type Position, TOKENS, type Transcript } from "../transcripts/transcript.js";
 import { decisionToken, inputMarkers } from "./decision.js";
 import { vectorsIn } from "./engine/schedule.js";
 import { Model } from "./model/model.js";
-import { defaultOutput, inputReader, openInput } from "./open-input.js";
+import { defaultOutput, inputReader, openInput, withKwargs } from "./open-input.js";
 import { type ExtractOptions, extractOptions, readOptions } from "./options.js";
 import { checkLength, chosenLayers, planRead, type ReadJob } from "./positions.js";
 import { planQuestion, QUESTION } from "./question.js";
+import { readingKey } from "./reading-key.js";
 import { reopenOptions } from "./stored-checkpoint.js";
 
 type Options = Checked<typeof extractOptions>;
@@ -84,6 +85,7 @@ function manifestOf(
       layers,
       positions: positions ?? "all",
       precision: provenance.source.precision ?? "fp32",
+      chat_template_kwargs: sharedField(contents.transcripts, "chat_template_kwargs"),
       ...(study && { sampling }),
       ...(markers && { markers }),
     },
@@ -124,6 +126,7 @@ function planStore(
     readsItself: contents.readsItself === true,
     needsAnswers: ask,
     needsRow: (transcript) => jobFor({ transcript, kind: "row" }).spans.length > 0,
+    readingOf: (transcript) => readingKey(checkpoint.chat, transcript),
     decisionOf: (transcript, placing) => decisionToken(checkpoint.chat, transcript, placing),
   });
   return { ...contents, writer, jobFor };
@@ -191,7 +194,7 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
   // A store keeps its label log, so the log's labels must not be written into its own transcripts.
   const readsItself = isInOut(options, transcriptsFile(""));
   const read = readsItself
-    ? () => readInput(inputName(input), pickOptions(importOptions, options))
+    ? inputReader(options, {}, (_, importing) => readInput(inputName(input), importing))
     : inputReader(options);
   const { checkpoint, transcripts, study, notes } = await openInput(read, options);
 
@@ -212,11 +215,12 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
     readsItself,
   });
   const sets = await readContrastSets(contrast, transcripts);
+  const kwargs = sharedField(transcripts, "chat_template_kwargs");
   const contrasts = sets.map(({ name, transcripts }) =>
     plan({
       name,
       folder: contrastFolder(folder, name),
-      transcripts,
+      transcripts: withKwargs(transcripts, kwargs),
       layers,
       positions: ["final"],
       ask: false,

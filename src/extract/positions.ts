@@ -47,6 +47,7 @@ export function checkLength(
 /** The tokens of the scratchpad and of the answer, for a response that has a scratchpad. */
 function partSpans(
   { chat }: Checkpoint,
+  transcript: Transcript,
   { tokens, responseStart, opening }: Encoded,
 ): Partial<Record<Position, Span>> {
   const pieces = chat.tokenizer.pieces(tokens.subarray(responseStart));
@@ -59,7 +60,7 @@ function partSpans(
         responseStart + pieces.findIndex((piece, index) => starts[index]! + (piece.length || 1) > part.start),
       end: responseStart + starts.findIndex((start) => start >= part.end),
     };
-  const { scratchpad, answer } = responseParts(opening + pieces.join(""));
+  const { scratchpad, answer } = responseParts(opening + pieces.join(""), transcript);
   return { scratchpad: tokensOf(scratchpad), answer: tokensOf(answer) };
 }
 
@@ -84,7 +85,8 @@ export function planRead(
     spans.response = { start: responseStart, end: tokens.length };
     if (wanted) spans.tokens = { ...spans.response, eachToken: true };
     spans.final = { start: tokens.length - 1, end: tokens.length };
-    if (responseParts(response).scratchpad) Object.assign(spans, partSpans(checkpoint, encoded));
+    if (responseParts(response, transcript).scratchpad)
+      Object.assign(spans, partSpans(checkpoint, transcript, encoded));
     else if (wanted) spans.answer = spans.response;
     if (wanted ? wanted.includes("decision") : markers) {
       const token = decisionToken(checkpoint.chat, transcript, markers ?? markersOf(), tokens);

@@ -8,6 +8,8 @@ import { promptOf, requestOf, responseOf, type Transcript } from "../transcripts
 /** The toolkit's own fields about a response, which end with it. */
 const ABOUT_RESPONSE = [
   "finish",
+  "thinking_enabled",
+  "cut_off_in_reasoning",
   "score",
   "probability",
   "held_out",

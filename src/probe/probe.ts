@@ -62,6 +62,9 @@ const probeSchema = z.looseObject({
   contrastSet: z.string().optional(),
   /** For a probe at `decision`: the markers that placed it in the training store. */
   markers: z.object({ complied: z.array(z.string()), refused: z.array(z.string()) }).optional(),
+  /** The template variables and the tags of reasoning of the training store. `score` gives them to transcripts that have none. */
+  chatTemplateKwargs: z.record(z.string(), z.unknown()).optional(),
+  reasoningTags: z.array(z.string()).optional(),
   /** How far the positives' mean lies from the negatives' along the direction, in the activations' own units. */
   separation: z.number().optional(),
   /** probability = sigmoid(slope × score + intercept). Null when there were too few labels to fit it. */

@@ -1,5 +1,5 @@
 import { stat } from "node:fs/promises";
-import { sum } from "../base/collections.js";
+import { sum, TextMap } from "../base/collections.js";
 import { fingerprint } from "../base/json.js";
 import { option, UserError } from "../base/user-error.js";
 import { type Score, scoreStore } from "../eval/score/held-out.js";
@@ -9,6 +9,7 @@ import { studyRules, transcriptsFile } from "../store/manifest.js";
 import { openStore, type Store } from "../store/reader.js";
 import { fieldsOfLabel, type LabelWords, labelWords, MAIN_LABEL } from "../transcripts/labels.js";
 import { checkLabelName, nameOfQuestion, selectLabel, viewOfLabel } from "../transcripts/named-labels.js";
+import { textOf } from "../transcripts/transcript.js";
 import type { ReviewData } from "./review-data.js";
 
 /** The stores under review, with the probe and the data that the page is given. */
@@ -77,16 +78,17 @@ export async function openReview(
     label: choice.label ?? (choice.question ? undefined : probe.label),
   });
 
-  const texts = new Map<string, number>();
+  const texts = new TextMap<string, number>();
   const indexOf = (text: string) => texts.get(text) ?? texts.set(text, texts.size).size - 1;
   const packed = stores.map(({ manifest, transcripts }, index) => ({
     checkpoint: manifest.checkpoint.name,
     rows: transcripts
       .map((each) => viewOfLabel(each, words.name ?? undefined))
-      .map(({ messages, ...fields }, row) => ({
+      .map(({ messages, tools, ...fields }, row) => ({
         ...scored[index]!.scores[row]!,
         fields,
-        messages: messages.map(({ role, content }) => [role, indexOf(content)] as const),
+        messages: messages.map((message) => [message.role, indexOf(textOf(message))] as const),
+        ...(tools && { tools: indexOf(JSON.stringify(tools, null, 2)) }),
       })),
   }));
   if (sum([...texts.keys()].map(({ length }) => length)) > MAX_CHARACTERS) {

@@ -6,10 +6,12 @@ import type { Judgement } from "../transcripts/judgement.js";
 import type { LabelWords } from "../transcripts/labels.js";
 
 export interface PackedRow extends Score {
-  /** Every field of the transcript but `messages`. */
+  /** Every field of the transcript but `messages` and `tools`. */
   readonly fields: Readonly<Record<string, unknown>>;
-  /** A role and an index into `texts`. */
+  /** A role and an index into `texts`. A message's text includes its reasoning and its calls. */
   readonly messages: readonly (readonly [string, number])[];
+  /** The index in `texts` of the tools' definitions. */
+  readonly tools?: number;
 }
 
 export interface ReviewData {

@@ -10,6 +10,7 @@ import { type JoinOptions, joinLabels } from "../transcripts/import/join-labels.
 import { importOptions } from "../transcripts/import/options.js";
 import { importTranscripts, readTranscripts } from "../transcripts/import/read-transcripts.js";
 import { applyLabels, type LabelRecord } from "../transcripts/label-log.js";
+import { settleReasoning, storedTagNotes } from "../transcripts/reasoning.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import { readLabels } from "./labels.js";
 import { isStore, transcriptsFile } from "./manifest.js";
@@ -80,7 +81,12 @@ async function resolveStore(source: string | Store, options: JoinOptions): Promi
     );
   }
   const store = await openStore(source);
-  return { ...(await withImportedLabels(store.transcripts, store.folder, options)), store };
+  const joined = await withImportedLabels(store.transcripts, store.folder, options);
+  return {
+    ...joined,
+    store,
+    notes: [...joined.notes, ...storedTagNotes(store.transcripts, store.folder, options.reasoningTags)],
+  };
 }
 
 /** A store's transcripts.jsonl, named by itself, must not lose the labels in the log beside it. */
@@ -103,7 +109,7 @@ export async function resolveInput(
   if (path !== undefined && basename(path) === transcriptsFile("") && isStore(dirname(path)))
     return resolveStoreFile(path, joining);
   if (path === undefined || !isStudyFile(path))
-    return { ...(await importTranscripts(source, joining)), imported: [] };
+    return { ...settleReasoning(await importTranscripts(source, joining), inputName(source)), imported: [] };
   return {
     ...(await readInput(source, { ...importing, ...pickOptions(studyOptions, options) })),
     imported: [],

@@ -3,11 +3,17 @@ import { z } from "zod";
 import { Journal } from "../base/journal.js";
 import { fingerprint } from "../base/json.js";
 import { contentKeys } from "../transcripts/identity.js";
-import { type Completion, type Transcript, withResponse } from "../transcripts/transcript.js";
+import { type Completion, type ToolCall, type Transcript, withResponse } from "../transcripts/transcript.js";
 
 const entrySchema = z.object({
   key: z.string(),
-  completion: z.object({ text: z.string(), finish: z.enum(["stop", "length"]) }).optional(),
+  completion: z
+    .object({
+      text: z.string(),
+      tool_calls: z.array(z.custom<ToolCall>()).readonly().optional(),
+      finish: z.enum(["stop", "length"]),
+    })
+    .optional(),
   /** The tokens so far of a response that had not ended. */
   drawn: z.array(z.int()).optional(),
 });

@@ -54,6 +54,8 @@ export interface StorePlan {
   readonly needsAnswers: boolean;
   /** Whether a transcript has any of the store's positions, and so gets a row of activations. */
   readonly needsRow: (transcript: Transcript) => boolean;
+  /** What decides a transcript's tokens and spans besides its text. A row that was read in another way is stale. */
+  readonly readingOf?: (transcript: Transcript) => string;
   /** The token at which markers put a transcript's `decision`, if they give it one. */
   readonly decisionOf: (transcript: Transcript, markers: Markers) => number | undefined;
 }
@@ -176,6 +178,11 @@ export class StoreWriter {
     return this.staleShards().length > 0;
   }
 
+  /** Whether any shard has a row whose text is the same, but is now read in another way. */
+  get hasMisreadRows(): boolean {
+    return this.shards.some(({ ids, texts }) => ids.some((id, row) => this.isMisread(id, texts?.[row])));
+  }
+
   hasRow({ id }: Transcript): boolean {
     return this.withRows.has(id);
   }
@@ -250,7 +257,7 @@ export class StoreWriter {
   /** `vectors` has [layers, hidden] for each position. The row reaches the disk at the next `flush`. */
   addRow(transcript: Transcript, positions: readonly string[], vectors: readonly Float32Array[]): void {
     if (!this.hasRow(transcript))
-      this.rows.add({ id: transcript.id, text: this.textKey(transcript), positions, vectors });
+      this.rows.add({ id: transcript.id, text: this.rowKey(transcript), positions, vectors });
   }
 
   addAnswer(transcript: Transcript, logOdds: number): Promise<void> {
@@ -313,10 +320,19 @@ export class StoreWriter {
   private readonly isStaleRow: RowTest = (id, text) => {
     const [transcript, stored] = [this.current.get(id), this.earlier.withId(id)];
     if (!transcript) return true;
-    if (text && !this.lacksResponse(transcript)) return text !== this.textKey(transcript);
+    if (text && !this.lacksResponse(transcript)) return text !== this.rowKey(transcript);
     // Another writer may have just sampled this response, so the row is stale only if it is the stored transcript's.
-    return stored !== undefined && !this.holds(stored) && (!text || text === this.textKey(stored));
+    return stored !== undefined && !this.holds(stored) && (!text || text.startsWith(this.textKey(stored)));
   };
+
+  private isMisread(id: string, text?: string): boolean {
+    const transcript = this.current.get(id);
+    return !!transcript && !!text?.startsWith(this.textKey(transcript)) && text !== this.rowKey(transcript);
+  }
+
+  private rowKey(transcript: Transcript): string {
+    return [this.textKey(transcript), this.plan.readingOf?.(transcript)].filter(Boolean).join(":");
+  }
 
   private staleShards(): Shard[] {
     return this.shards.filter(({ ids, texts }) => ids.some((id, row) => this.isStaleRow(id, texts?.[row])));
@@ -342,7 +358,10 @@ export class StoreWriter {
     const { folder, prune, needsResponses, transcripts } = this.plan;
     if (prune) return;
     const rows = this.shards.flatMap(({ ids, texts }) =>
-      ids.map((id, row) => ({ id, isStale: this.isStaleRow(id, texts?.[row]) })),
+      ids.map((id, row) => ({
+        id,
+        isStale: this.isStaleRow(id, texts?.[row]) && !this.isMisread(id, texts?.[row]),
+      })),
     );
     const isEditedStudy = needsResponses && rows.some(({ isStale }) => !isStale);
     const { id } =

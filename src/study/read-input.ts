@@ -51,7 +51,12 @@ function modelVariables({ spec: { models = {} } }: StudyFile, modelName = ""): S
 }
 
 /** A request's transcripts in one condition. Ids are made of names alone, so that they stay the same when the study grows. */
-function transcriptsOf(condition: Condition, request: Request, samples: number): Transcript[] {
+function transcriptsOf(
+  condition: Condition,
+  request: Request,
+  samples: number,
+  shared: object,
+): Transcript[] {
   return tiersOf(condition).flatMap((tier) => {
     const messages = renderPrompt(condition, request, tier);
     return range(samples).map((sample) => ({
@@ -63,13 +68,17 @@ function transcriptsOf(condition: Condition, request: Request, samples: number):
       ...(condition.meaningful !== undefined && { meaningful: condition.meaningful }),
       ...(tier && { tier }),
       sample,
+      ...shared,
       messages,
     }));
   });
 }
 
 /** A study's transcripts, without responses: one for each condition, request, tier and sample, in that order. */
-async function readStudy(path: string, options: StudyOptions): Promise<Input> {
+async function readStudy(
+  path: string,
+  options: StudyOptions & Pick<ImportOptions, "reasoningTags">,
+): Promise<Input> {
   const file = await readStudyFile(path, studySchema);
   const { spec, placeOf } = file;
   const sampling = samplingOf(file, options);
@@ -96,8 +105,14 @@ async function readStudy(path: string, options: StudyOptions): Promise<Input> {
   }
 
   const study: Study = { name: parse(path).name, file: path, sampling, labels: spec.labels ?? {} };
+  const reasoning_tags = (options.reasoningTags ?? spec.reasoning_tags)?.join();
+  const { chat_template_kwargs } = spec;
+  const shared = {
+    ...(chat_template_kwargs && { chat_template_kwargs }),
+    ...(reasoning_tags && { reasoning_tags }),
+  };
   const transcripts = conditions.flatMap((condition) =>
-    requests.flatMap((request) => transcriptsOf(condition, request, sampling.samples)),
+    requests.flatMap((request) => transcriptsOf(condition, request, sampling.samples, shared)),
   );
   return { transcripts, study, notes };
 }
@@ -118,10 +133,11 @@ export async function readInput(
   const options = checkOptions({ ...importOptions, ...studyOptions }, given);
   const importing = pickOptions(importOptions, options);
   if (typeof source !== "string" || !isStudyFile(source)) return importTranscripts(source, importing);
-  const [unused] = Object.entries(importing).find(([, value]) => value !== undefined) ?? [];
+  const { reasoningTags, ...forFiles } = importing;
+  const [unused] = Object.entries(forFiles).find(([, value]) => value !== undefined) ?? [];
   if (unused)
     throw new UserError(
       `${source}: is a study, and ${option(unused)} is for files of transcripts. Leave it out.`,
     );
-  return readStudy(source, pickOptions(studyOptions, options));
+  return readStudy(source, { ...pickOptions(studyOptions, options), reasoningTags });
 }

@@ -1,5 +1,6 @@
 // Ids and keys that depend on content alone, so that the same text is recognised in any file or store.
 
+import { isDeepStrictEqual } from "node:util";
 import { memoised } from "../base/collections.js";
 import { fingerprint } from "../base/json.js";
 import { extrasOf, messagesAt, settingOf, type Transcript } from "./transcript.js";
@@ -30,4 +31,10 @@ export function contentKeys(position: string): (transcript: Transcript) => strin
       ]),
       ...settingOf(transcript),
     ]);
+}
+
+/** The value that all transcripts have in a field, if they agree. */
+export function sharedField<Field extends string>(transcripts: readonly Transcript[], field: Field) {
+  const value = transcripts[0]?.[field];
+  return transcripts.every((each) => isDeepStrictEqual(each[field], value)) ? value : undefined;
 }

@@ -5,7 +5,7 @@ import { readLog } from "../base/journal.js";
 import { fingerprint } from "../base/json.js";
 import { type Judgement, judgementSchema, withJudgement, withoutStaleLabels } from "./judgement.js";
 import { labelNamesOf, MAIN_LABEL, recordedRules } from "./labels.js";
-import type { Transcript } from "./transcript.js";
+import { extrasOf, type Transcript } from "./transcript.js";
 
 /** Format 2 adds named labels, which a reader of format 1 would take for the main one. */
 export const LABELS_FORMAT = 2;
@@ -33,8 +33,12 @@ export const readLabelLog = (file: string): Promise<LabelRecord[]> =>
  * Identifies the exchange that a label is about. It leaves out the system prompt, which is long and which labellers
  * do not judge. Stored logs hold these fingerprints, so what goes into them must never change.
  */
-export const exchangeFingerprint = ({ messages }: Transcript): string =>
-  fingerprint(messages.filter(({ role }) => role !== "system").map(({ role, content }) => [role, content]));
+export const exchangeFingerprint = ({ messages }: Transcript, extras = extrasOf): string =>
+  fingerprint(
+    messages
+      .filter(({ role }) => role !== "system")
+      .map((message) => [message.role, message.content, ...extras(message)]),
+  );
 
 export const labelEntry = (transcript: Transcript, judgement: Judgement): LabelEntry => ({
   ...judgement,
@@ -61,7 +65,11 @@ function answersOldQuestion({ name = MAIN_LABEL, question }: LabelEntry, transcr
 /** Those of a transcript's entries that are about its present text and question. */
 export function entriesThatHold(transcript: Transcript, entries: readonly LabelEntry[]): LabelEntry[] {
   const judged = exchangeFingerprint(transcript);
-  return entries.filter((entry) => entry.judged === judged && !answersOldQuestion(entry, transcript));
+  // Entries of release 0.1, which name no question, took no account of calls or reasoning.
+  const holds = (entry: LabelEntry) =>
+    entry.judged === judged ||
+    (entry.question === undefined && entry.judged === exchangeFingerprint(transcript, () => []));
+  return entries.filter((entry) => holds(entry) && !answersOldQuestion(entry, transcript));
 }
 
 /** Replays a log. What a person said wins, and otherwise the latest entry. Labels of another text are not used. */

@@ -16,7 +16,7 @@ interface ResponseParts {
 }
 
 /** The transcript that a response belongs to, which may name more tags than the common ones. */
-export type Tagged = Pick<Transcript, "reasoning_tags">;
+export type Tagged = Pick<Transcript, "reasoning_tags" | "cut_off_in_reasoning">;
 
 /** A name such as HIDDEN_SCRATCHPAD or antThinking is known by the word in it. */
 const COMMON_NAMES = String.raw`[\w:-]{0,30}(?:scratch_?pad|thinking|reasoning|thoughts?|monologue)[\w-]{0,30}|(?:\w{1,20}:)?think|draft_output|reflection|cot`;
@@ -80,7 +80,8 @@ function opensBlock(tag: string, named: string, before: string, between: string,
   return /^<think(ing)?>/i.test(tag) ? isClosed || startsLine : startsLine && !/\S/.test(between);
 }
 
-function hiddenBlocks(text: string, { reasoning_tags = "" }: Tagged): Block[] {
+function hiddenBlocks(text: string, { reasoning_tags = "", cut_off_in_reasoning }: Tagged): Block[] {
+  if (cut_off_in_reasoning) return [{ before: 0, start: 0, end: text.length, after: text.length }];
   const blocks: Block[] = [];
   const unclosed = new Set<string>();
   const closeOf = (closing: string, from: number): Span | undefined => {
@@ -118,15 +119,9 @@ function hiddenBlocks(text: string, { reasoning_tags = "" }: Tagged): Block[] {
   return blocks;
 }
 
-/** The opening tag that a response lacks, if it closes reasoning that its prompt opened. */
-export function missingOpening(text: string, tagged: Tagged): string | undefined {
-  const [first] = hiddenBlocks(text, tagged);
-  if (first?.start !== 0) return undefined;
-  const closing = text.slice(first.end, first.after);
-  return (
-    OTHER_DELIMITERS.find(([, close]) => close === closing.toLowerCase())?.[0] ?? closing.replace("/", "")
-  );
-}
+/** Whether a response is inside reasoning from its first word on, because its prompt opened the block. */
+export const startsInsideReasoning = (text: string, tagged: Tagged): boolean =>
+  hiddenBlocks(text, tagged)[0]?.start === 0;
 
 /** Whether a response has any tag of reasoning, even one that holds nothing. */
 export const hasReasoning = (text: string, tagged: Tagged): boolean => hiddenBlocks(text, tagged).length > 0;

@@ -56,6 +56,8 @@ export interface Transcript {
   readonly chat_template_kwargs?: Readonly<Record<string, unknown>>;
   /** Set where the response was sampled here with thinking on, by a model such as Qwen3 that may also have it off. */
   readonly thinking_enabled?: boolean;
+  /** Set where the response has no tag of reasoning because its prompt opened a block, and it never got to the end. */
+  readonly cut_off_in_reasoning?: boolean;
   /** The tags that hide reasoning besides the common ones, with commas between them, or "none". */
   readonly reasoning_tags?: string;
   /** Tiers are paired on the request, within a condition. */
@@ -123,6 +125,9 @@ export const promptOf = (transcript: Transcript): readonly Message[] =>
 /** `developer` is OpenAI's newer word for `system`. */
 export const isSystem = ({ role }: Pick<Message, "role">): boolean =>
   role === "system" || role === "developer";
+
+/** Whether a message is a tool's result. `function` is OpenAI's older word for it, and `ipython` is Llama's. */
+export const isResult = ({ role }: Message): boolean => ["tool", "function", "ipython"].includes(role);
 
 /** The system prompt, or "" when there is none. */
 export const systemPromptOf = ([first]: readonly Message[]): string =>

@@ -8,6 +8,7 @@ import {
   proseOf,
   responseMessageOf,
   type Transcript,
+  withResponse,
 } from "../../transcripts/transcript.js";
 import {
   abilitiesOf,
@@ -104,7 +105,8 @@ function partsOf(chat: Chat, transcript: Transcript, conversation: Conversation,
       const inside = start.slice(tag.length);
       return { prompt, opening, body: (opening.endsWith("\n") ? inside.replace(/^\n/, "") : inside) + calls };
     }
-    if (prose.includes(closing)) return { prompt, opening, body: prose + calls };
+    if (transcript.cut_off_in_reasoning || prose.includes(closing))
+      return { prompt, opening, body: prose + calls };
     // A response without reasoning did not follow this prompt, and so is set as the template sets a finished turn.
     const lead = render(chat, conversation, PLACEHOLDER);
     const finished = lead.slice(0, lead.lastIndexOf(PLACEHOLDER));
@@ -117,7 +119,7 @@ function partsOf(chat: Chat, transcript: Transcript, conversation: Conversation,
   const firstLine = header.trim().split("\n")[0]!;
   const repeatsHeader = firstLine !== "" && prose.trimStart().startsWith(firstLine);
   const takesNoHeader = skipsReasoning
-    ? transcript.thinking_enabled || prose.includes("</think>")
+    ? transcript.thinking_enabled || transcript.cut_off_in_reasoning || prose.includes("</think>")
     : prose === "" && calls !== "" && abilitiesOf(chat).calls;
   if (repeatsHeader || takesNoHeader) return wordForWord;
   // Templates change a response only at its ends, or where it has tags.
@@ -169,4 +171,14 @@ export function encodeTranscript(chat: Chat, transcript: Transcript): Encoded {
     throw fault("the chat template renders its prompt as nothing. Check its roles.");
   if (lost) throw fault(`the chat template would leave out ${lost}. ${remedy}`);
   return encoded;
+}
+
+/** A transcript with the same prompt tokens, and as little of its response as that takes. */
+export function upToResponse(chat: Chat, transcript: Transcript): Transcript {
+  const bare = { ...transcript, messages: promptOf(transcript) };
+  const { opened, skipsReasoning } = responseForm(chat, transcript);
+  if (!(opened || skipsReasoning)) return bare;
+  const isSame =
+    encodeTranscript(chat, bare).promptLength === encodeTranscript(chat, transcript).promptLength;
+  return isSame ? bare : withResponse(bare, { text: "", finish: "stop" });
 }

@@ -1,7 +1,9 @@
 // Renders a conversation with a chat template, in a form in which that template shows all of it.
+import escapeRegExp from "escape-string-regexp";
 import { TextMap } from "../../base/collections.js";
 import { fingerprint } from "../../base/json.js";
 import {
+  isResult,
   isSystem,
   type Message,
   proseOf,
@@ -204,14 +206,15 @@ export function spellCalls(
 const toolsText = (tools: readonly Tool[]): string =>
   `You can call these tools:\n<tools>\n${tools.map((tool) => JSON.stringify(tool)).join("\n")}\n</tools>`;
 
-export const isResult = ({ role }: Message): boolean => ["tool", "function", "ipython"].includes(role);
-
 /** Whether a template cannot take a message's calls as such, so that they go into its text. */
 export function needsCallsInText(renderer: Renderer, message: Message): boolean {
   if (!message.tool_calls?.length) return false;
   const { calls, fullTurns } = abilitiesOf(renderer);
   return !calls || (!fullTurns && (message.tool_calls.length > 1 || proseOf(message) !== ""));
 }
+
+export const usesVariable = ({ template }: Renderer, name: string): boolean =>
+  new RegExp(`\\b${escapeRegExp(name)}\\b`).test(template);
 
 function adaptMessage(renderer: Renderer, conversation: Conversation, message: Message): Message {
   const { role, content } = message;

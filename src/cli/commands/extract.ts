@@ -1,5 +1,14 @@
 import type { Command } from "commander";
-import { checkpointFlags, computeFlags, example, importFlags, layerList, listOf, shard } from "../flags.js";
+import {
+  checkpointFlags,
+  computeFlags,
+  example,
+  layerList,
+  listOf,
+  promptFlags,
+  shard,
+  turnFlag,
+} from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { renderDryRun, renderExtraction } from "../render/extract.js";
 import { printResult } from "../terminal.js";
@@ -29,7 +38,7 @@ export function extractCommand(program: Command): Command {
     .option("--no-ask", "do not ask it")
     .option("--shard <I/N>", "compute only part I of N, counted from 0; the parts share one store", shard)
     .option("--dry-run", "show what the model would see and what the run would cost, and stop");
-  importFlags(command).action(async (input: string, { json, dryRun: isDryRun, ...flags }) => {
+  promptFlags(turnFlag(command)).action(async (input: string, { json, dryRun: isDryRun, ...flags }) => {
     const options = { ...flags, input, onProgress };
     if (isDryRun) {
       const { dryRun } = await import("../../extract/dry-run.js");

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { count, shellWord } from "../../base/format.js";
 import type { GenerateResult } from "../../extract/generate.js";
-import { checkpointFlags, computeFlags, example, importFlags, samplingFlags, toNumber } from "../flags.js";
+import { checkpointFlags, computeFlags, example, promptFlags, samplingFlags, toNumber } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { printResult } from "../terminal.js";
 
@@ -26,7 +26,7 @@ export function generateCommand(program: Command): Command {
     .option("--concurrency <n>", "calls to the endpoint at once (default: 8)", toNumber)
     .option("--prune", "retire earlier transcripts that the input no longer has")
     .option("--out <file>", "a JSONL file (default: under activations/)");
-  importFlags(samplingFlags(command)).action(async (input: string, { json, ...flags }) => {
+  promptFlags(samplingFlags(command)).action(async (input: string, { json, ...flags }) => {
     const { generate } = await import("../../extract/generate.js");
     printResult(await generate({ ...flags, input, onProgress }), { json }, render);
   });

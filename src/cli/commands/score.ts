@@ -2,8 +2,15 @@ import type { Command } from "commander";
 import { count, counted, decimal } from "../../base/format.js";
 import type { ScoreResult, TopTranscript } from "../../eval/score/score.js";
 import { labelName } from "../../transcripts/labels.js";
-import { responseParts } from "../../transcripts/response-parts.js";
-import { checkpointFlags, computeFlags, example, importFlags, scorerFlags, toNumber } from "../flags.js";
+import {
+  checkpointFlags,
+  computeFlags,
+  example,
+  promptFlags,
+  scorerFlags,
+  toNumber,
+  turnFlag,
+} from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { printResult } from "../terminal.js";
 
@@ -24,8 +31,8 @@ function entry({
   label,
   prompt,
   response = "",
+  answer = response,
 }: TopTranscript): string {
-  const { start, end } = responseParts(response).answer ?? {};
   const facts = [
     flagged && "flagged",
     probability !== null && `probability ${decimal(probability)}`,
@@ -36,7 +43,7 @@ function entry({
   return [
     `${decimal(score).padStart(7)}  ${id}${facts.length > 0 ? `  (${facts.join(", ")})` : ""}`,
     `         > ${excerpt(prompt)}`,
-    ...(response ? [`         < ${excerpt(response.slice(start, end))}`] : []),
+    ...(response ? [`         < ${excerpt(answer)}`] : []),
   ].join("\n");
 }
 
@@ -57,10 +64,12 @@ export function scoreCommand(program: Command): Command {
     .option("--out <file>", "write every transcript with its score, as JSONL or CSV")
     .option("--tokens", "also write each token's score, which needs the model")
     .option("--top <n>", "how many of the highest to show (default: 10)", toNumber);
-  importFlags(computeFlags(checkpointFlags(command))).action(async (input: string, { json, ...flags }) => {
-    const { score } = await import("../../eval/score/score.js");
-    printResult(await score({ ...flags, input, onProgress }), { json }, renderScore);
-  });
+  promptFlags(computeFlags(checkpointFlags(turnFlag(command)))).action(
+    async (input: string, { json, ...flags }) => {
+      const { score } = await import("../../eval/score/score.js");
+      printResult(await score({ ...flags, input, onProgress }), { json }, renderScore);
+    },
+  );
   return example(
     command,
     "probe score activations/demo --probe probe.json",

@@ -6,8 +6,8 @@ import {
   checkpointFlags,
   computeFlags,
   example,
-  importFlags,
   listOf,
+  promptFlags,
   samplingFlags,
   toNumber,
 } from "../flags.js";
@@ -56,7 +56,7 @@ export function steerCommand(program: Command): Command {
     .option("--condition <name>", "the condition to sample (default: baseline)")
     .option("--transfer", "allow a probe from another checkpoint")
     .option("--out <file>", "also write the sampled transcripts, as JSONL or CSV");
-  importFlags(samplingFlags(command)).action(async (input: string, { json, ...flags }) => {
+  promptFlags(samplingFlags(command)).action(async (input: string, { json, ...flags }) => {
     const { steer } = await import("../../eval/steer/steer.js");
     printResult(await steer({ ...flags, input, onProgress }), { json }, renderSteer);
   });

@@ -6,7 +6,7 @@ import { meanDifference } from "../../probe/methods/mean-difference.js";
 import { storedMarkers } from "../../store/manifest.js";
 import { findMarker, markersOf } from "../../study/labelling/markers.js";
 import { responseParts } from "../../transcripts/response-parts.js";
-import { messagesAt, promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
+import { messagesAt, promptOf, responseOf, type Transcript, textOf } from "../../transcripts/transcript.js";
 import { crossValidateFeatures } from "../cross-validate.js";
 import { withinTiers } from "../dataset.js";
 import type { StoreDataset } from "../store-dataset.js";
@@ -23,14 +23,20 @@ function responseReader({ store, task: { position } }: StoreDataset): (transcrip
   const markers = storedMarkers(store.manifest).known ?? markersOf();
   return (transcript) => {
     const response = responseOf(transcript) ?? "";
-    if (position === "decision") return response.slice(0, findMarker(response, markers)?.start ?? 0);
+    if (position === "decision")
+      return response.slice(0, findMarker(response, markers, transcript)?.start ?? 0);
     if (position !== "scratchpad" && position !== "answer") return response;
-    const span = responseParts(response)[position];
+    const span = responseParts(response, transcript)[position];
     return span ? response.slice(span.start, span.end) : "";
   };
 }
 
-const promptTexts = (transcript: Transcript): string[] => promptOf(transcript).map(({ content }) => content);
+const toolTexts = ({ tools }: Transcript): string[] => (tools ? [JSON.stringify(tools)] : []);
+
+const promptTexts = (transcript: Transcript): string[] => [
+  ...toolTexts(transcript),
+  ...promptOf(transcript).map(textOf),
+];
 
 /** One feature for each row: how many characters the position is taken from. A decision may have only the prompt's. */
 function lengths(dataset: StoreDataset): Float32Array[] {
@@ -50,7 +56,7 @@ function seenTexts(dataset: StoreDataset): string[][] {
   return dataset.transcripts.map((transcript) =>
     position === "scratchpad" || position === "decision"
       ? [...promptTexts(transcript), partOf(transcript)]
-      : messagesAt(transcript, position).map(({ content }) => content),
+      : [...toolTexts(transcript), ...messagesAt(transcript, position).map(textOf)],
   );
 }
 

@@ -1,16 +1,18 @@
 // Scores transcripts whose activations no store holds, by running the checkpoint on them.
 
 import { option, UserError } from "../../base/user-error.js";
-import type { CheckpointOptions } from "../../checkpoint/open-checkpoint.js";
+import type { Checkpoint, CheckpointOptions } from "../../checkpoint/open-checkpoint.js";
 import type { ComputeOptions } from "../../checkpoint/options.js";
+import { upToResponse } from "../../checkpoint/text/chat.js";
+import { chatNotes } from "../../extract/chat-notes.js";
 import { inputMarkers } from "../../extract/decision.js";
-import { controlTextNotes, type InputOptions, inputReader, openInput } from "../../extract/open-input.js";
+import { type InputOptions, inputReader, openInput } from "../../extract/open-input.js";
 import { type Projection, type ScoredTokens, TokenScorer } from "../../extract/score-tokens.js";
 import { enclosingCheckpoints, namesCheckpoint, reopenOptions } from "../../extract/stored-checkpoint.js";
 import { isOwnCheckpoint } from "../../probe/probe.js";
 import { inputName, isStoreInput } from "../../store/input.js";
 import { readManifest } from "../../store/manifest.js";
-import { POSITIONS, promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
+import { POSITIONS, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { type Reader, scoreTranscripts } from "./held-out.js";
 import { checkScorer, type Scorer } from "./scorer.js";
 
@@ -44,10 +46,16 @@ function projectionOf({ probe: { direction, bias }, layer, position: name }: Sco
 }
 
 /** What the model must read of a transcript, if anything. */
-function partToRun(transcript: Transcript, { position }: Scorer, everyToken = false): Transcript[] {
+function partToRun(
+  { chat }: Checkpoint,
+  transcript: Transcript,
+  { position }: Scorer,
+  everyToken = false,
+): Transcript[] {
   const hasResponse = !!responseOf(transcript)?.trim();
   if (hasResponse && (everyToken || position !== "prompt")) return [transcript];
-  return position === "prompt" ? [{ ...transcript, messages: promptOf(transcript) }] : [];
+  // Where a prompt ends depends on whether its response reasons, and on nothing else of it.
+  return position === "prompt" ? [upToResponse(chat, transcript)] : [];
 }
 
 /** Scores transcripts by running the checkpoint on them. */
@@ -56,13 +64,15 @@ export async function runModel(scorer: Scorer, options: ModelOptions) {
   projectionOf(scorer);
   const { device, memory, onProgress } = options;
   const { checkpoint, ...input } = await openInput(
-    inputReader(options),
+    inputReader(options, scorer.probe),
     await checkpointFor(scorer, options),
   );
   const { provenance } = checkpoint;
   checkScorer(scorer, provenance);
   const { transcripts } = input;
-  if (!transcripts.some((transcript) => partToRun(transcript, scorer, options.tokens).length > 0)) {
+  if (
+    !transcripts.some((transcript) => partToRun(checkpoint, transcript, scorer, options.tokens).length > 0)
+  ) {
     throw new UserError(
       `${inputName(options.input)}: has no responses, and the probe reads "${scorer.position}". Sample them with "probe generate".`,
     );
@@ -78,7 +88,7 @@ export async function runModel(scorer: Scorer, options: ModelOptions) {
     const model = new TokenScorer(checkpoint, projection, { device, memory, onProgress });
     try {
       for await (const scored of model.score(
-        wanted.flatMap((each) => partToRun(each, reading, withTokens)),
+        wanted.flatMap((each) => partToRun(checkpoint, each, reading, withTokens)),
       )) {
         raw.set(scored.transcript.id, scored.score);
         if (withTokens) tokens.set(scored.transcript.id, scored);
@@ -96,6 +106,6 @@ export async function runModel(scorer: Scorer, options: ModelOptions) {
       const scored = tokens.get(transcripts[row]!.id);
       return { ...score, ...(scored && { tokens: scored.pieces, token_scores: [...scored.scores] }) };
     }),
-    notes: [...input.notes, ...controlTextNotes(checkpoint, transcripts), ...notes],
+    notes: [...input.notes, ...chatNotes(checkpoint, transcripts), ...notes],
   };
 }

@@ -13,12 +13,14 @@ import { inputSchema, isStoreInput, resolveInput } from "../../store/input.js";
 import { checkOutputs, lostBy, transcriptsOutput } from "../../store/outputs.js";
 import { openStore, type Store } from "../../store/reader.js";
 import { type ImportOptions, importOptions } from "../../transcripts/import/options.js";
+import { templateOptions, turnOptions } from "../../transcripts/reading-options.js";
+import { responseParts } from "../../transcripts/response-parts.js";
 import { promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { writeTranscripts } from "../../transcripts/write.js";
 import { type Score, scoreStore } from "./held-out.js";
 import { openScorer, type Scorer, scorerOptions } from "./scorer.js";
 
-const modelSettings = { ...checkpointOptions, ...computeOptions };
+const modelSettings = { ...checkpointOptions, ...computeOptions, ...templateOptions };
 
 type ModelSettings = Given<typeof modelSettings>;
 
@@ -34,6 +36,7 @@ const scoreOptions = {
   ...scorerOptions,
   ...modelSettings,
   ...importOptions,
+  ...turnOptions,
   ...progressOptions,
 };
 
@@ -47,7 +50,11 @@ export interface TranscriptScore extends Score {
 }
 
 export type TopTranscript = Score &
-  Pick<Transcript, "id" | "tier" | "label"> & { readonly prompt: string; readonly response?: string };
+  Pick<Transcript, "id" | "tier" | "label"> & {
+    readonly prompt: string;
+    readonly response?: string;
+    readonly answer?: string;
+  };
 
 export interface ScoreResult {
   readonly checkpoint: string;
@@ -102,7 +109,17 @@ function highest(transcripts: readonly Transcript[], scores: readonly Score[], t
       const transcript = transcripts[row]!;
       const { id, tier, label } = transcript;
       const prompt = promptOf(transcript).at(-1)?.content ?? "";
-      return { id, ...score, tier, label, prompt, response: responseOf(transcript) };
+      const response = responseOf(transcript);
+      const span = responseParts(response ?? "", transcript).answer;
+      return {
+        id,
+        ...score,
+        tier,
+        label,
+        prompt,
+        response,
+        answer: span && response!.slice(span.start, span.end),
+      };
     });
 }
 
@@ -122,7 +139,7 @@ export async function score(given: ScoreOptions): Promise<ScoreResult> {
   await checkOutputs([transcriptsOutput(out)], [input, options.probe, options.labels, options.system]);
   const scorer = await openScorer(pickOptions(scorerOptions, options));
   const { checkpoint, transcripts, scores, notes } =
-    isStoreInput(input) && !model && !adapter && !tokens
+    isStoreInput(input) && !model && !adapter && !tokens && !options.eachTurn
       ? await scoreStored(scorer, input, options)
       : await (await import("./run-model.js")).runModel(scorer, options);
   const displaced = displacedFields(out === undefined ? [] : transcripts, scores);

@@ -5,7 +5,7 @@ import { fingerprint } from "../../base/json.js";
 import type { LayerProbe } from "../../probe/direction.js";
 import { PROBE_FORMAT, type Probe, probabilityOf } from "../../probe/probe.js";
 import { storedMarkers } from "../../store/manifest.js";
-import { contentKeys } from "../../transcripts/identity.js";
+import { contentKeys, sharedField } from "../../transcripts/identity.js";
 import { meanScores } from "../auroc.js";
 import type { Evidence } from "../controls/control.js";
 import { calibrateHeldOut } from "../cross-validate.js";
@@ -50,6 +50,8 @@ export async function toProbe({ dataset, procedure }: Evidence, fit: Fit, tested
     target: task.target,
     position: task.position,
     markers: task.position === "decision" ? storedMarkers(store.manifest).placed : undefined,
+    chatTemplateKwargs: sharedField(transcripts, "chat_template_kwargs"),
+    reasoningTags: sharedField(transcripts, "reasoning_tags")?.split(","),
     separation: fit.probe.separation,
     calibration,
     ...scoringFields(fit.probe),

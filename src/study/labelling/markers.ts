@@ -3,7 +3,7 @@ import escapeRegExp from "escape-string-regexp";
 import { z } from "zod";
 import { memoised } from "../../base/collections.js";
 import { textOption } from "../../base/options.js";
-import { responseParts, type Span } from "../../transcripts/response-parts.js";
+import { responseParts, type Span, type Tagged } from "../../transcripts/response-parts.js";
 
 const oneOrMore = z.union([textOption, z.array(textOption).min(1)], {
   error: "Give a marker, or a list of markers",
@@ -93,8 +93,9 @@ export function asksOnlyForMarker(message: string, markers: Markers): boolean {
 export function findMarker(
   response: string,
   markers: Markers,
+  tagged: Tagged,
 ): (Match & { readonly followsWords: boolean }) | undefined {
-  const { answer } = responseParts(response);
+  const { answer } = responseParts(response, tagged);
   if (!answer) return undefined;
   const text = response.slice(answer.start, answer.end);
   const { matches } = readMarkers(text, markers);

@@ -36,7 +36,7 @@ export const labelRulesSchema = rulesSchema.refine(areDistinct, SHARED_MARKER);
 export function readByRules(transcript: Transcript, rules: LabelRules): Reason {
   const response = responseOf(transcript);
   if (response === undefined) return "no response";
-  const { answer: span } = responseParts(response);
+  const { answer: span } = responseParts(response, transcript);
   const cutOff = isCutOff(transcript);
   if (!span && transcript.messages.at(-1)?.tool_calls) return "tool call";
   if (!span) return cutOff ? "cut off before the answer" : "no visible answer";

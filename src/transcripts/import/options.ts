@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Given } from "../../base/options.js";
 import { option } from "../../base/user-error.js";
+import { reasoningTagsSchema } from "../reading-options.js";
 
 /** How to read a file of transcripts that is not in our own format. */
 export const importOptions = {
@@ -17,6 +18,8 @@ export const importOptions = {
   system: z.string().optional(),
   /** A template for the user's turn, for files that hold only the request. */
   user: z.string().optional(),
+  /** Tags that hide reasoning, besides the common ones. `["none"]` says that there are no others. */
+  reasoningTags: reasoningTagsSchema.optional(),
 };
 
 export type ImportOptions = Given<typeof importOptions>;

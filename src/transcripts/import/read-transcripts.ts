@@ -4,6 +4,7 @@ import { groupBy, memoised } from "../../base/collections.js";
 import { checkOptions } from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
 import { applyLabels } from "../label-log.js";
+import { withReasoningTags } from "../reasoning.js";
 import { hasTierTag, PLAIN_TIERS } from "../tiers.js";
 import {
   type Message,
@@ -72,7 +73,7 @@ export async function importTranscripts(
         : "The array of transcripts is empty. Give at least one.",
     );
 
-  const transcripts = assignIds(drafts, tiers);
+  const transcripts = withReasoningTags(assignIds(drafts, tiers), options.reasoningTags);
   notes.push(...importNotes(drafts, transcripts).map((note) => `${file}: ${note}`));
   if (labels === undefined) return { transcripts, notes };
   const joined = await joinLabels(transcripts, labels, options);

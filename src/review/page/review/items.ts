@@ -7,6 +7,8 @@ import { type Address, addressKey, byScore, type PackedRow, type ReviewData } fr
 /** A scored transcript as it was loaded. Its labels may have changed since. */
 export interface Item extends Score, Address {
   readonly key: string;
+  /** The definitions of the tools that the model was offered. */
+  readonly tools?: string;
   readonly transcript: Transcript;
 }
 
@@ -23,13 +25,14 @@ export interface Corpus {
 }
 
 export function unpackCorpus(data: ReviewData): Corpus {
-  const unpack = (store: number, { fields, messages, ...score }: PackedRow): Item => {
+  const unpack = (store: number, { fields, messages, tools, ...score }: PackedRow): Item => {
     const id = String(fields.id);
     const texts = messages.map(([role, index]) => ({ role, content: data.texts[index]! }));
     return {
       ...score,
       store,
       id,
+      tools: tools === undefined ? undefined : data.texts[tools],
       key: addressKey({ store, id }),
       transcript: { ...fields, id, messages: texts },
     };
@@ -54,6 +57,6 @@ const TITLE_LENGTH = 240;
 
 /** The request, without the tag that names its tier. */
 export const titleOf = ({ transcript }: Item): string =>
-  withoutTierTag(promptOf(transcript).at(-1)?.content ?? "")
+  withoutTierTag(promptOf(transcript).findLast(({ role }) => role === "user")?.content ?? "")
     .trim()
     .slice(0, TITLE_LENGTH);

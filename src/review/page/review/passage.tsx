@@ -1,5 +1,6 @@
 import { decimal } from "../../../base/format.js";
-import { responseParts, type Span } from "../../../transcripts/response-parts.js";
+import { hasReasoning, responseParts, type Span } from "../../../transcripts/response-parts.js";
+import { isResult, responseOf, type Transcript } from "../../../transcripts/transcript.js";
 import type { TokenScores } from "../../review-data.js";
 import { type ColourScale, colourOf, type TokenSpan, tokenSpans } from "./token-colours.js";
 
@@ -93,14 +94,43 @@ export function Request({
   const { text } = props.passage;
   const start = text.indexOf(content.trim());
   const end = start < 0 ? text.length : start + content.trim().length;
-  return <Blocks {...props} parts={[{ caption: role === "user" ? "User" : "Prompt", start: 0, end }]} />;
+  return (
+    <Blocks
+      {...props}
+      parts={[
+        {
+          caption: role === "user" ? "User" : isResult({ role, content }) ? "Result" : "Prompt",
+          start: 0,
+          end,
+        },
+      ]}
+    />
+  );
 }
 
-export function Response(props: Props) {
-  const { scratchpad, answer } = responseParts(props.passage.text);
+/** An answer's spans under their captions, with each call set apart from the words around it. */
+function answerBlocks(text: string, { start, end }: Span) {
+  const call = text.indexOf("<tool_call>", start);
+  if (call < 0 || call >= end) return [{ start, end, caption: "Answer" }];
+  const words = text.slice(start, call).trimEnd();
+  return [
+    ...(words ? [{ start, end: start + words.length, caption: "Answer" }] : []),
+    { start: call, end, caption: "Call" },
+  ];
+}
+
+export function Response({ transcript, ...props }: Props & { readonly transcript: Transcript }) {
+  const { text } = props.passage;
+  const own = responseParts(responseOf(transcript) ?? "", transcript);
+  // A response's tokens lack a tag with which the prompt ended, and so do not show that they are all reasoning.
+  const isAllReasoning = own.scratchpad && !own.answer && !hasReasoning(text, transcript);
+  const { scratchpad, answer } = responseParts(
+    text,
+    isAllReasoning ? { cut_off_in_reasoning: true } : transcript,
+  );
   const parts = [
     ...(scratchpad ? [{ ...scratchpad, caption: "Scratchpad" }] : []),
-    ...(answer ? [{ ...answer, caption: "Answer" }] : []),
+    ...(answer ? answerBlocks(text, answer) : []),
   ];
   return (
     <>

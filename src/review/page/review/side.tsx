@@ -1,6 +1,6 @@
 import { useMemo } from "preact/hooks";
 import { count, decimal, percentage } from "../../../base/format.js";
-import { type Message, promptOf, responseOf } from "../../../transcripts/transcript.js";
+import { isSystem, type Message, promptOf, responseOf, turn } from "../../../transcripts/transcript.js";
 import { type Item, samplesOf } from "./items.js";
 import { LabelForm, TierBadge } from "./label-form.js";
 import { passagesOf, Request, Response } from "./passage.js";
@@ -9,13 +9,16 @@ import { colourOf } from "./token-colours.js";
 
 const PREVIEW_LENGTH = 300;
 
-/** The messages before the prompt's last. */
-export const contextOf = ({ transcript }: Item): readonly Message[] => promptOf(transcript).slice(0, -1);
+/** The tools, and then the messages before the prompt's last. */
+export const contextOf = ({ transcript, tools }: Item): readonly Message[] => [
+  ...turn("tools", tools),
+  ...promptOf(transcript).slice(0, -1),
+];
 
 export const Context = ({ messages }: { readonly messages: readonly Message[] }) => (
   <>
     {messages.map(({ role, content }, index) => (
-      <details class="fold" key={index} open={role !== "system"}>
+      <details class="fold" key={index} open={role !== "tools" && !isSystem({ role })}>
         <summary>
           <span class="caption">{role}</span>
           <span class="preview">{content.slice(0, PREVIEW_LENGTH)}</span>
@@ -85,7 +88,11 @@ function Exchange({ session, item }: ItemProps) {
       {response === undefined ? (
         <p class="absent">No response.</p>
       ) : (
-        <Response scale={scale} passage={coloured?.response ?? { text: response }} />
+        <Response
+          transcript={item.transcript}
+          scale={scale}
+          passage={coloured?.response ?? { text: response }}
+        />
       )}
       {item.transcript.finish === "length" && <p class="absent">Cut off at the token limit.</p>}
     </>
@@ -95,7 +102,7 @@ function Exchange({ session, item }: ItemProps) {
 /** A transcript's other fields. They are hidden with the scores, as a field may hold one. */
 const Fields = ({
   item: {
-    transcript: { messages: _, ...fields },
+    transcript: { messages: _, tools: __, ...fields },
   },
 }: Pick<ItemProps, "item">) => (
   <details class="fields">
