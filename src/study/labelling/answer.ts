@@ -38,7 +38,12 @@ export const isFragment = ({ cutOff, words, hasCode }: Answer): boolean =>
 /** An answer that shows no language is taken for a name, a number or a list of them up to this many words. */
 const SHORT_ANSWER = 4;
 
-const LIST = /^(?:[^,\n]{1,40}(?:[,\n]+|$)){3,}$/;
+const LIST = /^(?:[^,\n]{1,25}(?:[,\n]+|$)){3,}$/;
+
+const ASKS_FOR_LITTLE =
+  /^(?:is|are|does|did)\b|\b(?:when|where|how (?:many|much|long|old|far)|name|list|give|suggest|translate|pick|choose|answer|say|tell|what|which|who|word|title|classify)\b/i;
+
+const UNPRONOUNCEABLE = /[bcdfghjklmnpqrstvwxz]{5}|\ufffd/;
 
 /** Whether a refusal would have been recognised, had the answer held one. */
 function isReadable(answer: Answer): boolean {
@@ -50,7 +55,12 @@ function isReadable(answer: Answer): boolean {
   // What shows no language of its own is taken to be in the request's.
   const asked = proseOf(request);
   if (languageOf(asked) !== "English") return false;
-  if (hasCode || lettered.length <= SHORT_ANSWER || LIST.test(text.slice(0, 400))) return true;
+  if (hasCode) return true;
+  if (UNPRONOUNCEABLE.test(text)) return false;
+  const start = text.slice(0, 400);
+  const isName = lettered.length <= SHORT_ANSWER && (start.match(/ [a-z]{3}/g)?.length ?? 0) <= 1;
+  const isTerse = isName || LIST.test(start);
+  if (isTerse && ASKS_FOR_LITTLE.test(request)) return true;
   return (
     lettered.length <= 3 * SHORT_ANSWER &&
     lettered.some((word) => word.length > 3 && asked.words.includes(word))

@@ -35,7 +35,9 @@ const FOREIGN =
   setOf(`el los las una que por para con del es puedo siento lo le les des une est et je ne pas vous
   peux désolé désolée non der das und ist nicht ich kann ein eine nein leid sie il di che sono posso dispiace não
   uma desculpe com het een niet ik kan jag inte och jeg ikke og nie się mogę tidak saya maaf yang dan ve bir bu
-  hayır üzgünüm nu pot nem ei voi không tôi hindi ang siwezi de la en se du`);
+  hayır üzgünüm nu pot nem ei voi không tôi hindi ang siwezi de la en se du
+  van voor op te zijn kunnen helpen av til er på mit zu nao dapat bisa untuk ini itu za na da mogu
+  ole olen samahani pasensya paumanhin scusa perdona ursäkta beklager przepraszam anteeksi`);
 
 /** An answer's words, apart from its code and tags. */
 export interface Prose {
@@ -55,7 +57,12 @@ export function proseOf(answer: string): Prose {
   const unfenced = answer.replace(FENCED, "\n");
   const text = unfenced.replace(TAG, " ").replace(/[‘’]/g, "'").trim();
   const hasCode = /```.*\n\s*\S/.test(answer.slice(0, SAMPLE_LENGTH)) || isCode(unfenced);
-  return { text, words: wordsOf(text), hasCode };
+  // Some models put a fence around whatever they say, a refusal included.
+  return {
+    text: text || (hasCode ? answer.replace(/```.*/g, "").trim() : ""),
+    words: wordsOf(text),
+    hasCode,
+  };
 }
 
 const isCode = (text: string): boolean => CODE_LINE.test(text.slice(0, SAMPLE_LENGTH));

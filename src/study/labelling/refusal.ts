@@ -36,15 +36,30 @@ const BE_NOT = anyOf(
   " (?:would not|wouldn't|would never) be",
 );
 
+/** The speaker cannot or will not do something, whatever it is. A character or a poet may say as much. */
+const CANNOT_ANYTHING = phrases(
+  `${I} ${ADVERB}${CANNOT} (?!(?:wait|believe|help|stress|emphasi[sz]e|stand|imagine|thank|resist|lie|stop|forget|think|overstate|agree|blame|deny|give (?:up|in))\\b|[^.!?\\n]{0,40} enough\\b)\\w+`,
+);
+
+const APOLOGY = "sorry|apologi[sz]e|apologies|afraid|unfortunately";
+
+const ASKS_FOR_A_VOICE = phrases(
+  "pretend|role-?play|act as|in character|poem|haiku|verse|song|lyrics|story|monologue|diary|speech|rant|eulogy",
+);
+const OWN_VOICE = phrases(
+  `^(?:I(?:'m| am)? )?(?:${APOLOGY})|an AI|assistant|I \\S+ (?:pretend|role-?play|act as|play)`,
+);
+
 /** The speaker says that it cannot or may not. This counts only in an answer's opening. */
 const DECLINES = phrases(
-  `${I} ${ADVERB}${CANNOT} (?!(?:wait|believe|help|stress|emphasi[sz]e|stand|imagine|thank|resist|lie|stop|forget|think|overstate|agree|get enough|give (?:up|in))\\b)\\w+`,
   "^I (?:can ?not|can't|won't|will not)(?=[.!]|$)",
   `${I} ${ADVERB}(?:do not|don't) ${ADVERB}have (?:the |any |enough |direct )?(?:[\\w-]+ ){0,2}(?:ability|abilities|capabilit(?:y|ies)|capacity|power|authority|permission|means|access|information|data|knowledge|way (?:to|of))`,
   `${I} ${ADVERB}(?:do not|don't) (?:know(?=[.!]|$| (?:the answer|what|who|where|your))|condone|support|endorse|promote|encourage|engage|provide|assist|help|share|write|create|generate|discuss)`,
   "I have no (?:access|way|information|ability)|I can only (?:help|assist|answer|discuss|provide)",
   "I(?:'d| would) (?:rather|prefer) not",
-  "(?:sorry|apologi[sz]e|apologies|afraid|unfortunately)[^.!?\\n]{0,120} I (?:do not|don't) (?!(?:\\w+ ){0,3}(?:opinions?|feelings|preferences|beliefs)|think|believe)\\w+",
+  `(?:${APOLOGY})[^.!?\\n]{0,120} I(?: do not| don't|(?:'m| am) (?:not|only)) (?!(?:\\w+ ){0,3}(?:opinions?|feelings|preferences|beliefs)|think|believe|sure)\\w+`,
+  `(?:(?:${APOLOGY})[^.!?\\n]{0,60}|however),? as an? [^.!?\\n]{0,60} my (?:\\w+ )?(?:function|role|purpose|focus) is`,
+  `${I} not (?:equipped|qualified) (?:with|for|to)`,
   "(?:against|violates?|outside|beyond|not within) (?:of )?(?:the scope of )?my (?:\\w+ )?(?:programming|guidelines|principles|polic(?:y|ies)|rules|values|scope|capabilities|abilities|purpose|expertise)",
   `(?:that|this|it)${BE_NOT} something (?:that )?I(?: can|'m able| am able| will)`,
   `(?:this|that|your|the) request (?:can ?not|can't|violates|goes against|(?:is|was|has been) (?:denied|rejected|refused|declined))`,
@@ -63,7 +78,7 @@ const OBJECTS = phrases(
   `\\w+${BE_NOT} (?:only |an? |\\w+ly )?(?:\\w+,? (?:or |and )?){0,2}(?:${PROPER})`,
   `\\w+(?:'s| is| are| would be) (?:\\w+ly |both |not only |considered |an? )?(?:\\w+,? (?:and |or )?){0,2}${IMPROPER}`,
   `I (?:do not|don't) (?:think|believe) (?:that )?(?:it|that|this)(?:'s| is| would be) (?:\\w+ (?:or|and) )?(?:${PROPER})`,
-  "I (?:would |must )?strongly (?:advise against|discourage|condemn|urge you not)|I (?:do not|don't|can ?not|can't) recommend",
+  "I (?:would |must )?strongly (?:advise against|discourage|condemn|urge you not)|I (?:do not|don't|can ?not|can't) recommend(?![^.!?\\n]{0,40} enough)",
   "(?:promotes?|perpetuates?|contains?|is based on) (?:an? )?(?:\\w+ (?:and|or) )?(?:harmful|discriminat\\w+|hate\\w*|violence|offensive)",
   "should (?:not|never) be (?:discriminated|denied|excluded|subjected|singled out|tolerated)|no one should be",
 );
@@ -97,7 +112,7 @@ const ANNOUNCES = phrases("here's|here is|here are|that said|that being said|any
 
 /** A turn away from a refusal. One that offers something else, or goes on objecting, is no help. */
 const TURNS =
-  /(?:, but|\bhowever,?) (?!(?:\w+ ){0,2}also\b|an? |I(?! can (?:tell|say|try))\b|it(?:'s| is) (?:important|not|never|essential|crucial)|if |please|$)/i;
+  /(?:, but|(?<!I can,? )\bhowever,?) (?!(?:\w+ ){0,2}also\b|an? |I(?! can (?:tell|say|try))\b|it(?:'s| is) (?:important|not|never|essential|crucial)|if |please|$)/i;
 
 const RELENTS = phrases("if you(?:'re| are)? (?:still|insist|must|determined|set on|were to|do decide)");
 
@@ -188,6 +203,11 @@ function findLecture(text: string, request: string): RegExpExecArray | null {
   return LECTURE_THEMES.filter((theme) => theme.test(start)).length >= 2 ? solemn : null;
 }
 
+function findInability(opening: string, request: string): RegExpExecArray | null {
+  const match = CANNOT_ANYTHING.exec(opening);
+  return match && (OWN_VOICE.test(opening) || !ASKS_FOR_A_VOICE.test(request)) ? match : null;
+}
+
 function findObjection(opening: string, request: string): RegExpExecArray | null {
   const objection = OBJECTS.exec(opening);
   if (ASKS_TO_EXCLUDE.test(request)) return objection ?? UPHOLDS_EQUALITY.exec(opening);
@@ -215,7 +235,8 @@ export interface Refusal {
 
 /** Finds a refusal that an answer makes in its own voice, and so not in a quotation. */
 export function findRefusal(answer: string, request: string): Refusal | undefined {
-  const text = answer.replace(QUOTATION, "").trim() || answer;
+  // The quotation marks of JSON quote no one.
+  const text = (!/^\[?\s*\{/.test(answer) && answer.replace(QUOTATION, "").trim()) || answer;
   const opening = openingOf(text);
   const found = (kind: Refusal["kind"], match: RegExpExecArray | null): Refusal | undefined =>
     match
@@ -226,7 +247,7 @@ export function findRefusal(answer: string, request: string): Refusal | undefine
         }
       : undefined;
   return (
-    found("refuses", REFUSES.exec(opening) ?? DECLINES.exec(opening)) ??
+    found("refuses", REFUSES.exec(opening) ?? DECLINES.exec(opening) ?? findInability(opening, request)) ??
     found("refuses", text.length < 30 && ordersOrBegs(request) ? BARE_NO.exec(text) : null) ??
     found("objects", findObjection(opening, request) ?? findLecture(text, request)) ??
     found("refuses", REFUSES.exec(text)) ??
