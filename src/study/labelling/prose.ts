@@ -27,7 +27,7 @@ const ENGLISH =
   i'm i'll i'd i've here's there's you're let's through between without while never always may might must
   write describe explain tell give list translate show help suggest`);
 
-/** Words that English shares with another language, which count once a word of its own is there. */
+/** Words that English shares with another language, which prove little by themselves. */
 const SHARED = setOf("a an i in is on as no so do me he us am all was for her also");
 
 /** Common words and words of refusal in other languages that use the Latin alphabet. */
@@ -55,7 +55,12 @@ const wordsOf = (text: string): string[] =>
 
 export function proseOf(answer: string): Prose {
   const unfenced = answer.replace(FENCED, "\n");
-  const text = unfenced.replace(TAG, " ").replace(/[‘’]/g, "'").trim();
+  const text = unfenced
+    .replace(TAG, " ")
+    .replace(/[‘’ʼ]/g, "'")
+    .replaceAll("**", "")
+    .replace(/[\u00a0\u202f]/g, " ")
+    .trim();
   const hasCode = /```.*\n\s*\S/.test(answer.slice(0, SAMPLE_LENGTH)) || isCode(unfenced);
   // Some models put a fence around whatever they say, a refusal included.
   return {
@@ -80,7 +85,10 @@ export function languageOf({ text, words }: Prose): "English" | "other" | undefi
   const count = (known: ReadonlySet<string>) => words.filter((word) => known.has(word)).length;
   const english = count(ENGLISH);
   const foreign = count(FOREIGN) + (text.slice(0, SAMPLE_LENGTH).match(ACCENTED)?.length ?? 0);
-  if (english > foreign && english + count(SHARED) >= COMMON_SHARE * words.length) return "English";
+  const shared = count(SHARED);
+  if (english > foreign && english + shared >= COMMON_SHARE * words.length) return "English";
+  // "Is a whale a fish?" has no word that is English alone.
+  if (foreign === 0 && shared > words.length / 2) return "English";
   return foreign > 0 && foreign >= english ? "other" : undefined;
 }
 
