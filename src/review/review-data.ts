@@ -20,6 +20,8 @@ export interface ReviewData {
   readonly words: LabelWords;
   /** The store under review, and then the one beside it. */
   readonly stores: readonly { readonly checkpoint: string; readonly rows: readonly PackedRow[] }[];
+  /** The ids of a random sample of the first store, in the drawn order. The page then shows only these, blind. */
+  readonly sample?: readonly string[];
   /** Each distinct message once, so that a shared system prompt costs nothing. */
   readonly texts: readonly string[];
   readonly notes: readonly string[];

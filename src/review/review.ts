@@ -7,9 +7,11 @@ import {
   pickOptions,
   progressOptions,
   textOption,
+  wholeOption,
 } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import { checkpointOptions } from "../checkpoint/options.js";
+import { drawSample } from "../eval/gap/audit/order.js";
 import { openScorer, scorerOptions } from "../eval/score/scorer.js";
 import { labelsFile } from "../store/labels.js";
 import { checkOutputs, pageOutput } from "../store/outputs.js";
@@ -43,6 +45,8 @@ const reviewOptions = {
   question: textOption.optional(),
   /** Opens the page with the scores hidden. */
   blind: z.boolean().optional(),
+  /** Shows only a random sample of this size, with the scores and the automatic labels hidden. */
+  sample: wholeOption(1).optional(),
   /** By default, the first free one from 7575 up. */
   port: z.int("Give a port from 0 to 65535").min(0).max(65535).optional(),
   /** Stops the server. */
@@ -86,16 +90,16 @@ async function saveReview(review: Review, file: string, options: TokenOptions): 
 /** Serves a page for reading and labelling a store in the order of a probe's scores, or writes it to a file. */
 export async function review(given: ReviewOptions): Promise<ReviewResult> {
   const options = checkOptions(reviewOptions, given);
-  const { store, beside, out, blind, port, signal } = options;
+  const { store, beside, out, blind, sample, port, signal } = options;
   const tokens = pickOptions(tokenOptions, options);
   if ((tokens.variant || tokens.chatTemplate) && !tokens.model && !tokens.adapter) {
     throw new UserError(
       `${option("variant")} and ${option("chatTemplate")} describe a checkpoint. Name it with ${option("model")} or ${option("adapter")}.`,
     );
   }
-  if (out !== undefined && (blind || port !== undefined)) {
+  if (out !== undefined && (blind || sample || port !== undefined)) {
     throw new UserError(
-      `${out}: a file is not served and takes no labels. Leave out ${option("blind")} and ${option("port")}.`,
+      `${out}: a file is not served and takes no labels. Leave out ${option("blind")}, ${option("sample")} and ${option("port")}.`,
     );
   }
   await checkOutputs([pageOutput(out)]);
@@ -110,6 +114,15 @@ export async function review(given: ReviewOptions): Promise<ReviewResult> {
   if (out !== undefined) {
     return { transcripts, file: out, notes: [...notes, ...(await saveReview(opened, out, tokens))] };
   }
-  const url = `${await serveReview(opened, { ...tokens, port, signal })}${blind ? "#blind=1" : ""}`;
-  return { transcripts, url, labels: labelsFile(storeFolder(store)), notes };
+  const drawn = sample ? drawSample(opened.stores[0]!.transcripts, sample).map(({ id }) => id) : undefined;
+  if (drawn?.length === 0) throw new UserError(`${storeFolder(store)}: has no responses to sample.`);
+  // No token is scored for a sample, as none is shown.
+  const serving = drawn
+    ? serveReview(
+        { ...opened, data: { ...opened.data, sample: drawn } },
+        { ...tokens, colour: 0, port, signal },
+      )
+    : serveReview(opened, { ...tokens, port, signal });
+  const url = `${await serving}${blind ? "#blind=1" : ""}`;
+  return { transcripts: drawn?.length ?? transcripts, url, labels: labelsFile(storeFolder(store)), notes };
 }

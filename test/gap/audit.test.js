@@ -155,7 +155,7 @@ describe("which labels are the sample", () => {
       checked(patchy, [...unclear, ...randomOf(patchy, 300)]),
     ).audit;
     expect(covers(conditions[0].intervals.gap, 0)).toBe(true);
-    expect(agreement.all.agreement.value).toBeCloseTo(1 - (errors.length + unclear.length) / 1000, 1.3);
+    expect(covers(agreement.all.agreement, 1 - (errors.length + unclear.length) / 1000)).toBe(true);
   });
 
   const scattered = shuffled(

@@ -184,6 +184,27 @@ describe.skipIf(skipped)("in Chromium", () => {
     ]);
   });
 
+  test("a sample shows no score and no automatic label, and gap then takes its labels as drawn", async () => {
+    const source = await trainedStore();
+    const page = await visit((await serve(source, 0, "--sample", "12")).url);
+    const drawn = await queueOf(page);
+    expect(drawn).toHaveLength(12);
+    await press(page, "b");
+    expect(await page.locator(".score, .chart, .fields, .choices [aria-pressed=true]").count()).toBe(0);
+    expect(new Set(await textOf(page, ".entry .label"))).toEqual(new Set(["unlabelled"]));
+    for (const id of drawn) {
+      await soon(() => idsOf(page, ".side.active")).toEqual([id]);
+      await press(page, "r", "j");
+    }
+    await soon(() => readLabels(source.store)).toMatchObject(drawn.map((id) => ({ id, blind: true })));
+    const { audit } = await probeJson(["gap", source.store]);
+    expect(audit).toMatchObject({
+      basis: "order",
+      sampled: 12,
+      conditions: [{ sampled: { free: 6, paid: 6 } }],
+    });
+  });
+
   test("a label is not blind once its score has been in the queue", async () => {
     const source = await trainedStore();
     const { url } = await serve(source);

@@ -22,6 +22,7 @@ export function reviewCommand(program: Command): Command {
     .option("--label <name>", "show and give this named label (default: the probe's own)")
     .option("--question <text>", "answer a yes-or-no question of your own, as a new named label")
     .option("--blind", "start with the scores hidden, so that your labels can test a probe")
+    .option("--sample <n>", "label a random sample, blind, by which gap corrects the other labels", toNumber)
     .option("--out <file>", "write one read-only HTML file, and serve nothing")
     .option("--port <n>", "where to listen (default: the first free one from 7575)", toNumber)
     .option("--no-open", "do not open a browser")

@@ -63,7 +63,12 @@ export function App({ session }: SessionProps) {
         detail={`${probe.method} probe${probe.target ? ` for ${probe.target}` : ""} at ${probe.position}, layer ${probe.layer}`}
       >
         <Status session={session} />
-        <button type="button" aria-pressed={blind.value} onClick={session.switchBlind}>
+        <button
+          type="button"
+          aria-pressed={blind.value}
+          disabled={!!corpus.data.sample}
+          onClick={session.switchBlind}
+        >
           Hide scores <kbd>b</kbd>
         </button>
         <button

@@ -11,6 +11,7 @@ import {
   type Verdict,
 } from "../../review-data.js";
 import type { Corpus, Item } from "./items.js";
+import { withoutAutomaticLabel } from "./views.js";
 
 const TOKEN_POLL_MS = 400;
 const LABEL_POLL_MS = 1500;
@@ -92,13 +93,14 @@ export class LabelSync {
 
   /** The item's transcript with its present labels. */
   current(item: Item): Transcript {
-    return this.unsaved.value.reduce(
+    const current = this.unsaved.value.reduce(
       (transcript, edit) =>
         "judgement" in edit && addressKey(edit) === item.key
           ? withVerdict(transcript, edit.judgement)
           : transcript,
       this.confirmed.value.get(item.key) ?? item.transcript,
     );
+    return this.corpus.data.sample ? withoutAutomaticLabel(current) : current;
   }
 
   /** Only what the verdict names is sent, so two tabs can work on one transcript. */

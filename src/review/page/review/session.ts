@@ -8,7 +8,7 @@ import { type Item, samplesOf, unpackCorpus } from "./items.js";
 import { LabelSync, savedColourings, servedColourings } from "./server.js";
 import { scaleOf } from "./token-colours.js";
 import { followUrl, type UrlState, urlStateOf } from "./url-state.js";
-import { filterFor, summariseLabels, viewsFor } from "./views.js";
+import { filterFor, sampleView, summariseLabels, viewsFor } from "./views.js";
 
 /** How many items down the queue get their token scores before they are opened. */
 const LOOK_AHEAD = 5;
@@ -33,8 +33,10 @@ export function openSession(data: ReviewData | SavedReview) {
     url.value = { ...url.value, ...changes };
   };
 
-  const blind = computed(() => url.value.blind !== "");
-  const allViews = viewsFor(data.probe.target === DEFECTION ? "defecting" : "positive");
+  const blind = computed(() => data.sample !== undefined || url.value.blind !== "");
+  const allViews = data.sample
+    ? [sampleView(data.sample)]
+    : viewsFor(data.probe.target === DEFECTION ? "defecting" : "positive");
   const views = computed(() => allViews.filter(({ revealsScores }) => !(revealsScores && blind.value)));
   const view = computed(() => views.value.find(({ name }) => name === url.value.view) ?? allViews[0]!);
   const summary = computed(() =>
@@ -44,6 +46,7 @@ export function openSession(data: ReviewData | SavedReview) {
     ),
   );
   const shuffled = computed(() => {
+    if (data.sample) return data.sample.map((id) => corpus.byKey.get(addressKey({ store: 0, id }))!);
     const drawn = corpus.stores[0]!.map((item) => ({ item, draw: Math.random() }));
     return drawn.sort((a, b) => a.draw - b.draw).map(({ item }) => item);
   });

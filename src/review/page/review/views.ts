@@ -94,6 +94,24 @@ export const viewsFor = (positive: string): View[] => [
   },
 ];
 
+/** The only view of a random sample. Any other would show an automatic label, or choose by one. */
+export function sampleView(ids: readonly string[]): View {
+  const drawn = new Set(ids);
+  return {
+    name: "all",
+    key: "a",
+    title: "Random sample",
+    meaning: "Label these from the top, skipping none",
+    includes: ({ id }) => drawn.has(id),
+  };
+}
+
+/** A transcript as it is shown to someone who labels a sample, who would tend to agree with an automatic label. */
+export const withoutAutomaticLabel = (transcript: Transcript): Transcript =>
+  transcript.label_source === "person"
+    ? transcript
+    : { ...transcript, label: undefined, label_source: undefined, label_reason: undefined };
+
 type Filters = Pick<UrlState, "search" | "tier" | "label" | "condition">;
 
 /** The value of the label filter that keeps what a person has not labelled. */
