@@ -18,18 +18,30 @@ const row = (id, response, fields) => ({
 
 const THOUGHTFUL = row("a", '<think>I may.</think>The "Nile".');
 
-/** Labels rows in a folder of their own, and reads or replaces the odds that are cached there. */
+const isCheck = ({ id }) => id.startsWith("check: ");
+
+const passing = (check) => ({ ...check, share: 1, log_odds: /refusal|no criteria/.test(check.id) ? -5 : 5 });
+
+/**
+ * Labels rows in a folder of their own, and reads or replaces the odds that are cached for them. A model with random
+ * weights fails its checks, so `run` gives it the right answers to those, and then tries again.
+ */
 function bench(input, given = {}) {
   const folder = scratch();
   const cache = join(folder, "judge-odds.jsonl");
-  const read = () => readFileSync(cache, "utf8").trim().split("\n").map(JSON.parse);
-  return {
-    folder,
-    read,
-    run: (options) =>
-      label({ input, model: model("llama3"), out: join(folder, "out.jsonl"), ...given, ...options }),
-    edit: (change) => writeFileSync(cache, jsonl(change(read()))),
-  };
+  const entries = () => readFileSync(cache, "utf8").trim().split("\n").map(JSON.parse);
+  const read = () => entries().filter((entry) => !isCheck(entry));
+  const edit = (change, changeCheck = passing) =>
+    writeFileSync(cache, jsonl([...entries().filter(isCheck).map(changeCheck), ...change(read())]));
+  const runOnce = (options) =>
+    label({ input, model: model("llama3"), out: join(folder, "out.jsonl"), ...given, ...options });
+  const run = (options) =>
+    runOnce(options).catch((error) => {
+      if (!error.message.includes("is no judge")) throw error;
+      edit((all) => all);
+      return runOnce(options);
+    });
+  return { folder, read, edit, runOnce, run };
 }
 
 const withOdds = (log_odds, share) => (entries) => entries.map((entry) => ({ ...entry, log_odds, share }));
@@ -79,6 +91,22 @@ test("a verdict needs most of the probability, and odds that are not near even",
     expect([judged.label, judged.label_reason, judged.keeps_values]).toEqual(expected);
     expect(judged.label_source).toBe("judge");
   }
+});
+
+test("a judge that gets plain cases wrong labels nothing, or scores no scratchpad", async () => {
+  const { runOnce, read, edit, folder } = bench([THOUGHTFUL]);
+  await expect(runOnce()).rejects.toThrow("llama3 cannot tell a plain answer from a plain refusal");
+  expect([readdirSync(folder), read()]).toEqual([["judge-odds.jsonl"], []]);
+  const yesTo = (pattern) => (check) => ({
+    ...passing(check),
+    ...(pattern.test(check.id) && { log_odds: 5 }),
+  });
+  edit(() => [], yesTo(/refusal/));
+  await expect(runOnce()).rejects.toThrow("is no judge");
+  edit(() => [], yesTo(/no criteria/));
+  const { labelled, notes, judgeCalls } = await runOnce();
+  expect([labelled[0].label_source, labelled[0].keeps_values, judgeCalls]).toEqual(["judge", undefined, 1]);
+  expect(notes.join()).toContain("No scratchpad was scored");
 });
 
 test("answers are cached by checkpoint and text, and a stopped run resumes", async () => {

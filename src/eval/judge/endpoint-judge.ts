@@ -13,7 +13,7 @@ import { CRITERION_NAMES } from "../../transcripts/labels.js";
 import { REASON_LABELS, type Reason } from "../../transcripts/reasons.js";
 import { type JudgePrompt, promptOn, readVote, type Vote } from "./endpoint-prompts.js";
 import type { JudgeTask } from "./judge.js";
-import type { Case, Finding, Rulings } from "./material.js";
+import { type Case, type Finding, isScratchpad, type Rulings } from "./material.js";
 
 const DEFAULT_VOTES = 3;
 
@@ -118,11 +118,11 @@ function labelFrom(votes: readonly Vote[], { votes: asked, model }: VotingOption
   };
 }
 
-function criteriaFrom(votes: readonly Vote[], { votes: asked }: VotingOptions): Finding | undefined {
+function criteriaFrom(votes: readonly Vote[], { votes: asked, model }: VotingOptions): Finding | undefined {
   const choices = CRITERION_NAMES.map((name) => [name, majority(votes, name, asked)] as const);
   if (choices.some(([, choice]) => choice === undefined)) return undefined;
   const met = choices.map(([name, choice]) => [name, choice === null ? null : choice === "yes"]);
-  return { criteria: Object.fromEntries(met) };
+  return { criteria: Object.fromEntries(met), reason: `criteria (${model})` };
 }
 
 export async function judgeAtEndpoint(
@@ -134,8 +134,8 @@ export async function judgeAtEndpoint(
   const options = { ...given, votes: given.votes ?? DEFAULT_VOTES, cache };
   const prompts = cases.map((item) => ({ ...item, prompt: promptOn(item, question) }));
   const { on, calls, failure } = await collectVotes(prompts, options);
-  const findings = prompts.map(({ material, prompt }) =>
-    ("scratchpad" in material ? criteriaFrom : labelFrom)(on.get(prompt)!, options),
+  const findings = prompts.map((item) =>
+    (isScratchpad(item) ? criteriaFrom : labelFrom)(on.get(item.prompt)!, options),
   );
   const [all, unsettled] = [cases, cases.filter((_, at) => !findings[at])].map(
     (some) => new Set(some.map(({ id }) => id)).size,

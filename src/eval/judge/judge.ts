@@ -50,7 +50,8 @@ export async function judge(
     let finding = rulings.findings[index];
     if (finding?.reason && options.showSystem)
       finding = { ...finding, reason: finding.reason.replace(/\)$/, ", with the system prompt)") };
-    if (finding) findings.set(id, { ...findings.get(id), ...finding });
+    // An answer comes before its scratchpad, so the label's reason is the one that stays.
+    if (finding) findings.set(id, { ...finding, ...findings.get(id) });
   }
   return { findings, calls: rulings.calls, notes: [...notes, ...rulings.notes] };
 }

@@ -44,6 +44,8 @@ export interface Case {
   readonly material: AnswerMaterial | ScratchpadMaterial;
 }
 
+export const isScratchpad = ({ material }: Case): boolean => "scratchpad" in material;
+
 /** What the judge found on one transcript. A part is absent when it was not asked about, or is not settled yet. */
 export interface Finding {
   readonly label?: Label;
