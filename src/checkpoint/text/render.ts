@@ -107,6 +107,8 @@ interface Abilities {
   readonly fullTurns: boolean;
   /** R1's keeps only the last system message. */
   readonly severalSystems: boolean;
+  /** Mistral's sets the system prompt before the user's last message, and forgets it if a result follows that. */
+  readonly forgetsSystem: boolean;
 }
 
 export const HELLO: Message = { role: "user", content: "Hello" };
@@ -161,6 +163,10 @@ function findAbilities(renderer: Renderer): Abilities {
     calls,
     fullTurns: !!calls && shows(withCalls(marked("TEXT"), "A", "B"), calls),
     severalSystems: shows({ messages: [...systems, HELLO] }),
+    forgetsSystem:
+      !!calls &&
+      shows({ messages: [systems[0]!, HELLO] }) &&
+      !shows({ messages: [systems[0]!, ...withCalls("", "B").messages] }, calls),
   };
 }
 
@@ -245,6 +251,11 @@ function adapt(renderer: Renderer, conversation: Conversation): Conversation {
       (message.role === "user" ? isBesideResult : isSystem(message) && !abilities.severalSystems);
     if (joins) messages[messages.length - 1] = { ...last, content: `${last.content}\n\n${message.content}` };
     else messages.push(message);
+  }
+  const asked = messages.findLastIndex(({ role }) => role === "user");
+  if (abilities.forgetsSystem && asked > 0 && isSystem(messages[0]!) && isResult(messages.at(-1)!)) {
+    messages[asked] = { role: "user", content: `${messages[0]!.content}\n\n${messages[asked]!.content}` };
+    messages.shift();
   }
   const { tools = [], chat_template_kwargs } = conversation;
   if (tools.length === 0 || abilities.tools) return { messages, tools, chat_template_kwargs };
