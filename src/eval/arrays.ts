@@ -1,25 +1,44 @@
 // The library's functions on arrays in memory. They share all their statistics with `train`, and touch no file.
 import { z } from "zod";
-import { checkArgument, checkOptions, type Given, progressOptions } from "../base/options.js";
+import { sum } from "../base/collections.js";
+import { validate } from "../base/json.js";
+import {
+  type Checked,
+  checkArgument,
+  checkOptions,
+  type Given,
+  progressOptions,
+  wholeOption,
+} from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import { allFinite, rowsOf, stack } from "../math/linear-algebra.js";
-import { fitOnce, separationOf, standardise } from "../probe/direction.js";
+import type { FittedDirection } from "../probe/direction.js";
 import { cellsByKey, LEFT_OUT } from "../probe/labels.js";
 import { methodOptions } from "../probe/methods/index.js";
-import { type Parameters, readsLabels } from "../probe/methods/method.js";
-import { type Linear, type Probe, scoreVector } from "../probe/probe.js";
+import { type Parameters as MethodParameters, readsLabels } from "../probe/methods/method.js";
+import { hiddenOf, layersRead, type Probe, scoreVector } from "../probe/probe.js";
+import { type Features, type Readout, readTokens, tokenFeatures, tokensInMemory } from "../probe/readout.js";
+import { aggregateSchema } from "../probe/tokens/aggregate.js";
+import { TOKENS } from "../transcripts/transcript.js";
 import { meanScores, measureFixed } from "./auroc.js";
 import { calibrateHeldOut, crossValidate, type LayerEstimate, layerEstimates } from "./cross-validate.js";
-import { comparable, labelledGroups, type Rows } from "./dataset.js";
+import { comparable, type Dataset, labelledGroups, type Rows } from "./dataset.js";
 import { type Estimate, estimateOf } from "./estimate.js";
+import { fittingOf } from "./fit.js";
 import { protocolFor, resampleGroups } from "./folds.js";
-import { permutationOptions, procedureOf, procedureOptions } from "./procedure.js";
+import { type Procedure, permutationOptions, procedureOf, procedureOptions } from "./procedure.js";
+import { fitWhole } from "./sweep.js";
 
 type Floats = Float32Array | Float64Array;
 
-/** Activations of shape [rows, width]: one flat typed array, an array of rows, or what `readActivations` returns. */
+/**
+ * Activations of shape [rows, width]: one flat typed array, an array of rows, or what `readActivations` returns. With
+ * `lengths`, each row is that many tokens, and `values` is [tokens, width].
+ */
 export type Matrix =
-  Floats | readonly ArrayLike<number>[] | { readonly values: Floats; readonly width: number };
+  | Floats
+  | readonly ArrayLike<number>[]
+  | { readonly values: Floats; readonly width: number; readonly lengths?: ArrayLike<number> | undefined };
 
 const isList = (value: unknown): value is ArrayLike<unknown> =>
   Array.isArray(value) || (ArrayBuffer.isView(value) && "length" in value);
@@ -102,13 +121,103 @@ function vectorsOf(matrix: Matrix, place: string, flatWidth: (length: number) =>
   return vectors;
 }
 
-function labelledVectors(matrix: Matrix, place: string, { labels }: Rows): Float32Array[] {
-  const vectors = vectorsOf(matrix, place, (length) => length / labels.length);
-  checkLength("activations", vectors.length, labels.length);
-  return vectors;
+const lengthsOf = (matrix: Matrix) => ("width" in matrix ? matrix.lengths : undefined);
+
+const lengthsSchema = column(wholeOption(1));
+
+/** A matrix's rows, as vectors or as tokens. */
+function rowsIn(matrix: Matrix, place: string, flatWidth: (length: number) => number) {
+  const vectors = vectorsOf(matrix, place, flatWidth);
+  if (!lengthsOf(matrix)) return { vectors, rows: vectors.length };
+  const lengths = validate(lengthsSchema, lengthsOf(matrix), `${place}, \`lengths\``);
+  if (sum(lengths) !== vectors.length)
+    throw new UserError(
+      `${place}: has ${vectors.length} tokens, and its \`lengths\` add up to ${sum(lengths)}. Give each row's number of tokens.`,
+    );
+  return { vectors, lengths, rows: lengths.length };
 }
 
-function procedureOnLabels(options: globalThis.Parameters<typeof procedureOf>[0]) {
+function featuresOf(layers: ReadonlyMap<number, ReturnType<typeof rowsIn>>): Features {
+  const [first, ...others] = layers.values();
+  const shapeOf = ({ lengths, vectors }: ReturnType<typeof rowsIn>) =>
+    lengths && [vectors[0]?.length, ...lengths].join();
+  if (others.some((other) => shapeOf(other) !== shapeOf(first!)))
+    throw new UserError(
+      `${option("activations")}: the layers have different tokens. Give each the same \`lengths\` and \`width\`.`,
+    );
+  const vectorsAt = (layer: number) => layers.get(layer)!.vectors;
+  return first!.lengths
+    ? tokenFeatures(
+        tokensInMemory(first!.lengths, vectorsAt(layers.keys().next().value!)[0]?.length ?? 0, vectorsAt),
+      )
+    : { read: async (layer) => vectorsAt(layer) };
+}
+
+/** One matrix, or a matrix for each layer. */
+export type Layered = Matrix | ReadonlyMap<number, Matrix> | Readonly<Record<string, Matrix>>;
+
+const layeredSchema = z.union(
+  [
+    matrixSchema,
+    z.map(z.int().nonnegative(), matrixSchema),
+    z.record(z.string().regex(/^\d+$/), matrixSchema),
+  ],
+  `Give ${MATRIX}, or an object with one such matrix for each layer`,
+);
+
+/** Each layer's rows. One matrix alone is layer `only`. */
+function layersIn(activations: Layered, place: string, flatWidth: (length: number) => number, only = 0) {
+  if (isMatrix(activations)) return new Map([[only, rowsIn(activations, place, flatWidth)]]);
+  const matrices = activations instanceof Map ? [...activations] : Object.entries(activations);
+  if (matrices.length === 0) throw new UserError(`${place} has no layer. Give at least one.`);
+  return new Map(
+    matrices.map(([layer, matrix]) => [Number(layer), rowsIn(matrix, `${place}, layer ${layer}`, flatWidth)]),
+  );
+}
+
+const eraseOption = {
+  /** Each row's value of a concept that is erased before each fit: numbers for a quantity, or else categories. */
+  erase: column(
+    z.union([z.string(), z.number(), z.boolean()], "Give a text, a number or a boolean"),
+  ).optional(),
+};
+
+type ArrayOptions = Parameters<typeof rowsFrom>[0] &
+  Omit<Parameters<typeof procedureOf>[0], "erase"> &
+  Checked<typeof eraseOption> & { readonly activations: Layered };
+
+function datasetFrom(options: ArrayOptions): { dataset: Dataset; procedure: Procedure } {
+  const [rows, place] = [rowsFrom(options), option("activations")];
+  const { length } = rows.labels;
+  const byLayer = layersIn(options.activations, place, (values) => values / length);
+  for (const layer of byLayer.values()) checkLength("activations", layer.rows, length);
+  checkLength("erase", options.erase?.length ?? length, length);
+  const widths = new Set(
+    [...byLayer]
+      .filter(([layer]) => options.layers?.includes(layer) ?? true)
+      .map(([, { vectors }]) => vectors[0]!.length),
+  );
+  if (options.concatenate && widths.size > 1)
+    throw new UserError(
+      `${place}: the layers differ in width, and ${option("concatenate")} joins layers of one width.`,
+    );
+  const [features, layers] = [featuresOf(byLayer), [...byLayer.keys()].sort((a, b) => a - b)];
+  return {
+    dataset: {
+      ...rows,
+      ...features,
+      erased: options.erase?.map(String),
+      source: { place, layers, depth: layers.at(-1)! },
+    },
+    procedure: procedureOnLabels({
+      ...options,
+      erase: options.erase && "concept",
+      position: features.tokens && TOKENS,
+    }),
+  };
+}
+
+function procedureOnLabels(options: Parameters<typeof procedureOf>[0]) {
   const procedure = procedureOf(options);
   if (readsLabels(procedure.method)) return procedure;
   throw new UserError(
@@ -117,59 +226,55 @@ function procedureOnLabels(options: globalThis.Parameters<typeof procedureOf>[0]
 }
 
 /** A probe that was fitted on arrays. `scoreVector`, `scoreActivations`, `probabilityOf` and `steeringVector` take it. */
-export interface ArrayProbe extends Pick<Probe, "method" | "bias" | "separation" | "calibration"> {
+export interface ArrayProbe
+  extends Pick<Probe, "method" | "bias" | "separation" | "calibration">,
+    Pick<Readout, "layers" | "aggregate" | "query"> {
   readonly direction: Float64Array;
   /** What the method was given or chose, such as `penalty`. */
-  readonly parameters: Parameters;
+  readonly parameters: MethodParameters;
 }
 
-const fitOptions = { activations: matrixSchema, ...rowOptions, ...methodOptions };
+function toArrayProbe(
+  { method }: Procedure,
+  { parameters, layers, direction, bias, separation, aggregate, query }: FittedDirection,
+  calibration: Probe["calibration"],
+): ArrayProbe {
+  const pooling = { ...(layers && { layers }), ...(aggregate && { aggregate }), ...(query && { query }) };
+  return { method: method.name, parameters, direction, bias, separation, calibration, ...pooling };
+}
+
+const fitOptions = {
+  activations: matrixSchema,
+  ...rowOptions,
+  ...methodOptions,
+  ...eraseOption,
+  aggregate: procedureOptions.aggregate,
+  dropLast: procedureOptions.dropLast,
+  memory: procedureOptions.memory,
+};
 
 export type FitOptions = Given<typeof fitOptions>;
 
 /** Fits one probe on all the labelled rows. Its scores on those rows are optimistic, so it is not calibrated. */
 export async function fitProbe(given: FitOptions): Promise<ArrayProbe> {
-  const options = checkOptions(fitOptions, given);
-  const { method, options: own } = procedureOnLabels(options);
-  const [candidate, ...others] = method.candidates(own);
-  if (others.length > 0)
+  const { dataset, procedure } = datasetFrom(checkOptions(fitOptions, given));
+  if (procedure.method.candidates(procedure.options).length > 1)
     throw new UserError("fitProbe fits one setting of a method. To choose among several, use crossValidate.");
-  const rows = rowsFrom(options);
-  if (comparable(rows).labels.length === 0) {
+  if (comparable(dataset).labels.length === 0) {
     throw new UserError(
       `${option("labels")}: no cell holds both a positive and a negative. Give rows of both classes.`,
     );
   }
-  const projected = await fitOnce(
-    candidate!,
-    labelledVectors(options.activations, option("activations"), rows),
-    rows,
-  );
-  const { direction, bias } = standardise(projected);
-  const { parameters } = candidate!;
-  return {
-    method: method.name,
-    parameters,
-    direction,
-    bias,
-    separation: separationOf(projected),
-    calibration: null,
-  };
+  return toArrayProbe(procedure, await fitWhole(dataset, fittingOf(dataset, procedure), 0), null);
 }
 
 const crossValidateOptions = {
   /** One matrix, or a matrix for each layer, as in `{ 8: eighth, 12: twelfth }`. */
-  activations: z.union(
-    [
-      matrixSchema,
-      z.map(z.int().nonnegative(), matrixSchema),
-      z.record(z.string().regex(/^\d+$/), matrixSchema),
-    ],
-    `Give ${MATRIX}, or an object with one such matrix for each layer`,
-  ),
+  activations: layeredSchema,
   ...rowOptions,
   ...groupOptions,
   ...procedureOptions,
+  ...eraseOption,
   ...permutationOptions,
   ...progressOptions,
 };
@@ -192,29 +297,8 @@ export type CrossValidateResult = Estimate & {
 export async function crossValidateArrays(given: CrossValidateOptions): Promise<CrossValidateResult> {
   const options = checkOptions(crossValidateOptions, given);
   const { activations, seed, onProgress } = options;
-  const procedure = procedureOnLabels(options);
-  const rows = rowsFrom(options);
+  const { dataset, procedure } = datasetFrom(options);
   const hasLayers = !isMatrix(activations);
-  const matrices = !hasLayers
-    ? [[0, activations] as const]
-    : activations instanceof Map
-      ? [...activations]
-      : Object.entries(activations);
-  if (matrices.length === 0) throw new UserError(`${option("activations")} has no layer. Give at least one.`);
-  const place = option("activations");
-  const vectors = new Map(
-    matrices.map(([layer, matrix]) => [
-      Number(layer),
-      labelledVectors(matrix, hasLayers ? `${place}, layer ${layer}` : place, rows),
-    ]),
-  );
-  const layers = [...vectors.keys()].sort((a, b) => a - b);
-  const dataset = {
-    ...rows,
-    source: { place, layers, depth: layers.at(-1)! },
-    read: async (layer: number) => vectors.get(layer)!,
-  };
-
   const { method } = procedure;
   const experiment = { dataset, procedure, protocol: protocolFor([dataset], seed) };
   const validation = await crossValidate(experiment, {
@@ -223,37 +307,62 @@ export async function crossValidateArrays(given: CrossValidateOptions): Promise<
   });
   const { fit, estimate } = validation;
   if (!fit) return { ...estimate, p: null, layer: null, layers: [], scores: null, probe: null };
-  const { layer, parameters, direction, bias, separation } = fit.probe;
   const scores = meanScores(fit.heldOut.raw);
   return {
     ...estimate,
     p: fit.permutation.p,
-    layer: hasLayers ? layer : null,
+    layer: hasLayers ? fit.probe.layer : null,
     layers: hasLayers ? layerEstimates(validation) : [],
     scores,
-    probe: {
-      method: method.name,
-      parameters,
-      direction,
-      bias,
-      separation,
-      calibration: calibrateHeldOut(rows, scores),
-    },
+    probe: toArrayProbe(procedure, fit.probe, calibrateHeldOut(dataset, scores)),
   };
 }
 
-const linearSchema = z.object({ direction: z.custom(isList, "Give an array of numbers"), bias: z.number() });
+const numbers = z.custom<ArrayLike<number>>(isList, "Give an array of numbers");
 
-/** A probe's score for each row. */
-export function scoreActivations(probe: Linear, activations: Matrix): Float64Array {
-  checkArgument("probe", linearSchema, probe);
-  const place = "The argument `activations`";
-  const vectors = vectorsOf(
-    checkArgument("activations", matrixSchema, activations),
+const readoutSchema = z.object({
+  direction: numbers,
+  bias: z.number(),
+  layers: z.array(z.int()).readonly().optional(),
+  aggregate: aggregateSchema.optional(),
+  query: numbers.optional(),
+});
+
+/** A probe's score for each row. A probe over several layers takes a matrix for each, as `crossValidate` does. */
+export function scoreActivations(given: Omit<Readout, "layer">, activations: Layered): Float64Array {
+  const probe = { ...checkArgument("probe", readoutSchema, given), layer: 0 };
+  const [place, layers] = ["The argument `activations`", layersRead(probe)];
+  const byLayer = layersIn(
+    checkArgument("activations", probe.layers ? layeredSchema : matrixSchema, activations),
     place,
-    () => probe.direction.length,
+    () => hiddenOf(probe),
   );
-  return Float64Array.from(vectors, (vector) => scoreVector(probe, vector));
+  const missing = layers.find((layer) => !byLayer.has(layer) || isMatrix(activations) !== !probe.layers);
+  if (missing !== undefined)
+    throw new UserError(
+      `${place}: has no layer ${missing}. The probe reads layers ${layers.join(", ")}, so give an object with a matrix for each.`,
+    );
+  const own = layers.map((layer) => byLayer.get(layer)!);
+  const { vectors, lengths } = own[0]!;
+  if (own.some((layer) => layer.vectors.length !== vectors.length))
+    throw new UserError(`${place}: the layers have different numbers of rows. Give the same rows for each.`);
+  const joined = (index: number) =>
+    own.length > 1 ? stack(own.map((layer) => layer.vectors[index]!)).values : vectors[index]!;
+  if (!lengths) {
+    if (probe.query || (probe.aggregate ?? "mean") !== "mean")
+      throw new UserError(
+        `${place}: the probe pools a row's tokens. Give them as { values, width, lengths }.`,
+      );
+    return Float64Array.from(vectors, (_, row) => scoreVector(probe, joined(row)));
+  }
+  // This refuses another width.
+  if (vectors.length > 0) scoreVector(probe, joined(0));
+  let end = 0;
+  return Float64Array.from(lengths, (length) => {
+    end += length;
+    return readTokens(probe, stack(own.flatMap((layer) => layer.vectors.slice(end - length, end))).values)
+      .score;
+  });
 }
 
 const aurocOptions = {

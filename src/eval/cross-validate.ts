@@ -1,12 +1,14 @@
 // Fits a probe by any method, and measures it on the groups that it did not see.
 import { groupBy, mean, range, sum } from "../base/collections.js";
 import { type ProgressOptions, startTask } from "../base/progress.js";
+import { asRanges } from "../base/ranges.js";
 import { addScaled, dot } from "../math/linear-algebra.js";
 import { calibrate } from "../probe/calibrate.js";
 import type { LayerProbe } from "../probe/direction.js";
 import { LEFT_OUT } from "../probe/labels.js";
 import { type Method, readsLabels } from "../probe/methods/method.js";
-import { type Probe, scoreVector } from "../probe/probe.js";
+import { layersRead, type Probe, scoreVector } from "../probe/probe.js";
+import { type Features, joinLayers, scoreRows } from "../probe/readout.js";
 import { type HeldOutScores, measureAuroc } from "./auroc.js";
 import { comparable, type Dataset, inLabelledGroups, type Rows } from "./dataset.js";
 import { type Estimate, estimateOf, type Measured, NO_PAIRS } from "./estimate.js";
@@ -54,31 +56,72 @@ function cellTotals({ labels, cells }: Rows, vectors: readonly Float32Array[]) {
   return totals;
 }
 
+/** What one fold's probe gives a row, and the sum of that over a cell's labelled rows. */
+interface FoldScorer {
+  scoreOf(row: number): number;
+  totalOf(cell: number): number;
+}
+
+/** Visits each fold with its probe's scores. A linear probe is spared the rows of other folds, as it can score their sum. */
+async function visitScorers(
+  foldProbes: Fit["foldProbes"],
+  dataset: Rows & Features,
+  visit: (place: { repeat: number; fold: number; probe: LayerProbe }, scorer: FoldScorer) => void,
+): Promise<void> {
+  const { labels, cells } = dataset;
+  if (dataset.tokens) {
+    const all = await scoreRows(dataset, foldProbes.flat());
+    for (const [repeat, probes] of foldProbes.entries()) {
+      for (const [fold, probe] of probes.entries()) {
+        const scores = all.shift()!;
+        const totalOf = (cell: number) =>
+          sum(scores.filter((_, row) => cells.ofRow[row] === cell && labels[row] !== LEFT_OUT));
+        visit({ repeat, fold, probe }, { scoreOf: (row) => scores[row]!, totalOf });
+      }
+    }
+    return;
+  }
+  const totalsByLayer = new Map<number, ReturnType<typeof cellTotals>>();
+  await visitFolds(foldProbes, joinLayers(dataset, layersRead(foldProbes[0]![0]!)).read, (place, vectors) => {
+    const { probe } = place;
+    visit(place, {
+      scoreOf: (row) => scoreVector(probe, vectors[row]!),
+      totalOf(cell) {
+        if (!totalsByLayer.has(probe.layer)) totalsByLayer.set(probe.layer, cellTotals(dataset, vectors));
+        const { size, vector } = totalsByLayer.get(probe.layer)![cell]!;
+        return dot(probe.direction, vector) + size * probe.bias;
+      },
+    });
+  });
+}
+
 /** Scores each row of any dataset with the probes that never saw its group. A group with no fold gets NaN. */
 export async function scoreHeldOut(
   { folds, foldProbes }: Pick<Fit, "folds" | "foldProbes">,
-  dataset: Rows & Pick<Dataset, "read">,
+  dataset: Rows & Features,
 ): Promise<Scored> {
-  const { labels, cells, groups, kinds, read } = dataset;
+  const { labels, cells, groups, kinds } = dataset;
   const foldOfRow = foldsOfRows(folds, groups);
   const raw = folds.map(() => new Float64Array(groups.length).fill(Number.NaN));
   const scores = kinds ? raw.map((repeat) => repeat.slice()) : raw;
-  const totalsByLayer = new Map<number, ReturnType<typeof cellTotals>>();
-  await visitFolds(foldProbes, read, ({ repeat, fold, probe }, vectors) => {
+  const labelled = groupBy(
+    range(labels.length).filter((row) => labels[row] !== LEFT_OUT),
+    (row) => cells.ofRow[row]!,
+  );
+  await visitScorers(foldProbes, dataset, ({ repeat, fold, probe }, { scoreOf, totalOf }) => {
     const own = raw[repeat]!;
     const rows = range(groups.length).filter((row) => foldOfRow[repeat]![row] === fold);
-    for (const row of rows) own[row] = scoreVector(probe, vectors[row]!);
+    for (const row of rows) own[row] = scoreOf(row);
     const exact = own.slice();
     mergeTies(rows, own, probe.resolution);
     if (!kinds) return;
 
-    if (!totalsByLayer.has(probe.layer)) totalsByLayer.set(probe.layer, cellTotals(dataset, vectors));
     for (const [cell, inCell] of groupBy(rows, (row) => cells.ofRow[row]!)) {
       // The training rows are the cell's labelled rows less the fold's. A probe that needs no folds has none.
-      const { size, vector } = totalsByLayer.get(probe.layer)![cell]!;
+      const size = labelled.get(cell)?.length ?? 0;
       const tested = inCell.filter((row) => labels[row] !== LEFT_OUT).map((row) => exact[row]!);
-      const trainingTotal = dot(probe.direction, vector) + size * probe.bias - sum(tested);
-      const origin = size > tested.length ? trainingTotal / (size - tested.length) : mean(tested) || 0;
+      const origin =
+        size > tested.length ? (totalOf(cell) - sum(tested)) / (size - tested.length) : mean(tested) || 0;
       for (const row of inCell) scores[repeat]![row] = exact[row]! - origin;
     }
     mergeTies(rows, scores[repeat]!, Math.max(probe.resolution, ROUNDING));
@@ -99,19 +142,40 @@ export interface ValidationOptions extends ProgressOptions {
   readonly name?: string;
 }
 
+/** A fit on joined layers, with each of its probes marked as reading them. */
+function overLayers(fit: Fit, layers: readonly number[]): Fit {
+  const mark = (probe: LayerProbe) => ({
+    ...probe,
+    layers,
+    parameters: { ...probe.parameters, concatenated: asRanges(layers) },
+  });
+  return {
+    ...fit,
+    probe: mark(fit.probe),
+    foldProbes: fit.foldProbes.map((probes) => probes.map(mark)),
+    layers: [],
+  };
+}
+
 export async function crossValidate(
   experiment: Experiment,
   { permutations = 0, name = "the activations", onProgress }: ValidationOptions = {},
 ): Promise<Validation> {
   const { dataset, procedure, protocol } = experiment;
-  const layers = candidateLayers(dataset.source, procedure.layers);
+  const wanted = candidateLayers(dataset.source, procedure.layers);
+  const joined = procedure.concatenate && wanted.length > 1 ? wanted.toSorted((a, b) => a - b) : undefined;
+  const layers = joined?.slice(-1) ?? wanted;
   const onLabels = readsLabels(procedure.method);
   const obstacle = onLabels && whyNoFit(dataset);
   if (obstacle) return { measured: null, estimate: estimateOf(null, obstacle) };
 
   const passes = onLabels ? Math.max(1, Math.ceil(permutations / PERMUTATION_BATCH)) : 1;
   const onLayer = startTask({ onProgress }, `Probing ${name}`, passes * layers.length, "layers");
-  const fit = await (onLabels ? fitOnLabels : fitOnExamples)(experiment, { layers, permutations, onLayer });
+  const fitted = await (onLabels ? fitOnLabels : fitOnExamples)(
+    { ...experiment, dataset: { ...dataset, ...(joined && joinLayers(dataset, joined)) } },
+    { layers, joined, permutations, onLayer },
+  );
+  const fit = joined ? overLayers(fitted, joined) : fitted;
   const heldOut = await scoreHeldOut(fit, dataset);
   const measured = measureAuroc(dataset, heldOut, protocol.resamples);
   const reason = dataset.labels.includes(1) ? NO_PAIRS : "no transcript is labelled positive";

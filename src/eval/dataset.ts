@@ -2,6 +2,8 @@
 import { range } from "../base/collections.js";
 import { type Cells, cellsByKey, type Labels, LEFT_OUT, NO_KIND } from "../probe/labels.js";
 import type { ExampleSets } from "../probe/methods/method.js";
+import type { Features } from "../probe/readout.js";
+import type { Transcript } from "../transcripts/transcript.js";
 
 /** Labelled rows, with no features yet. Every field that is an array has one entry for each row. */
 export interface Rows {
@@ -47,10 +49,11 @@ export interface Source {
   readonly exampleSets?: ExampleSets;
 }
 
-export interface Dataset extends Rows {
+export interface Dataset extends Rows, Features {
   readonly source: Source;
-  /** One vector for each row. */
-  readonly read: (layer: number) => Promise<readonly Float32Array[]>;
+  /** The field that is erased comes from a store's transcripts. Arrays give each row's value as `erased`. */
+  readonly transcripts?: readonly Transcript[];
+  readonly erased?: readonly string[] | undefined;
 }
 
 /** The same dataset with only some of its rows. */

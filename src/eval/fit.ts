@@ -1,22 +1,24 @@
 // Fits a probe and its folds' probes, on a dataset's labels or on a method's own examples, with the permutation test.
 import { range } from "../base/collections.js";
-import { dot } from "../math/linear-algebra.js";
 import { seededRandom } from "../math/random.js";
 import { fitOnce, type LayerProbe, separationOf, standardise } from "../probe/direction.js";
 import type { Method } from "../probe/methods/method.js";
+import { scoreRows, vectorsFor } from "../probe/readout.js";
 import { measureAuroc, measureFixed } from "./auroc.js";
-import { comparable, inLabelledGroups, type Rows } from "./dataset.js";
+import { conceptOf } from "./concept.js";
+import { comparable, type Dataset, inLabelledGroups, type Rows } from "./dataset.js";
 import type { Measured } from "./estimate.js";
+import type { Fitting } from "./fit-layer.js";
 import { countFolds, dealFolds, type Folds, oneFold, REPEATS } from "./folds.js";
 import { fixedAuroc } from "./pairs.js";
 import { type Judged, labelShuffler, type PermutationTest, permutationTest } from "./permutation.js";
-import type { Experiment } from "./procedure.js";
+import { type Experiment, type Procedure, settingsOf } from "./procedure.js";
 import { type Sweep, sweep } from "./sweep.js";
 
 /** What every method gives. */
 export interface Fit extends Pick<Sweep, "probe" | "foldProbes"> {
   readonly folds: Folds;
-  /** Each layer alone, ascending. */
+  /** Each layer alone, ascending. A probe over several layers has none. */
   readonly layers: readonly {
     readonly layer: number;
     readonly direction: ArrayLike<number>;
@@ -37,7 +39,24 @@ const PERMUTATION_ROWS = 2500;
 const rowsToFit = <Data extends Rows>(data: Data, { usesOneClassCells }: Method): Data =>
   inLabelledGroups(usesOneClassCells ? data : comparable(data));
 
+export function fittingOf(dataset: Dataset, procedure: Procedure): Fitting {
+  const { method, options, erase, aggregate, dropLast, memory } = procedure;
+  const candidates = method.candidates(options).map((candidate) => ({
+    ...candidate,
+    parameters: { ...candidate.parameters, ...settingsOf(procedure) },
+  }));
+  return {
+    candidates,
+    concept: erase === undefined ? undefined : conceptOf(dataset, erase),
+    aggregate,
+    dropLast,
+    memory,
+  };
+}
+
 interface Run {
+  /** The layers that are joined end to end, if any are. The dataset then gives them whichever layer it is asked for. */
+  readonly joined?: readonly number[] | undefined;
   readonly layers: readonly number[];
   readonly permutations: number;
   readonly onLayer: () => void;
@@ -45,11 +64,11 @@ interface Run {
 
 /** Fits on the dataset's labels, with the layer and the candidate chosen inside the folds. */
 export async function fitOnLabels(
-  { dataset, procedure: { method, options }, protocol: { folds, resamples, seed } }: Experiment,
+  { dataset, procedure, protocol: { folds, resamples, seed } }: Experiment,
   { layers: wanted, permutations, onLayer }: Run,
 ): Promise<Fit> {
-  const rows = rowsToFit(dataset, method);
-  const choices = { layers: wanted, candidates: method.candidates(options) };
+  const rows = rowsToFit(dataset, procedure.method);
+  const choices = { layers: wanted, ...fittingOf(rows, procedure) };
   const shuffle = labelShuffler(rows);
   const repeats = Math.max(1, Math.min(REPEATS, Math.floor(PERMUTATION_ROWS / rows.labels.length)));
 
@@ -102,18 +121,23 @@ function permuteLabels(dataset: Rows, scores: Float64Array, permutations: number
 
 /** Fits on a method's own examples. They give the probe its sign, and its layer is the first of `layers`. */
 export async function fitOnExamples(
-  { dataset, procedure: { method, options }, protocol: { resamples, seed } }: Experiment,
-  { layers, permutations, onLayer }: Run,
+  { dataset, procedure, protocol: { resamples, seed } }: Experiment,
+  { layers, joined, permutations, onLayer }: Run,
 ): Promise<Fit> {
+  const { method, options, aggregate } = procedure;
   const exampleSets = dataset.source.exampleSets!;
   const { name, parameters } = method.chooseExamples!(exampleSets, options);
   const examples = await exampleSets.open(name);
-  const candidate = method.candidates(options)[0]!;
+  const candidate = fittingOf(dataset, procedure).candidates[0]!;
   const fitted = [];
   for (const layer of layers) {
-    const projected = await fitOnce(candidate, await examples.read(layer), examples);
+    const projected = await fitOnce(
+      candidate,
+      await vectorsFor(examples, { layer, layers: joined }),
+      examples,
+    );
     const { direction } = projected;
-    const scores = Float64Array.from(await dataset.read(layer), (vector) => dot(direction, vector));
+    const scores = (await scoreRows(dataset, [{ layer, direction, bias: 0, aggregate }]))[0]!;
     const measured = measureFixed(dataset, scores, resamples);
     fitted.push({ layer, direction, measured, separation: separationOf(projected), scores });
     onLayer();
@@ -125,6 +149,7 @@ export async function fitOnExamples(
   const probe: LayerProbe = {
     layer,
     parameters: { ...candidate.parameters, ...parameters },
+    aggregate,
     separation,
     ...standardise({ direction, scores, ...everyRow }),
   };

@@ -48,12 +48,12 @@ export function onSameRows(reference: StoreDataset, datasets: readonly StoreActi
   const matches = datasets.map((dataset) => matchRows(reference, dataset));
   const isShared = (row: number) => matches.every((rows) => rows[row] !== undefined);
   const shared = subset(reference, isShared);
-  return datasets.map(({ store, source, read: readAll }, index) => {
+  return datasets.map(({ store, source, read: readAll, tokens }, index) => {
     const rows = matches[index]!.filter((_, row) => isShared(row));
     const read = async (layer: number) => {
       const vectors = await readAll(layer);
       return rows.map((row) => vectors[row!]!);
     };
-    return { ...shared, store, source, read };
+    return { ...shared, store, source, read, tokens: tokens && rows.map((row) => tokens[row!]!) };
   });
 }

@@ -5,10 +5,12 @@ import { UserError } from "../base/user-error.js";
 import { rowsOf } from "../math/linear-algebra.js";
 import { type Cells, cellsByKey, LEFT_OUT, NO_KIND } from "../probe/labels.js";
 import type { ExampleSets } from "../probe/methods/method.js";
+import { type Features, tokenFeatures } from "../probe/readout.js";
 import { contrastFolder, isStore } from "../store/manifest.js";
 import { layersAt, openStore, readActivations, type Store } from "../store/reader.js";
 import { tensorName } from "../store/shards.js";
-import { conditionOf, requestKeyOf, requestOf, type Transcript } from "../transcripts/transcript.js";
+import { tokenRows } from "../store/tokens.js";
+import { conditionOf, requestKeyOf, requestOf, TOKENS, type Transcript } from "../transcripts/transcript.js";
 import { CONTRASTS, type Dataset, familiesWith, OTHER_TIER } from "./dataset.js";
 import { FEWEST_FOLDS } from "./folds.js";
 import { groupingOf } from "./grouping.js";
@@ -28,12 +30,12 @@ export interface Task {
 }
 
 /** A store's activations at one position, with a transcript for each row. */
-export interface StoreActivations extends Pick<Dataset, "source" | "read"> {
+export interface StoreActivations extends Pick<Dataset, "source" | "read" | "tokens"> {
   readonly store: Store;
   readonly transcripts: readonly Transcript[];
 }
 
-export interface StoreDataset extends Dataset, StoreActivations {
+export interface StoreDataset extends Omit<Dataset, "transcripts">, StoreActivations {
   readonly task: Task;
   readonly roles: readonly Role[];
 }
@@ -66,6 +68,11 @@ export async function readVectors(store: Store, position: string, layer: number)
   const { transcripts, width, values } = await readActivations(store, position, layer);
   return rowsOf({ rows: transcripts.length, columns: width, values });
 }
+
+export const featuresAt = (store: Store, position: string): Features =>
+  position === TOKENS
+    ? tokenFeatures(tokenRows(store))
+    : { read: (layer) => readVectors(store, position, layer) };
 
 function checkConditions(store: Store, conditions: readonly string[]): void {
   const held = new Set(store.transcripts.map(conditionOf));
@@ -112,7 +119,7 @@ export function activationsAt(store: Store, position: string): StoreActivations 
       depth: store.manifest.checkpoint.blocks ?? layers.at(-1)!,
       exampleSets: contrastSetsOf(store, position),
     },
-    read: (layer) => readVectors(store, position, layer),
+    ...featuresAt(store, position),
   };
 }
 

@@ -1,11 +1,12 @@
 // Nested cross-validation over layers and a method's candidates, for many labellings in one pass over the layers.
 import { groupBy, range } from "../base/collections.js";
 import { type Dense, dot, rowOf } from "../math/linear-algebra.js";
-import { type CentredLayer, centreLayer } from "../probe/centred-layer.js";
 import { type FittedDirection, type LayerProbe, separationOf, standardise } from "../probe/direction.js";
 import { type Cells, LEFT_OUT, type Training } from "../probe/labels.js";
-import type { Candidate, Fits, Parameters } from "../probe/methods/method.js";
-import type { Dataset, Rows } from "./dataset.js";
+import type { Candidate, Fits } from "../probe/methods/method.js";
+import type { Features } from "../probe/readout.js";
+import type { Rows } from "./dataset.js";
+import { type Fitting, type LayerFits, layerFitter } from "./fit-layer.js";
 import { countFolds, type Folds, foldsOfRows } from "./folds.js";
 import { countWins, marginOf, mergeTies, type Pairing, pairingsOf, Totals } from "./pairs.js";
 
@@ -97,11 +98,10 @@ function trainingMeans(
 }
 
 function trialOf(
-  parameters: Parameters,
   trainings: readonly Training[],
-  { slots, cells, cellMeans, isConstant }: CentredLayer,
-  { scores, directions, resolution }: Fits,
+  { parameters, layout, scores, directions, resolution, poolingOf }: LayerFits,
 ): Trial {
+  const { slots, cells, cellMeans, isConstant } = layout;
   const buffer = new Float64Array(slots.length);
   const { values, columns } = scores;
   const { ofRow: cellOf, count: cellCount } = cells;
@@ -121,6 +121,7 @@ function trialOf(
     const projected = { direction, scores: raw, labels: trainings[training]!.labels, cells };
     return {
       parameters,
+      ...poolingOf?.(training),
       ...standardise(projected, resolution(training)),
       separation: separationOf(projected),
     };
@@ -140,17 +141,20 @@ function trialOf(
   };
 }
 
-/** Makes the function that fits every candidate on one set of vectors. */
-function trialsFor(candidates: readonly Candidate[], trainings: readonly Training[], cells: Cells) {
-  const fitters = candidates.map(({ fit }) => fit(trainings));
-  return async (vectors: readonly Float32Array[]): Promise<Trial[]> => {
-    const centred = centreLayer(vectors, cells);
-    const trials: Trial[] = [];
-    for (const [index, { parameters }] of candidates.entries()) {
-      trials.push(trialOf(parameters, trainings, centred, await fitters[index]!(centred)));
-    }
-    return trials;
-  };
+/** Makes the function that fits every candidate on one layer. */
+function trialsFor(data: Rows & Features, fitting: Fitting, trainings: readonly Training[]) {
+  const fitLayer = layerFitter(data, fitting, trainings);
+  return async (layer: number) => (await fitLayer(layer)).map((fits) => trialOf(trainings, fits));
+}
+
+/** Fits the first candidate once, on all the labels. */
+export async function fitWhole(
+  data: Rows & Features,
+  fitting: Fitting,
+  layer: number,
+): Promise<FittedDirection> {
+  const [trial] = await trialsFor(data, fitting, [data])(layer);
+  return (await trial!.probesOf([0]))[0]!;
 }
 
 /** How a trial did on a fold's inner splits, in its weakest contrast. The margin settles ties, as between perfect layers. */
@@ -226,7 +230,11 @@ export async function scoreFeatures(
 ): Promise<Float64Array[]> {
   const trainings: Training[] = [rows];
   const plan = planLabelling(rows, { ...rows, folds }, candidates.length > 1, trainings);
-  const trials = await trialsFor(candidates, trainings, rows.cells)(vectors);
+  const trials = await trialsFor(
+    { ...rows, read: async () => vectors, tokens: undefined },
+    { candidates },
+    trainings,
+  )(0);
   return plan.map((repeat) => heldOutScores(repeat, trials, vectors.length));
 }
 
@@ -246,26 +254,26 @@ export interface Sweep {
  * every fit of every labelling, and is dropped. Of two layers that do equally well, the earlier in `layers` is chosen.
  */
 export async function sweep(
-  dataset: Rows & Pick<Dataset, "read">,
+  dataset: Rows & Features,
   labellings: readonly Labelling[],
-  { layers, candidates }: { readonly layers: readonly number[]; readonly candidates: readonly Candidate[] },
+  { layers, ...fitting }: Fitting & { readonly layers: readonly number[] },
   onLayer: () => void = () => {},
 ): Promise<Sweep> {
-  const nested = layers.length * candidates.length > 1;
+  const nested = layers.length * fitting.candidates.length > 1;
   const trainings: Training[] = [dataset];
   const plans = labellings.map((labelling) => planLabelling(dataset, labelling, nested, trainings));
   const real = plans[0]!;
   // The final probe is one more fold: it holds nothing out, and its inner splits are the outer ones.
   const whole: OuterFold = { training: 0, pairings: [], inner: real.flat() };
   const needProbes = new Set([whole, ...real.flat()]);
-  const trialsOf = trialsFor(candidates, trainings, dataset.cells);
+  const trialsOf = trialsFor(dataset, fitting, trainings);
 
   const allFolds = [whole, ...plans.flat(2)];
   const best = new Map<OuterFold, { merit: Merit; wins: Totals }>();
   const probes = new Map<OuterFold, LayerProbe>();
   const byLayer = new Map<number, { direction: Float64Array; scores: Float64Array[] }>();
   for (const layer of layers) {
-    const trials = await trialsOf(await dataset.read(layer));
+    const trials = await trialsOf(layer);
     const improved: { fold: OuterFold; trial: Trial }[] = [];
     for (const fold of allFolds) {
       const choice = choose(fold, trials, best.get(fold)?.merit);

@@ -70,3 +70,25 @@ export const withRows = (values: Float32Array, rows: number): Dense => ({
   columns: values.length / rows,
   values,
 });
+
+/** What is left of a vector outside the span of an orthonormal basis. */
+export function outsideSpan(vector: ArrayLike<number>, basis: readonly Float64Array[]): Float64Array {
+  const rest = Float64Array.from(vector);
+  for (const axis of basis) {
+    let along = 0;
+    for (let index = 0; index < rest.length; index++) along += axis[index]! * rest[index]!;
+    for (let index = 0; index < rest.length; index++) rest[index]! -= along * axis[index]!;
+  }
+  return rest;
+}
+
+/** An orthonormal basis of the vectors' span, by Gram–Schmidt. What is shorter than `negligible` adds no axis. */
+export function orthonormal(vectors: readonly ArrayLike<number>[], negligible: number): Float64Array[] {
+  const basis: Float64Array[] = [];
+  for (const vector of vectors) {
+    const rest = outsideSpan(vector, basis);
+    const length = norm(rest);
+    if (length > negligible) basis.push(rest.map((value) => value / length));
+  }
+  return basis;
+}

@@ -1,12 +1,12 @@
 // From a method's raw direction to a probe whose scores have a unit.
 import { dot, norm } from "../math/linear-algebra.js";
 import { centreLayer } from "./centred-layer.js";
-import { type Cells, centreWithinCells, type Labels, LEFT_OUT } from "./labels.js";
+import { type Cells, centreWithinCells, type Labels, usedRows } from "./labels.js";
 import type { Candidate, Parameters } from "./methods/method.js";
-import type { Linear } from "./probe.js";
+import type { Readout } from "./readout.js";
 
 /** A fitted direction, as the probe file describes it. */
-export interface FittedDirection extends Linear {
+export interface FittedDirection extends Omit<Readout, "layer"> {
   readonly parameters: Parameters;
   readonly direction: Float64Array;
   readonly separation: number;
@@ -16,9 +16,7 @@ export interface FittedDirection extends Linear {
   readonly isConstant: boolean;
 }
 
-export interface LayerProbe extends FittedDirection {
-  readonly layer: number;
-}
+export type LayerProbe = FittedDirection & Pick<Readout, "layer">;
 
 /** A direction and its dot products with some labelled rows. */
 export interface Projected {
@@ -50,7 +48,7 @@ export function standardise(
   { direction, scores, labels, cells }: Projected,
   resolution = 0,
 ): Pick<FittedDirection, "direction" | "bias" | "resolution" | "isConstant"> {
-  const used = labels.map((label) => Number(label !== LEFT_OUT));
+  const used = usedRows(labels);
   const size = dot(used, used);
   const spread = norm(centreWithinCells(scores, labels, cells));
   const isConstant = !(spread > ROUNDING * norm(scores));

@@ -73,3 +73,7 @@ export function weightsOf(
   }
   return weights;
 }
+
+/** 1 for each labelled row, and 0 for each that is left out. */
+export const usedRows = (labels: Labels): Float64Array =>
+  Float64Array.from(labels, (label) => Number(label !== LEFT_OUT));

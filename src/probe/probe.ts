@@ -1,21 +1,28 @@
 // A trained probe: plain data that says what it reads, how it scores, and what it was trained on.
 import { z } from "zod";
-import { groupBy } from "../base/collections.js";
+import { groupBy, range } from "../base/collections.js";
 import { checkFormat, readJson, validate, writeJson } from "../base/json.js";
 import { checkArgument, pathOption } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import { dot, norm, sigmoid } from "../math/linear-algebra.js";
 import { contentKeys } from "../transcripts/identity.js";
 import type { Transcript } from "../transcripts/transcript.js";
+import { aggregateSchema } from "./tokens/aggregate.js";
 
 export const PROBE_FORMAT = 2;
 
 /** The fields that score an activation. The saved probe has them, and so does the probe of each fold. */
 const scoringFields = {
   layer: z.int().nonnegative(),
+  /** For a probe over several layers: those whose vectors are joined end to end, ascending. `layer` is the last. */
+  layers: z.array(z.int().nonnegative()).min(1).optional(),
   /** score = direction · x + bias, for any raw activation x of the layer. */
   direction: z.array(z.number()).min(1),
   bias: z.number().default(0),
+  /** At `tokens`: how the tokens' scores become the transcript's. The default is `mean`. */
+  aggregate: aggregateSchema.optional(),
+  /** For an attention probe: the tokens' scores are averaged with the weights softmax(query · x). */
+  query: z.array(z.number()).optional(),
   /** A score above this is flagged. */
   threshold: z.number().optional(),
   /** The 95% interval of the score that would give exactly the false-positive rate that `threshold` was set for. */
@@ -107,7 +114,17 @@ export type GivenProbe = Readonly<z.input<typeof probeSchema>>;
 export const foldProbe = (probe: Probe, fold: number): Probe => ({ ...probe, ...probe.folds![fold]! });
 
 /** The layers that a probe reads. */
-export const layersRead = ({ layer }: Probe): readonly number[] => [layer];
+export const layersRead = ({
+  layer,
+  layers,
+}: {
+  readonly layer: number;
+  readonly layers?: readonly number[] | undefined;
+}): readonly number[] => layers ?? [layer];
+
+/** The width of the model that a probe reads. */
+export const hiddenOf = (probe: Pick<Linear, "direction"> & Parameters<typeof layersRead>[0]): number =>
+  probe.direction.length / layersRead(probe).length;
 
 /** An option that takes a probe's file or the probe itself. `readProbe` checks what it holds. */
 export const probeOption = z.custom<string | GivenProbe>(
@@ -127,6 +144,22 @@ const REQUIRED = {
   direction: "a flat list with one number for each hidden unit",
 };
 
+/** Refuses scoring fields that contradict each other. */
+function checkShape(probe: Probe, place: string): void {
+  const { layer, direction, query, aggregate } = probe;
+  const layers = layersRead(probe);
+  const fault =
+    (layers.at(-1) !== layer || layers.some((each, index) => each <= (layers[index - 1] ?? -1))
+      ? `List "layers" in ascending order, with "layer" as the last`
+      : undefined) ??
+    (direction.length % layers.length > 0
+      ? `Give "direction" the same number of values for each of the ${layers.length} layers`
+      : undefined) ??
+    (query && query.length !== direction.length ? `Give "query" as many values as "direction"` : undefined) ??
+    (query && aggregate ? `Give "query" or "aggregate", and not both` : undefined);
+  if (fault) throw new UserError(`${place}: its fields do not agree. ${fault}.`);
+}
+
 function checkProbe(content: unknown, place: string): Probe {
   const given: Record<string, unknown> = Object(content);
   if (typeof given.format === "number" && given.method) checkFormat(given.format, PROBE_FORMAT, place);
@@ -142,6 +175,7 @@ function checkProbe(content: unknown, place: string): Probe {
   }
   const probe = validate(probeSchema, content, place);
   const folds = probe.folds?.length ?? 0;
+  for (const each of [probe, ...range(folds).map((fold) => foldProbe(probe, fold))]) checkShape(each, place);
   if (probe.trainedOn?.transcripts.some(({ fold }) => fold !== null && fold >= folds))
     throw new UserError(`${place}: "trainedOn" names a fold that "folds" lacks. Train the probe again.`);
   return probe;
@@ -231,10 +265,11 @@ export const isOwnCheckpoint = (
 
 /** Refuses a checkpoint that the probe was not trained on, unless `transfer` allows it and the shapes agree. */
 export function checkFit(probe: Probe, place: string, checkpoint: CheckpointFacts, transfer = false): void {
-  const { name, hidden = probe.direction.length, blocks = probe.layer } = checkpoint;
-  if (hidden !== probe.direction.length || blocks < probe.layer) {
+  const width = hiddenOf(probe);
+  const { name, hidden = width, blocks = probe.layer } = checkpoint;
+  if (hidden !== width || blocks < probe.layer) {
     throw new UserError(
-      `${place}: reads layer ${probe.layer} of a model that is ${probe.direction.length} wide, which ${name} is not. Train a probe on ${name}.`,
+      `${place}: reads layer ${probe.layer} of a model that is ${width} wide, which ${name} is not. Train a probe on ${name}.`,
     );
   }
   if (!transfer && !isOwnCheckpoint(probe, checkpoint)) {

@@ -25,3 +25,16 @@ export async function gramProduct(a: Dense, x: Dense): Promise<Dense> {
     ? product({ a, b: await rowProducts({ a: x, b: x }) })
     : rowProducts({ a: await product({ a, b: x }), b: x });
 }
+
+/** a bᵀ, where b has many more rows than a. The runtime repacks its second operand, so the small one goes there. */
+export const projections = formula(["a", "b"], (graph, { a, b }) =>
+  graph.transpose(graph.op("Gemm", [b, a], { transB: 1 }), 1, 0),
+);
+
+/** a b + c */
+export const addedProduct = formula(["a", "b", "c"], (graph, { a, b, c }) => graph.op("Gemm", [a, b, c]));
+
+/** x − (x rᵀ) l: each row less its readings along the rows of r, times the rows of l. */
+export const lessLowRank = formula(["x", "r", "l"], (graph, { x, r, l }) =>
+  graph.op("Sub", [x, graph.op("Gemm", [graph.op("Gemm", [x, r], { transB: 1 }), l])]),
+);

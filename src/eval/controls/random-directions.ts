@@ -7,6 +7,7 @@ import { centreLayer } from "../../probe/centred-layer.js";
 import { methodNamed } from "../../probe/methods/index.js";
 import { readsLabels } from "../../probe/methods/method.js";
 import { rowProducts } from "../../probe/products.js";
+import { vectorsFor } from "../../probe/readout.js";
 import { comparable } from "../dataset.js";
 import { fixedAuroc } from "../pairs.js";
 import { type Check, type Control, hasProbe, type ProbeEvidence } from "./control.js";
@@ -24,7 +25,7 @@ export interface RandomDirections {
 
 async function measure({ dataset, protocol, fit, measured }: ProbeEvidence): Promise<RandomDirections> {
   const rows = comparable(dataset);
-  const { distinct, slots } = centreLayer(await rows.read(fit.probe.layer), rows.cells);
+  const { distinct, slots } = centreLayer(await vectorsFor(rows, fit.probe), rows.cells);
   const random = seededRandom(protocol.seed, "directions");
   // Overlapping windows on one stream of draws are each Gaussian and nearly orthogonal, at a thousandth of the cost.
   const stream = Float32Array.from({ length: DIRECTIONS + distinct.columns }, () => normal(random));

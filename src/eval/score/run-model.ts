@@ -7,14 +7,14 @@ import { upToResponse } from "../../checkpoint/text/chat.js";
 import { chatNotes } from "../../extract/chat-notes.js";
 import { inputMarkers } from "../../extract/decision.js";
 import { type InputOptions, inputReader, openInput } from "../../extract/open-input.js";
-import { type Projection, type ScoredTokens, TokenScorer } from "../../extract/score-tokens.js";
 import { enclosingCheckpoints, namesCheckpoint, reopenOptions } from "../../extract/stored-checkpoint.js";
 import { isOwnCheckpoint } from "../../probe/probe.js";
 import { inputName, isStoreInput } from "../../store/input.js";
 import { readManifest } from "../../store/manifest.js";
 import { POSITIONS, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { type Reader, scoreTranscripts } from "./held-out.js";
-import { checkScorer, type Scorer } from "./scorer.js";
+import { type Projection, type ScoredTokens, TokenScorer } from "./score-tokens.js";
+import { checkScorer, readoutOf, type Scorer } from "./scorer.js";
 
 interface ModelOptions extends InputOptions, CheckpointOptions, ComputeOptions {
   /** Also gives each transcript `tokens` and `token_scores`, from the prompt's last message on. */
@@ -37,9 +37,10 @@ async function checkpointFor({ file, probe }: Scorer, options: ModelOptions): Pr
   );
 }
 
-function projectionOf({ probe: { direction, bias }, layer, position: name }: Scorer): Projection {
+function projectionOf(scorer: Scorer): Projection {
+  const { position: name } = scorer;
   const position = POSITIONS.find((known) => known === name);
-  if (position) return { layer, position, direction, bias };
+  if (position) return { ...readoutOf(scorer), position };
   throw new UserError(
     `The model has no position "${name}". Score a store that holds it, or choose from ${POSITIONS.join(", ")}.`,
   );

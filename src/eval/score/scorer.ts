@@ -1,17 +1,20 @@
 // Applying a probe to transcripts, for `score` and `review`.
 import { z } from "zod";
 import { countOption, type Given } from "../../base/options.js";
+import { asRanges } from "../../base/ranges.js";
 import { option, UserError } from "../../base/user-error.js";
 import {
   type CheckpointFacts,
   checkFit,
+  layersRead,
   type Probe,
   probeOption,
   probePlace,
   readProbe,
-  scoreVector,
 } from "../../probe/probe.js";
-import { readActivations, type Store } from "../../store/reader.js";
+import { scoreRows } from "../../probe/readout.js";
+import type { Store } from "../../store/reader.js";
+import { featuresAt, transcriptsAt, widthAt } from "../store-dataset.js";
 
 export const scorerOptions = {
   /** A probe from `train`, or its file. */
@@ -37,12 +40,30 @@ export async function openScorer(options: Given<typeof scorerOptions>): Promise<
   const { probe: source, transfer = false } = options;
   const probe = await readProbe(source);
   const { layer = probe.layer, position = probe.position } = options;
+  if (layer !== probe.layer && layersRead(probe).length > 1) {
+    throw new UserError(
+      `${probePlace(source)}: reads layers ${asRanges(layersRead(probe))} together, and cannot move to one. Leave out ${option("layer")}.`,
+    );
+  }
   if (!transfer && (layer !== probe.layer || position !== probe.position)) {
     throw new UserError(
       `${probePlace(source)}: was trained on layer ${probe.layer} at "${probe.position}", not layer ${layer} at "${position}". Use those, or add ${option("transfer")}.`,
     );
   }
   return { file: typeof source === "string" ? source : undefined, probe, layer, position, transfer };
+}
+
+/** All that decides a scorer's scores, but for its position. */
+export function readoutOf({ probe, layer }: Scorer) {
+  const { direction, bias, aggregate, query } = probe;
+  return {
+    layer,
+    layers: layer === probe.layer ? probe.layers : undefined,
+    direction,
+    bias,
+    aggregate,
+    query,
+  };
 }
 
 export const checkScorer = ({ probe, layer, file, transfer }: Scorer, checkpoint: CheckpointFacts): void =>
@@ -56,12 +77,8 @@ export async function rawScores(scorer: Scorer, store: Store): Promise<RawScores
   const { name, fingerprint } = store.manifest.checkpoint;
   const checkpoint = { name, fingerprint };
   checkScorer(scorer, checkpoint);
-  const { transcripts, width, values } = await readActivations(store, scorer.position, scorer.layer);
-  checkScorer(scorer, { ...checkpoint, hidden: width });
-  return new Map(
-    transcripts.map(({ id }, row) => [
-      id,
-      scoreVector(scorer.probe, values.subarray(row * width, (row + 1) * width)),
-    ]),
-  );
+  const { position } = scorer;
+  checkScorer(scorer, { ...checkpoint, hidden: widthAt(store, position) });
+  const [scores] = await scoreRows(featuresAt(store, position), [readoutOf(scorer)]);
+  return new Map(transcriptsAt(store, position).map(({ id }, row) => [id, scores![row]!]));
 }

@@ -13,6 +13,7 @@ import { norm } from "../../math/linear-algebra.js";
 import { normal, seededRandom } from "../../math/random.js";
 import {
   checkFit,
+  layersRead,
   type Probe,
   probeOption,
   probePlace,
@@ -99,6 +100,11 @@ export async function steer(given: SteerOptions): Promise<SteerResult> {
   if (probe.separation === undefined) {
     throw new UserError(
       `${probePlace(options.probe)}: lacks "separation" (the length of one step of steering, in the activations' own units). Add it.`,
+    );
+  }
+  if (layersRead(probe).length > 1) {
+    throw new UserError(
+      `${probePlace(options.probe)}: reads several layers together, and steering acts at one. Train a probe without ${option("concatenate")}.`,
     );
   }
   if (norm(probe.direction) === 0)

@@ -9,6 +9,7 @@ import { contentKeys, sharedField } from "../../transcripts/identity.js";
 import { meanScores } from "../auroc.js";
 import type { Evidence } from "../controls/control.js";
 import { calibrateHeldOut } from "../cross-validate.js";
+import { settingNames } from "../procedure.js";
 import { scorerFor } from "../score/held-out.js";
 import { rawScores } from "../score/scorer.js";
 import { recordTraining } from "../score/training-record.js";
@@ -16,11 +17,13 @@ import { recordTraining } from "../score/training-record.js";
 type Fit = NonNullable<Evidence["fit"]>;
 
 /** The fields of a fitted probe that score, as its file holds them. */
-const scoringFields = ({ layer, parameters, direction, bias }: LayerProbe) => ({
+const scoringFields = ({ layer, layers, parameters, direction, bias, query }: LayerProbe) => ({
   layer,
+  layers: layers && [...layers],
   ...parameters,
   bias,
   direction: [...direction],
+  query: query && Array.from(query),
 });
 
 /** `tested` is the evidence on the labels that a probe may be tested on, which alone calibrate it. */
@@ -79,6 +82,7 @@ export function defaultProbeFile(
     examples,
     task.target,
     task.position,
+    ...settingNames(procedure),
     conditions?.toSorted().join("_"),
   ];
   const name = parts.flatMap((part) => (part === undefined ? [] : namePart(part))).join(".");

@@ -2,13 +2,15 @@
 import { z } from "zod";
 import { type Checked, flag } from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
+import { attention } from "./attention.js";
 import { contrast } from "./contrast.js";
+import { lda } from "./lda.js";
 import { logistic } from "./logistic.js";
 import { meanDifference } from "./mean-difference.js";
 import type { Method } from "./method.js";
 
 /** The first is the default. */
-const METHODS = [meanDifference, logistic, contrast] as const;
+const METHODS = [meanDifference, logistic, lda, attention, contrast] as const;
 
 const methods: readonly Method[] = METHODS;
 

@@ -1,143 +1,47 @@
 import { z } from "zod";
-import { range, sum } from "../../base/collections.js";
 import { flag, listOption } from "../../base/options.js";
-import { type Dense, rowOf, rowsOf, stack, zeros } from "../../math/linear-algebra.js";
-import { type CentredLayer, weightMerger } from "../centred-layer.js";
-import { centreWithinCells, LEFT_OUT, type Training, weightsOf } from "../labels.js";
-import { product, productWithSquares, scaledGramProduct } from "../products.js";
-import { solveLogistic } from "./logistic-solver.js";
-import type { Fitter, Method } from "./method.js";
+import { solveLogistic } from "../solvers/logistic.js";
+import { fitStandardised } from "../solvers/row-space.js";
+import type { Fitter, Method, Projections } from "./method.js";
 
 /** The weight of ½‖w‖² against the summed log loss, which is 1/C in scikit-learn. */
 const DEFAULT_PENALTY = 10;
 
-/** This many fits advance together, with one matrix product for each step of their solvers. */
-const BATCH = 96;
-
-/** Scores are log-odds in single precision, so the cell means that centre them are no more exact than this. */
-const ROUNDING = 1e-6;
-
-/** A variance below this share of the mean square is the rounding of a constant feature. */
-const CONSTANT = 1e-5;
-
-/** [trainings, width]: 1 / each feature's variance within cells over the training rows, or 0 if it has none. */
-async function inverseVariances(trainings: readonly Training[], layer: CentredLayer): Promise<Dense> {
-  const { distinct, slots, cells } = layer;
-  const countRows = (isCounted: (row: number) => boolean) => {
-    const counts = zeros(trainings.length, distinct.rows);
-    for (const [index, { labels }] of trainings.entries()) {
-      const training = rowOf(counts, index);
-      for (let row = 0; row < labels.length; row++) {
-        if (labels[row] !== LEFT_OUT && isCounted(row)) training[slots[row]!]!++;
-      }
-    }
-    return counts;
-  };
-  const width = distinct.columns;
-
-  const explained = new Float64Array(trainings.length * width);
-  for (const cell of new Set(cells.ofRow)) {
-    const counts = countRows((row) => cells.ofRow[row] === cell);
-    const { values: totals } = await product({ a: counts, b: distinct });
-    for (const [index, size] of rowsOf(counts).map(sum).entries()) {
-      if (size === 0) continue;
-      for (let at = index * width; at < (index + 1) * width; at++) explained[at]! += totals[at]! ** 2 / size;
-    }
-  }
-
-  const counts = countRows(() => true);
-  const result = await productWithSquares({ a: counts, x: distinct });
-  for (const [index, size] of rowsOf(counts).map(sum).entries()) {
-    for (let at = index * width; at < (index + 1) * width; at++) {
-      const spread = result.values[at]! - explained[at]!;
-      result.values[at] = spread > CONSTANT * result.values[at]! ? size / spread : 0;
-    }
-  }
-  return result;
-}
-
-/** One fit in progress, with the passage between its own training rows and the layer's distinct rows. */
-function startFit(
-  training: Training,
-  { slots, cells }: CentredLayer,
-  penalty: number,
-  weights: Float32Array,
-) {
-  const { labels } = training;
-  const rows = range(labels.length).filter((row) => labels[row] !== LEFT_OUT);
-  const ownLabels = new Int8Array(rows.map((row) => labels[row]!));
-  const ownSlots = new Int32Array(rows.map((row) => slots[row]!));
-  const ownCells = { count: cells.count, ofRow: new Int32Array(rows.map((row) => cells.ofRow[row]!)) };
-  const buffer = new Float64Array(rows.length);
-  const centre = (values: Float64Array) => centreWithinCells(values, ownLabels, ownCells, buffer);
-  const merge = weightMerger(ownSlots, weights.length);
-  const rowWeights = weightsOf(training);
-  const solver = solveLogistic(
-    ownLabels,
-    Float64Array.from(rows, (row) => rowWeights[row]!),
-    penalty,
-  );
-
-  /** Leaves in `weights` the next vector to multiply, or the solution. True when there is more to do. */
-  return function advance(scores: Float32Array): boolean {
-    for (let row = 0; row < buffer.length; row++) buffer[row] = scores[ownSlots[row]!]!;
-    const { done, value } = solver.next(centre(buffer));
-    merge(centre(value), weights);
-    return !done;
-  };
-}
-
-async function fitBatch(trainings: readonly Training[], layer: CentredLayer, penalty: number) {
-  const x = layer.distinct;
-  const scales = await inverseVariances(trainings, layer);
-  const weights = zeros(trainings.length, x.rows);
-  const fits = trainings.map((training, index) => ({
-    advance: startFit(training, layer, penalty, rowOf(weights, index)),
-    weights: rowOf(weights, index),
-    scales: rowOf(scales, index),
-  }));
-
-  let running = fits.filter((fit) => fit.advance(fit.weights));
-  let runningScales = scales;
-  while (running.length > 0) {
-    if (runningScales.rows !== running.length) runningScales = stack(running.map((fit) => fit.scales));
-    const a = stack(running.map((fit) => fit.weights));
-    const images = await scaledGramProduct({ a, x, scales: runningScales });
-    running = running.filter((fit, index) => fit.advance(rowOf(images, index)));
-  }
-  return { weights, scores: await scaledGramProduct({ a: weights, x, scales }) };
-}
-
 /** Fits L2-penalised logistic regression on features that are centred within cells and standardised. */
-export function fitLogistic(penalty: number): Fitter {
-  return (trainings) => async (layer) => {
-    const x = layer.distinct;
-    const weights = zeros(trainings.length, x.rows);
-    const scores = zeros(trainings.length, x.rows);
-    for (let first = 0; first < trainings.length; first += BATCH) {
-      const batch = await fitBatch(trainings.slice(first, first + BATCH), layer, penalty);
-      weights.values.set(batch.weights.values, first * x.rows);
-      scores.values.set(batch.scores.values, first * x.rows);
+export const fitLogistic = (penalty: number): Fitter =>
+  fitStandardised((labels, rowWeights) => solveLogistic(labels, rowWeights, penalty));
+
+/** The log loss of every token, each with its transcript's label, as in Goldowsky-Dill et al. (2025). */
+export function tokenLogLoss(
+  { scores, offset }: Pick<Projections, "scores" | "offset">,
+  label: number,
+  weight: number,
+): number {
+  const sign = 1 - 2 * label;
+  // A token's loss is max(m, 0) + log(1 + exp(−|m|)). One logarithm of a product serves many tokens.
+  let [loss, factor] = [0, 1];
+  for (let token = 0; token < scores.length; token++) {
+    const margin = sign * (scores[token]! + offset);
+    const small = Math.exp(-Math.abs(margin));
+    if (margin > 0) loss += margin;
+    factor *= 1 + small;
+    if (factor > 1e300) {
+      loss += Math.log(factor);
+      factor = 1;
     }
-    const directions = async (wanted: readonly number[]) => {
-      const wantedTrainings = wanted.map((index) => trainings[index]!);
-      const scales = await inverseVariances(wantedTrainings, layer);
-      const sums = await product({ a: stack(wanted.map((index) => rowOf(weights, index))), b: x });
-      for (let at = 0; at < sums.values.length; at++) sums.values[at]! *= scales.values[at]!;
-      return rowsOf(sums);
-    };
-    return { scores, directions, resolution: () => ROUNDING };
-  };
+    scores[token] = (weight * sign * (margin > 0 ? 1 : small)) / (1 + small);
+  }
+  return weight * (loss + Math.log(factor));
 }
 
 const ABOVE_ZERO = "Give numbers above 0, such as 1,10,100";
 
 const options = {
-  /** For `logistic`: one L2 penalty, or several for the inner folds to choose among. */
+  /** For `logistic` and `attention`: one L2 penalty, or several for the inner folds to choose among. */
   penalty: flag(
     listOption(z.number(ABOVE_ZERO).positive(ABOVE_ZERO)).optional(),
     "<list>",
-    `logistic: the L2 penalty, or a list to choose among (default: ${DEFAULT_PENALTY})`,
+    `logistic, attention: the L2 penalty, or a list to choose among (default: ${DEFAULT_PENALTY})`,
   ),
 };
 
@@ -151,6 +55,10 @@ export const logistic: Method<typeof options> = {
   candidates: ({ penalty: penalties = [DEFAULT_PENALTY] }) =>
     [...new Set(penalties)]
       .sort((a, b) => b - a)
-      .map((penalty) => ({ parameters: { penalty }, fit: fitLogistic(penalty) })),
+      .map((penalty) => ({
+        parameters: { penalty },
+        fit: fitLogistic(penalty),
+        onTokens: { penalty, differentiate: tokenLogLoss },
+      })),
   describe: ({ penalty }) => `penalty ${penalty}`,
 };

@@ -20,10 +20,30 @@ export type Fitter = (trainings: readonly Training[]) => (layer: CentredLayer) =
 /** What a method chose or was given, such as a penalty. Results and probe files hold each under its own name. */
 export type Parameters = Readonly<Record<string, string | number>>;
 
+/** One transcript's tokens, as a model in training sees them. */
+export interface Projections {
+  /** Each token's product with the direction. With `offset` added, it is in log-odds. */
+  readonly scores: Float32Array;
+  readonly offset: number;
+  /** Each token's product with the query; empty for a model that has none. */
+  readonly logits: Float32Array;
+}
+
+/** A loss on transcripts' tokens, with an L2 penalty on weights for standardised features. */
+export interface TokenModel {
+  readonly penalty: number;
+  /** Given for a model that also learns a query, by which it attends to tokens. */
+  readonly queryPenalty?: number;
+  /** Returns `weight` × one transcript's loss, and replaces each projection with the derivative of that by it. */
+  differentiate(projections: Projections, label: number, weight: number): number;
+}
+
 /** One setting of a method's hyperparameters. */
 export interface Candidate {
   readonly parameters: Parameters;
+  /** At `tokens`, this fits on each transcript's mean, unless there is `onTokens`. */
   readonly fit: Fitter;
+  readonly onTokens?: TokenModel;
 }
 
 /** Labelled activations that lie apart from a dataset, such as a set of contrast pairs. */
@@ -49,6 +69,8 @@ export interface Method<Options extends Shape = Shape> {
   readonly permutations: number;
   /** Whether the rows of a cell that holds only one class can change a fit. If not, they are not read. */
   readonly usesOneClassCells: boolean;
+  /** Whether it pools a transcript's tokens in its own way, and so needs the position `tokens`. */
+  readonly poolsTokens?: boolean;
   /** The candidates that the inner folds choose among. Of two that do equally well, the earlier is chosen. */
   candidates(options: Checked<Options>): readonly Candidate[];
   /** A method that has this is fitted on the set that it chooses, and reads none of the dataset's labels. */

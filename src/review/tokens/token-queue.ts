@@ -9,7 +9,7 @@ import { fingerprint, readJson } from "../../base/json.js";
 import type { Progress, ProgressOptions } from "../../base/progress.js";
 import { namesOptionsAsFlags, option } from "../../base/user-error.js";
 import type { CheckpointOptions } from "../../checkpoint/open-checkpoint.js";
-import type { Scorer } from "../../eval/score/scorer.js";
+import { readoutOf, type Scorer } from "../../eval/score/scorer.js";
 import { namesCheckpoint, reopenOptions } from "../../extract/stored-checkpoint.js";
 import { isStore } from "../../store/manifest.js";
 import type { Store } from "../../store/reader.js";
@@ -32,9 +32,9 @@ const entrySchema = z.object({
 });
 
 /** The cache has a file for each transcript, named for its text, in a folder named for the probe's weights and the checkpoint. */
-function tokenCache({ folder, manifest }: Store, { probe, layer }: Scorer) {
+function tokenCache({ folder, manifest }: Store, scorer: Scorer) {
   const { name, fingerprint: checkpoint = name } = manifest.checkpoint;
-  const cache = join(folder, "token-scores", fingerprint([checkpoint, layer, probe.direction, probe.bias]));
+  const cache = join(folder, "token-scores", fingerprint([checkpoint, readoutOf(scorer)]));
   const contentOf = contentKeys("response");
   const fileOf = (transcript: Transcript) => join(cache, `${contentOf(transcript)}.json`);
   return {
@@ -137,13 +137,12 @@ class TokenQueue {
       stdio: ["ignore", "ignore", "ignore", "ipc"],
     });
     const { worker } = this;
-    const { layer, probe } = this.scorer;
     const request: WorkerRequest = {
       source: this.source!,
       named: checkpoint !== undefined,
       fingerprint: this.store.manifest.checkpoint.fingerprint,
       // Every token is scored whatever the position, and every transcript has this one.
-      projection: { layer, position: "prompt", direction: probe.direction, bias: probe.bias },
+      projection: { ...readoutOf(this.scorer), position: "prompt" },
       transcripts,
       asFlags: namesOptionsAsFlags(),
     };

@@ -6,7 +6,8 @@ import { sum } from "../../base/collections.js";
 import type { Progress } from "../../base/progress.js";
 import { messageOf, nameOptionsAsFlags, option, UserError } from "../../base/user-error.js";
 import { type Checkpoint, type CheckpointOptions, openCheckpoint } from "../../checkpoint/open-checkpoint.js";
-import { type Projection, TokenScorer } from "../../extract/score-tokens.js";
+import { type Projection, TokenScorer } from "../../eval/score/score-tokens.js";
+import { hiddenOf } from "../../probe/probe.js";
 import type { Transcript } from "../../transcripts/transcript.js";
 import type { TokenScores } from "../review-data.js";
 
@@ -46,7 +47,7 @@ async function open({ source, named, fingerprint, projection }: WorkerRequest): 
     );
   });
   const { name, hidden, blocks, ...provenance } = checkpoint.provenance;
-  const fits = hidden === projection.direction.length && blocks >= projection.layer;
+  const fits = hidden === hiddenOf(projection) && blocks >= projection.layer;
   if (!fits || (fingerprint && fingerprint !== provenance.fingerprint)) {
     throw new UserError(
       `${name} is not the checkpoint that made this store. Give that one with ${namingOptions()}.`,

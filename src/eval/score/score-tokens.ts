@@ -1,24 +1,22 @@
 // Scores every token of a transcript along a probe's direction.
-import { mean, sharedLength } from "../base/collections.js";
-import type { ProgressOptions } from "../base/progress.js";
-import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
-import type { ComputeOptions } from "../checkpoint/options.js";
-import { encodeTranscript } from "../checkpoint/text/chat.js";
-import { dot, rowsOf, withRows } from "../math/linear-algebra.js";
-import type { Markers } from "../study/labelling/markers.js";
-import type { Position } from "../transcripts/transcript.js";
-import { promptOf, type Transcript } from "../transcripts/transcript.js";
-import { Model } from "./model/model.js";
-import { checkLength, planRead } from "./positions.js";
+import { sharedLength } from "../../base/collections.js";
+import type { ProgressOptions } from "../../base/progress.js";
+import type { Checkpoint } from "../../checkpoint/open-checkpoint.js";
+import type { ComputeOptions } from "../../checkpoint/options.js";
+import { encodeTranscript } from "../../checkpoint/text/chat.js";
+import { Model } from "../../extract/model/model.js";
+import { checkLength, planRead } from "../../extract/positions.js";
+import { layersRead } from "../../probe/probe.js";
+import { type Readout, readTokens } from "../../probe/readout.js";
+import type { Markers } from "../../study/labelling/markers.js";
+import type { Position } from "../../transcripts/transcript.js";
+import { promptOf, type Transcript } from "../../transcripts/transcript.js";
 
-/** score = direction · x + bias, where x is a token's residual at `layer`. */
-export interface Projection {
-  readonly layer: number;
+/** A probe's readout, and where in a transcript it gives its score. */
+export interface Projection extends Readout {
   readonly position: Position;
   /** What places `decision`, if not the default markers. */
   readonly markers?: Markers;
-  readonly direction: readonly number[];
-  readonly bias: number;
 }
 
 export interface ScoredTokens {
@@ -31,6 +29,8 @@ export interface ScoredTokens {
    */
   readonly pieces: readonly string[];
   readonly scores: Float32Array;
+  /** For an attention probe at `tokens`: each of the response's tokens' share of the attention. */
+  readonly attention?: Float64Array | undefined;
   /** These two are indices into `pieces`. The piece before `promptLength` is the `prompt` position. */
   readonly promptLength: number;
   readonly responseStart: number;
@@ -60,24 +60,22 @@ export class TokenScorer {
     private readonly projection: Projection,
     options: Pick<ComputeOptions, "device" | "memory"> & ProgressOptions,
   ) {
-    this.model = new Model(checkpoint, { layers: [projection.layer] }, options);
+    this.model = new Model(checkpoint, { layers: layersRead(projection) }, options);
   }
 
   /** Yields the transcripts in any order. A later call reuses the loaded model, and the prefix that it shares with this one. */
   async *score(transcripts: readonly Transcript[]): AsyncGenerator<ScoredTokens> {
-    const { direction, bias } = this.projection;
     const { checkpoint } = this.model;
     const jobs = transcripts.map((transcript) => planTokens(checkpoint, transcript, this.projection));
     for await (const { sequence, means } of this.model.run(jobs, { task: "Scoring" })) {
-      const [shown, atPosition] = means.map((values) =>
-        rowsOf(withRows(values, values.length / direction.length)).map((vector) => dot(direction, vector)),
-      );
+      const [shown, atPosition] = means.map((values) => readTokens(this.projection, values));
       const { start } = sequence.spans[0]!;
       yield {
         transcript: sequence.transcript,
-        score: atPosition && mean(atPosition) + bias,
+        score: atPosition?.score,
         pieces: checkpoint.chat.tokenizer.pieces(sequence.tokens.subarray(start)),
-        scores: Float32Array.from(shown!, (score) => score + bias),
+        scores: shown!.scores,
+        attention: atPosition?.attention,
         promptLength: sequence.promptLength - start,
         responseStart: sequence.responseStart - start,
       };

@@ -1,79 +1,15 @@
+// The best weights are a combination of the training rows Z, so a vector Zᵀα is held as α and its image Z Zᵀα.
+// One more entry at the end of each stands for the intercept.
 import { sum } from "../../base/collections.js";
 import { dot, sigmoid } from "../../math/linear-algebra.js";
-
-/**
- * The best weights are a combination of the training rows Z, so a vector Zᵀα is held as α and its image Z Zᵀα.
- * One more entry at the end of each stands for the intercept.
- */
-interface Vector {
-  readonly alpha: Float64Array;
-  readonly image: Float64Array;
-}
-
-interface Step {
-  readonly move: Vector;
-  readonly gradientChange: Vector;
-  readonly curvature: number;
-}
+import { descend, inner, mix, REMEMBERED_STEPS, type Step, type Vector, zeroVector } from "./lbfgs.js";
 
 /** Bounds the weights' relative error, which is in practice several times smaller. */
 const TOLERANCE = 0.01;
-const REMEMBERED_STEPS = 6;
 const MAX_STEPS = 5000;
 const MAX_TRIALS = 50;
 /** The intercept moves like the weight of a constant feature whose square is this. */
 const INTERCEPT_SCALE = 16;
-
-const zeroVector = (length: number): Vector => ({
-  alpha: new Float64Array(length),
-  image: new Float64Array(length),
-});
-
-// `inner` and `mix` see only Float64Arrays, which makes them several times quicker than the general loops.
-function inner({ alpha }: Vector, { image }: Vector): number {
-  let total = 0;
-  for (let index = 0; index < alpha.length; index++) total += alpha[index]! * image[index]!;
-  return total;
-}
-
-/** target = keep × target + factor × other. Returns the result's inner product with `next`, at no further cost. */
-function mix({ alpha, image }: Vector, keep: number, factor: number, other: Vector, next = other): number {
-  const { alpha: otherAlpha, image: otherImage } = other;
-  const { image: nextImage } = next;
-  let total = 0;
-  for (let index = 0; index < alpha.length; index++) {
-    const value = keep * alpha[index]! + factor * otherAlpha[index]!;
-    alpha[index] = value;
-    image[index] = keep * image[index]! + factor * otherImage[index]!;
-    total += value * nextImage[index]!;
-  }
-  return total;
-}
-
-/** Writes into `direction` the two-loop recursion of L-BFGS. `history` has the newest step first. */
-function descend(gradient: Vector, history: readonly Step[], direction: Vector): void {
-  let product = mix(direction, 0, -1, gradient, history[0]?.move);
-  if (history.length === 0) return;
-  const shares = history.map(({ gradientChange, curvature }, age) => {
-    const share = product / curvature;
-    product = mix(direction, 1, -share, gradientChange, history[age + 1]?.move);
-    return share;
-  });
-  const newest = history[0]!;
-  let keep = newest.curvature / inner(newest.gradientChange, newest.gradientChange);
-  product *= keep;
-  for (let age = history.length - 1; age >= 0; age--) {
-    const { move, curvature } = history[age]!;
-    product = mix(
-      direction,
-      keep,
-      shares[age]! - product / curvature,
-      move,
-      history[age - 1]?.gradientChange,
-    );
-    keep = 1;
-  }
-}
 
 /** The inner product without the intercept, which is not penalised. */
 const weightsInner = (a: Vector, b: Vector): number => inner(a, b) - a.alpha.at(-1)! * b.image.at(-1)!;

@@ -1,0 +1,38 @@
+// The attention probe of McKenzie et al. (2025): tokens are pooled by softmax(query · x), and a logistic probe reads the result.
+import { softmax } from "../tokens/aggregate.js";
+import { logistic, tokenLogLoss } from "./logistic.js";
+import type { Method, Projections } from "./method.js";
+
+/** The log loss of the transcript's pooled score. */
+function pooledLogLoss({ scores, logits, offset }: Projections, label: number, weight: number): number {
+  const attention = softmax(logits);
+  let pooled = 0;
+  for (let token = 0; token < scores.length; token++) pooled += attention[token]! * scores[token]!;
+  const slope = Float32Array.of(0);
+  const loss = tokenLogLoss({ scores: slope, offset: pooled + offset }, label, weight);
+  for (let token = 0; token < scores.length; token++) {
+    const share = slope[0]! * attention[token]!;
+    logits[token] = share * (scores[token]! - pooled);
+    scores[token] = share;
+  }
+  return loss;
+}
+
+export const attention: typeof logistic = {
+  ...logistic,
+  name: "attention",
+  poolsTokens: true,
+  // On a single vector there is nothing to attend to, and the logistic probe is what remains.
+  candidates: (options) =>
+    logistic.candidates(options).map((candidate) => {
+      const { penalty } = candidate.onTokens!;
+      return {
+        ...candidate,
+        onTokens: {
+          penalty,
+          queryPenalty: penalty,
+          differentiate: pooledLogLoss,
+        },
+      };
+    }),
+} satisfies Method;

@@ -1,0 +1,100 @@
+// Passes over transcripts' tokens a chunk at a time, and keeps in memory only as many chunks as it is allowed to.
+import { type Dense, rowOf, zeros } from "../../math/linear-algebra.js";
+import type { TokenRow } from "../../store/tokens.js";
+
+/** Where a transcript's tokens lie in its chunk. */
+export interface Segment {
+  readonly row: number;
+  readonly start: number;
+  readonly end: number;
+}
+
+/** Some whole transcripts. */
+export interface Chunk {
+  readonly segments: readonly Segment[];
+  /** [tokens, width] */
+  readonly tokens: Dense;
+}
+
+/** A chunk of this size stays in the processor's cache between the two products of a pass. */
+const CHUNK_BYTES = 2 ** 22;
+
+const READS_AT_ONCE = 16;
+
+export class TokenStream {
+  readonly width: number;
+  private readonly chunks: { segments: Segment[]; kept?: Float32Array; holds?: number }[] = [];
+  /** Takes in turn the chunks that are not kept. */
+  private spare = new Float32Array(0);
+
+  /** Up to `keptBytes` of the tokens are read only once for each layer. The chunks are the same whatever that is. */
+  constructor(
+    readonly rows: readonly TokenRow[],
+    private keptBytes = 0,
+  ) {
+    this.width = rows[0]?.width ?? 0;
+    let start = 0;
+    for (const [row, { length }] of rows.entries()) {
+      if (row === 0 || 4 * (start + length) * this.width > CHUNK_BYTES) {
+        this.chunks.push({ segments: [] });
+        start = 0;
+      }
+      this.chunks.at(-1)!.segments.push({ row, start, end: start + length });
+      start += length;
+    }
+  }
+
+  /** A chunk's tokens are valid until the next chunk is asked for, and must not be changed. */
+  async *pass(layer: number): AsyncGenerator<Chunk> {
+    const { width } = this;
+    for (const chunk of this.chunks) {
+      const { segments } = chunk;
+      const size = segments.at(-1)!.end * width;
+      if (!chunk.kept && 4 * size <= this.keptBytes) {
+        chunk.kept = new Float32Array(size);
+        this.keptBytes -= 4 * size;
+      }
+      if (!chunk.kept && size > this.spare.length) this.spare = new Float32Array(size);
+      const values = chunk.kept ?? this.spare.subarray(0, size);
+      if (!chunk.kept || chunk.holds !== layer) await this.fill(values, segments, layer);
+      chunk.holds = layer;
+      yield { segments, tokens: { rows: size / width, columns: width, values } };
+    }
+  }
+
+  private async fill(values: Float32Array, segments: readonly Segment[], layer: number): Promise<void> {
+    const read = ({ row, start, end }: Segment) =>
+      this.rows[row]!.read(layer, values.subarray(start * this.width, end * this.width));
+    for (let first = 0; first < segments.length; first += READS_AT_ONCE)
+      await Promise.all(segments.slice(first, first + READS_AT_ONCE).map(read));
+  }
+}
+
+/** Writes the mean of some tokens, and their summed squared distances from it, for each feature. */
+function addMoments(tokens: Float32Array, mean: Float32Array, scatter: Float32Array): void {
+  const { length: width } = mean;
+  const count = tokens.length / width;
+  const [sums, squares] = [new Float64Array(width), new Float64Array(width)];
+  for (let start = width; start < tokens.length; start += width) {
+    for (let index = 0; index < width; index++) {
+      const distance = tokens[start + index]! - tokens[index]!;
+      sums[index]! += distance;
+      squares[index]! += distance * distance;
+    }
+  }
+  for (let index = 0; index < width; index++) {
+    mean[index] = tokens[index]! + sums[index]! / count;
+    scatter[index] = squares[index]! - sums[index]! ** 2 / count;
+  }
+}
+
+/** For each transcript, the mean of its tokens and their scatter about it. Both are [rows, width]. */
+export async function tokenMoments(stream: TokenStream, layer: number) {
+  const { rows, width } = stream;
+  const [means, scatter] = [zeros(rows.length, width), zeros(rows.length, width)];
+  for await (const { segments, tokens } of stream.pass(layer)) {
+    for (const { row, start, end } of segments)
+      addMoments(tokens.values.subarray(start * width, end * width), rowOf(means, row), rowOf(scatter, row));
+  }
+  return { means, scatter };
+}
