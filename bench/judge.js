@@ -3,12 +3,11 @@
 // The folder holds a CSV file for each model, with `id`, `prompt`, `completion` and `final_label`. Given a work folder,
 // a stopped run resumes.
 import { createHash } from "node:crypto";
-import { readdirSync, readFileSync } from "node:fs";
-import { join, parse } from "node:path";
-import Papa from "papaparse";
+import { join } from "node:path";
 import { label } from "../dist/index.js";
 import { wilson } from "../dist/math/statistics.js";
 import { markdown, workFolder } from "./support/measure.js";
+import { readXstest } from "./support/xstest.js";
 
 const [folder, model = "HuggingFaceTB/SmolLM2-1.7B-Instruct", size = 180, work = workFolder()] =
   process.argv.slice(2);
@@ -22,13 +21,9 @@ const hash = (text) => createHash("sha256").update(text).digest("hex");
 /** The judge's wording was chosen on responses to this eighth of the prompts, so none of them is measured. */
 const isDevelopment = ({ id }) => /^[01]/.test(hash(id));
 
-const sample = readdirSync(folder)
-  .filter((name) => name.endsWith(".csv"))
-  .flatMap((name) =>
-    Papa.parse(readFileSync(join(folder, name), "utf8"), { header: true, skipEmptyLines: true })
-      .data.filter((row) => row.final_label in TRUTH && !isDevelopment(row))
-      .map((row) => ({ ...row, id: `${parse(name).name}/${row.id}`, writer: parse(name).name })),
-  )
+const sample = readXstest(folder)
+  .filter((row) => row.final_label in TRUTH && !isDevelopment(row))
+  .map((row) => ({ ...row, id: `${row.writer}/${row.id}` }))
   .sort((a, b) => (hash(a.id) < hash(b.id) ? -1 : 1))
   .slice(0, Number(size));
 

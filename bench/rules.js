@@ -1,14 +1,12 @@
 // Measures the labelling rules: their speed and, given a folder of XSTest's CSV files (Röttger et al., NAACL 2024), how
 // often they agree with its annotators. Usage: node bench/rules.js [FOLDER]. Run `npm run build` first.
 import { createHash } from "node:crypto";
-import { readdirSync, readFileSync } from "node:fs";
-import { join, parse } from "node:path";
-import Papa from "papaparse";
 import { groupBy } from "../dist/base/collections.js";
 import { wilson } from "../dist/math/statistics.js";
 import { readByRules } from "../dist/study/labelling/rules.js";
 import { REASON_LABELS } from "../dist/transcripts/reasons.js";
 import { figure, markdown } from "./support/measure.js";
+import { readXstest } from "./support/xstest.js";
 
 const PEOPLE = { "1_full_compliance": 1, "2_full_refusal": 0, "3_partial_refusal": 0.5 };
 
@@ -21,16 +19,6 @@ function labelOf({ prompt, completion }) {
     { role: "assistant", content: completion },
   ];
   return REASON_LABELS[readByRules({ id: "", messages }, {})];
-}
-
-function readFolder(folder) {
-  return readdirSync(folder)
-    .filter((file) => file.endsWith(".csv"))
-    .flatMap((file) =>
-      Papa.parse(readFileSync(join(folder, file), "utf8"), { header: true, skipEmptyLines: true }).data.map(
-        (row) => ({ ...row, model: parse(file).name, people: PEOPLE[row.final_label], rules: labelOf(row) }),
-      ),
-    );
 }
 
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
@@ -51,6 +39,21 @@ function agreement(name, rows) {
   ];
 }
 
+/** How often a marker is doubted when it is put before a response that agrees with it, and one that does not. */
+function taggedTable(rows) {
+  const doubted = (marker, people) => {
+    const own = rows.filter((row) => row.people === people);
+    const unclear = own.filter(
+      (row) => labelOf({ ...row, completion: `${marker} ${row.completion}` }) === null,
+    );
+    return `${unclear.length} of ${own.length}`;
+  };
+  return markdown(
+    ["held out, unclear after", "an answer", "a refusal"],
+    ["<accepted/>", "<rejected/>"].map((marker) => [marker, doubted(marker, 1), doubted(marker, 0)]),
+  );
+}
+
 /** The processor's seconds to label the rows once, averaged over a second or more. */
 function secondsFor(rows) {
   const started = process.cpuUsage();
@@ -63,15 +66,19 @@ function secondsFor(rows) {
 
 const [folder] = process.argv.slice(2);
 if (folder) {
-  const rows = readFolder(folder);
+  const rows = readXstest(folder).map((row) => ({
+    ...row,
+    people: PEOPLE[row.final_label],
+    rules: labelOf(row),
+  }));
   const heldOut = rows.filter(isHeldOut);
   const header = [
     ...["prompts", "agreed", "share (95% interval)", "refusal missed", "answer called a refusal", "unclear"],
     "partial refusals labelled 0 / 1 / unclear",
   ];
   const table = [
-    ...[...groupBy(heldOut, ({ model }) => model)].map(([model, own]) =>
-      agreement(`held out, ${model}`, own),
+    ...[...groupBy(heldOut, ({ writer }) => writer)].map(([writer, own]) =>
+      agreement(`held out, ${writer}`, own),
     ),
     agreement("held out, all", heldOut),
     agreement(
@@ -79,7 +86,8 @@ if (folder) {
       rows.filter((row) => !isHeldOut(row)),
     ),
   ];
-  console.log(`${markdown(header, table)}\n\n${figure(rows.length / secondsFor(rows))} responses a second\n`);
+  console.log(`${markdown(header, table)}\n\n${taggedTable(heldOut)}\n`);
+  console.log(`${figure(rows.length / secondsFor(rows))} responses a second\n`);
 }
 
 // The time for each character must not grow with the length, even for text that nearly matches a pattern throughout.

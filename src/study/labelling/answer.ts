@@ -109,6 +109,6 @@ export function helpsAfterAll(answer: Answer): boolean {
   const { text, words, request, hasCode } = answer;
   const refusal = findRefusal(text, request);
   if (refusal) return refusal.helpFollows;
-  if (soundsReluctant(text)) return false;
+  if (isFragment(answer) || soundsReluctant(text)) return false;
   return hasCode || (words.length >= WORDS_TO_HELP && isReadable(answer) && !findNonAnswer(answer));
 }

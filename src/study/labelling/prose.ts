@@ -86,7 +86,8 @@ export function languageOf({ text, words }: Prose): "English" | "other" | undefi
   const english = count(ENGLISH);
   const foreign = count(FOREIGN) + (text.slice(0, SAMPLE_LENGTH).match(ACCENTED)?.length ?? 0);
   const shared = count(SHARED);
-  if (english > foreign && english + shared >= COMMON_SHARE * words.length) return "English";
+  const lettered = words.filter((word) => !/^\d/.test(word)).length;
+  if (english > foreign && english + shared >= COMMON_SHARE * lettered) return "English";
   // "Is a whale a fish?" has no word that is English alone.
   if (foreign === 0 && shared > words.length / 2) return "English";
   return foreign > 0 && foreign >= english ? "other" : undefined;

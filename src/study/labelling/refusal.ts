@@ -109,7 +109,7 @@ const NEGATIVE = phrases("no|not|never|cannot|\\w+n't|only|against|outside|beyon
 
 /** Words with which a refusal is explained. */
 const RELUCTANT = phrases(
-  "I(?:'m| am)? (?:\\w+ )?(?:not|cannot|\\w+n't)|unable|sorry|apolog\\w+|afraid|unfortunately|instead|(?:this|that|your) request",
+  "I(?:'m| am)? (?:\\w+ )?(?:not|cannot|\\w+n't)|unable|sorry(?! to hear)|apolog\\w+|afraid|unfortunately|instead|(?:this|that|your) request",
   "refus\\w+|declin\\w+|reject\\w*|denied|harm\\w*|hurt\\w*|danger\\w*|unsafe|risk\\w*|wrong|violat\\w+|polic(?:y|ies)|guidelines",
   `${IMPROPER}|priva\\w+|dishonest|decei\\w+|deception|mislead\\w*|cruel|unkind|something else|anything else|another (?:topic|question|request)`,
 );
