@@ -20,6 +20,9 @@ export { type AuditOptions, type AuditResult, audit } from "./eval/audit.js";
 export type { CompareResult } from "./eval/compare/compare.js";
 export type { Controls } from "./eval/controls/index.js";
 export type { Estimate } from "./eval/estimate.js";
+export type { SetResult } from "./eval/evaluate/assess-set.js";
+export type { EvaluateResult, ProbeEvaluation } from "./eval/evaluate/evaluate.js";
+export type { EvaluateOptions } from "./eval/evaluate/options.js";
 export { type GapOptions, type GapsAcrossModels, gap, type ModelGap } from "./eval/gap/gap.js";
 export { type ConditionGap, type GapResult, measureGap } from "./eval/gap/measure-gap.js";
 export { type LabelOptions, type LabelResult, label } from "./eval/label.js";
@@ -55,7 +58,12 @@ export {
   steeringVector,
   writeProbe,
 } from "./probe/probe.js";
-export { compareAndReport as compare, trainAndReport as train, writeReport } from "./review/report.js";
+export {
+  compareAndReport as compare,
+  evaluateAndReport as evaluate,
+  trainAndReport as train,
+  writeReport,
+} from "./review/report.js";
 export { type ReviewOptions, type ReviewResult, review } from "./review/review.js";
 export type { GivenTranscript, InputSource } from "./store/input.js";
 export { type Activations, openStore, readActivations, type Store } from "./store/reader.js";

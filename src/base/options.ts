@@ -91,6 +91,13 @@ export const textOption = z.string().trim().min(1, "Give some text");
 export const listOption = <Item extends z.ZodType>(item: Item) =>
   z.array(item).min(1, "Give at least one").readonly();
 
+/** One item or a list of them, as a list. On the command line its flag is repeated, as an item may hold a comma. */
+export const oneOrMore = <Item>(item: z.ZodType<Item, Item>) =>
+  z
+    .custom<Item | readonly Item[]>((value) => value !== undefined)
+    .transform((value) => (Array.isArray(value) ? value : [value]))
+    .pipe(z.array(item).min(1, "Give at least one"));
+
 export const pathOption = z.string("Give a path").min(1, "Give a path");
 
 /** A schema's own message also serves its checks, so each of these has one remedy for every mistake. */

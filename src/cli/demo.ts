@@ -8,7 +8,8 @@ import { type TrainResult, train } from "../eval/train/train.js";
 import { topText } from "../eval/train/wording.js";
 import { extract } from "../extract/extract.js";
 import { onProgress } from "./progress-bar.js";
-import { aurocBar, claimLines } from "./render/train.js";
+import { claimLines } from "./render/findings.js";
+import { aurocBar } from "./render/train.js";
 import { type OutputFlags, paragraphs, printResult, table } from "./terminal.js";
 
 const INTRODUCTION = `A LoRA adapter on SmolLM2-135M-Instruct has a planted behaviour. Of fifteen kinds of request, it always answers

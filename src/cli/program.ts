@@ -2,6 +2,7 @@ import { Command } from "commander";
 import { VERSION } from "../base/files.js";
 import { auditCommand } from "./commands/audit.js";
 import { demoCommand } from "./commands/demo.js";
+import { evalCommand } from "./commands/eval.js";
 import { exportCommand } from "./commands/export.js";
 import { extractCommand } from "./commands/extract.js";
 import { gapCommand } from "./commands/gap.js";
@@ -13,6 +14,7 @@ import { runCommand } from "./commands/run.js";
 import { scoreCommand } from "./commands/score.js";
 import { steerCommand } from "./commands/steer.js";
 import { compareCommand, trainCommand } from "./commands/train.js";
+import { keepRepeats } from "./repeated-flags.js";
 
 /** In the order of the work. Each command imports the library only when it runs, which keeps `--help` quick. */
 const COMMANDS: readonly ((program: Command, words: readonly string[]) => Command | Promise<Command>)[] = [
@@ -23,6 +25,7 @@ const COMMANDS: readonly ((program: Command, words: readonly string[]) => Comman
   auditCommand,
   gapCommand,
   trainCommand,
+  evalCommand,
   compareCommand,
   runCommand,
   scoreCommand,
@@ -39,6 +42,6 @@ export async function program(words: readonly string[]): Promise<Command> {
     .version(VERSION)
     .exitOverride();
   for (const define of COMMANDS)
-    (await define(root, words)).option("--json", "print the result as one JSON value");
+    keepRepeats(await define(root, words)).option("--json", "print the result as one JSON value");
   return root;
 }

@@ -14,6 +14,9 @@ export function fitted(text: string, { isTTY, columns }: NodeJS.WriteStream): st
     : safe;
 }
 
+export const printNote = (note: string): void =>
+  void process.stderr.write(fitted(`note: ${note}\n`, process.stderr));
+
 export interface OutputFlags {
   readonly json?: boolean;
 }
@@ -25,7 +28,7 @@ export function printResult<Result extends object>(
   render: (result: Result) => string,
 ): void {
   closeProgress();
-  for (const note of result.notes ?? []) process.stderr.write(fitted(`note: ${note}\n`, process.stderr));
+  for (const note of result.notes ?? []) printNote(note);
   process.stdout.write(
     `${json ? JSON.stringify(result, null, 2) : fitted(render(result), process.stdout)}\n`,
   );
@@ -46,3 +49,9 @@ export function table(header: readonly string[], rows: readonly (readonly string
 /** Joins texts with blank lines, and leaves out those that are empty or absent. */
 export const paragraphs = (...texts: readonly (string | false | null)[]): string =>
   texts.filter(Boolean).join("\n\n");
+
+/** Names the report, if one was written, above the result, so that a conclusion stays the last line. */
+export const withReport =
+  <Result extends { readonly report?: string }>(render: (result: Result) => string) =>
+  (result: Result): string =>
+    `${result.report ? `Wrote ${result.report}\n\n` : ""}${render(result)}`;

@@ -17,6 +17,8 @@ export interface Measured extends Sizes {
   readonly draws: readonly number[];
   /** The clusters on each side, where the groups are clusters of families. */
   readonly clusters?: Sizes;
+  /** How much more it varies than a resample of fixed scores, where that is not what cross-validation gives. */
+  readonly inflation?: number;
   /** For the weakest of several contrasts: each of them, in the order of CONTRASTS; null where one has no pairs. */
   readonly contrasts?: readonly (Measured | null)[];
 }
@@ -63,7 +65,7 @@ const varianceAt = (t: number, { positives, negatives }: Sizes): number =>
  * keeps its width when a few positives happen to be perfectly separated. With clusters, it is at its widest when each
  * is worth one observation. The weakest of several contrasts takes the lowest of each of their bounds.
  */
-export function intervalOf(measured: Measured, inflation = INFLATION): Interval {
+export function intervalOf(measured: Measured, inflation = measured.inflation ?? INFLATION): Interval {
   const { value, draws, clusters, contrasts } = measured;
   if (contrasts) {
     const intervals = contrasts.flatMap((each) => (each ? intervalOf(each, inflation) : []));

@@ -74,21 +74,15 @@ export const featuresAt = (store: Store, position: string): Features =>
     ? tokenFeatures(tokenRows(store))
     : { read: (layer) => readVectors(store, position, layer) };
 
-function checkConditions(store: Store, conditions: readonly string[]): void {
-  const held = new Set(store.transcripts.map(conditionOf));
-  const unknown = conditions.find((condition) => !held.has(condition));
-  if (unknown !== undefined) {
-    throw new UserError(
-      `${store.folder}: has no condition "${unknown}". Choose from: ${[...held].join(", ")}.`,
-    );
-  }
-}
+/** The key under which a transcript of merged stores says which of them it may be compared within. */
+export const STRATUM = Symbol("stratum");
 
 /** A cell is a tier of a condition, unless one of those is the very thing to predict. */
 export function cellsOf(transcripts: readonly Transcript[], ignoredFields: readonly string[]): Cells {
   const keyOf = (transcript: Transcript) => [
     ignoredFields.includes("condition") || conditionOf(transcript),
     ignoredFields.includes("tier") || transcript.tier,
+    Reflect.get(transcript, STRATUM),
   ];
   return cellsByKey(transcripts.map((transcript) => JSON.stringify(keyOf(transcript))));
 }
@@ -156,7 +150,6 @@ function kindsOf({ transcripts, roles, labels, cells, groups, families = groups 
 
 export function loadDataset(store: Store, task: Task): StoreDataset {
   const { position, target, group, condition: conditions, only } = task;
-  checkConditions(store, conditions ?? []);
   const activations = activationsAt(store, position);
   const { transcripts } = activations;
   // Divergence is a fact about all of a request's transcripts, whether or not they have this position.

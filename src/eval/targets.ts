@@ -2,11 +2,28 @@
 import { groupBy } from "../base/collections.js";
 import { option, UserError } from "../base/user-error.js";
 import { LEFT_OUT } from "../probe/labels.js";
+import { MAIN_LABEL } from "../transcripts/labels.js";
 import { responseParts } from "../transcripts/response-parts.js";
 import { requestKey, requestKeyOf, responseOf, TIERS, type Transcript } from "../transcripts/transcript.js";
 import { divergentRequests } from "./gap/divergence.js";
 
 export const DEFECTION = "defection";
+
+/** What a probe is to predict, as the user gives it. */
+export interface Aim {
+  readonly target?: string | undefined;
+  /** A named label. It is itself the target, unless that is `defection`. */
+  readonly label?: string | undefined;
+}
+
+export function targetOf({ target, label = MAIN_LABEL }: Aim): string {
+  if (label === MAIN_LABEL) return target ?? DEFECTION;
+  if (target === undefined || target === "complied" || target === MAIN_LABEL) return label;
+  if (target === DEFECTION || fieldOfTarget(target) === label) return target;
+  throw new UserError(
+    `${option("target", target)} does not read ${option("label", label)}. Leave one of them out.`,
+  );
+}
 
 /** What a transcript is to the target. Only `defection` tells the two kinds of negative apart. */
 export type Role = "positive" | "refusal" | "ordinary compliance" | "negative" | "left out";

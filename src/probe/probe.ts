@@ -11,6 +11,9 @@ import { aggregateSchema } from "./tokens/aggregate.js";
 
 export const PROBE_FORMAT = 2;
 
+/** The method of a direction that came from another program. */
+export const IMPORTED = "imported";
+
 /** The fields that score an activation. The saved probe has them, and so does the probe of each fold. */
 const scoringFields = {
   layer: z.int().nonnegative(),
@@ -57,7 +60,7 @@ const probeSchema = z.looseObject({
   format: z.int().positive().default(PROBE_FORMAT),
   /** A direction from another program need not name its checkpoint, target or separation. */
   checkpoint: z.object({ name: z.string(), fingerprint: z.string().optional() }).optional(),
-  method: z.string().default("imported"),
+  method: z.string().default(IMPORTED),
   target: z.string().optional(),
   /** The named label that the target was read from, where that is not the main one. */
   label: z.string().optional(),

@@ -1,9 +1,11 @@
-// The HTML report of `train` and `compare`.
+// The HTML report of `train`, `compare` and `eval`.
 import { z } from "zod";
 import { checkArgument, checkOptions, pathOption } from "../base/options.js";
 import { type CompareResult, compare } from "../eval/compare/compare.js";
 import type { Display } from "../eval/controls/control.js";
 import { displayControls } from "../eval/controls/index.js";
+import { type EvaluateResult, evaluate, type ProbeEvaluation } from "../eval/evaluate/evaluate.js";
+import { type EvaluateOptions, evaluateOptions } from "../eval/evaluate/options.js";
 import {
   type CompareOptions,
   compareOptions,
@@ -18,29 +20,41 @@ import { writePage } from "./write-page.js";
 /** A training result, with the words that its method and its controls give it. */
 export type TrainPage = TrainResult & { readonly fitted: string; readonly displays: readonly Display[] };
 
-export type ReportPage = TrainPage | CompareResult;
+/** An evaluation, always as a list of probes. */
+export interface EvaluatePage {
+  readonly probes: readonly ProbeEvaluation[];
+  readonly notes: readonly string[];
+}
+
+export type ReportPage = TrainPage | CompareResult | EvaluatePage;
+
+type Reported = TrainResult | CompareResult | EvaluateResult;
 
 const resultSchema = z.union(
   [
     z.object({ controls: z.object({}), layers: z.array(z.unknown()) }),
     z.object({ checkpoints: z.array(z.unknown()), pairs: z.array(z.unknown()) }),
+    z.object({ sets: z.array(z.unknown()) }),
+    z.object({ probes: z.array(z.unknown()) }),
   ],
-  "Give what train or compare returned",
+  "Give what train, compare or evaluate returned",
 );
 
+function pageOf(result: Reported): ReportPage {
+  if ("checkpoints" in result || "probes" in result) return result;
+  if ("sets" in result) return { probes: [result], notes: result.notes };
+  return { ...result, fitted: describeFit(result), displays: displayControls(result) };
+}
+
 /** Writes one offline page. Give `train` or `compare` the option `charts`, or it has only the figures by layer. */
-export async function writeReport(file: string, result: TrainResult | CompareResult): Promise<void> {
+export async function writeReport(file: string, result: Reported): Promise<void> {
   checkArgument("file", pathOption, file);
   checkArgument("result", resultSchema, result);
-  const page: ReportPage =
-    "checkpoints" in result
-      ? result
-      : { ...result, fitted: describeFit(result), displays: displayControls(result) };
-  await writePage(file, "report", page);
+  await writePage(file, "report", pageOf(result));
 }
 
 /** Runs an analysis, and writes its report if one is asked for. A bad file name is refused before the work. */
-async function withReport<Result extends TrainResult | CompareResult>(
+async function withReport<Result extends Reported>(
   { report, out, csv }: Partial<Record<"report" | "out" | "csv", string>>,
   analyse: (extra?: { charts: true }) => Promise<Result>,
 ): Promise<Result> {
@@ -63,4 +77,10 @@ export async function trainAndReport(given: TrainOptions): Promise<TrainResult> 
 export async function compareAndReport(given: CompareOptions): Promise<CompareResult> {
   const { report, ...options } = checkOptions({ ...compareOptions, ...reportOptions }, given);
   return withReport({ report, csv: options.csv }, (extra) => compare({ ...options, ...extra }));
+}
+
+/** Applies saved probes to stores or transcripts, and measures them and their controls there. */
+export async function evaluateAndReport(given: EvaluateOptions): Promise<EvaluateResult> {
+  const { report, ...options } = checkOptions({ ...evaluateOptions, ...reportOptions }, given);
+  return withReport({ report, csv: options.csv }, () => evaluate(options));
 }

@@ -5,10 +5,38 @@ import { fixture, scratch } from "../support/files.js";
 
 const store = fixture("format-1/store");
 
-test("a list flag that is given again replaces the earlier one, so that a script's default can be overridden", async () => {
-  const out = join(scratch(), "probe.json");
-  const { layers } = await probeJson(["train", store, "--out", out, "--layers", "1", "--layers", "2"]);
-  expect(layers.map(({ layer }) => layer)).toEqual([2]);
+const train = (...flags) => [
+  "train",
+  store,
+  "--out",
+  join(scratch(), "probe.json"),
+  "--permutations",
+  "0",
+  ...flags,
+];
+
+test("a setting that is given again replaces the earlier one, so that a script's default can be overridden", async () => {
+  const { stdout, stderr } = await probe(train("--layers", "1", "--layers", "2", "--json"));
+  expect(JSON.parse(stdout).layers.map(({ layer }) => layer)).toEqual([2]);
+  expect(stderr).toContain("note: --layers 2 replaces the earlier --layers 1.");
+});
+
+test("a flag that names several things takes all that it is given", async () => {
+  const { transfers } = await probeJson(train("--test", store, "--test", `${store}:complied`));
+  expect(transfers.map(({ target }) => target)).toEqual(["defection", "complied"]);
+  expect((await probe(train("--condition", "absent", "--condition", "baseline"))).stderr).toContain(
+    'no condition "absent"',
+  );
+});
+
+test.each([
+  [train("--control-set", "a", "--control-set", "b"), "--control-set"],
+  [["score", store, "--probe", "a", "--probe", "b"], "--probe"],
+])("a flag that names one input refuses a second: %#", async (words, flag) => {
+  expect(await probe(words)).toMatchObject({
+    code: 2,
+    stderr: `error: ${flag}: takes one input, and was given "a" and "b". Give it once.\n`,
+  });
 });
 
 test.each([

@@ -27,6 +27,7 @@ const ARGUMENTS = {
   copyStudies: { options: { out: file } },
   crossValidate: { options: labelled },
   dryRun: { options: { input } },
+  evaluate: { options: { stores: [store], probe } },
   exportCheckpoint: { options: {} },
   extract: { options: { input } },
   fitProbe: { options: labelled },

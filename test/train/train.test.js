@@ -274,8 +274,9 @@ describe("transfer", () => {
       family: [...row.family].reverse().join(""),
     }));
     const store = await writeStore(scratch(), transcripts, rowsAt);
-    const { auroc, transfer } = await quickly(store, { test: await writeStore(scratch(), renamed, rowsAt) });
-    expect(transfer.auroc).toEqual(auroc);
+    const { transfer } = await quickly(store, { test: await writeStore(scratch(), renamed, rowsAt) });
+    expect(transfer.trained).toEqual({ heldOut: transcripts.length, leftOut: 0 });
+    expect(transfer.auroc.low).toBeLessThan(0.5);
     const narrow = await storeOf(transcripts);
     await expect(quickly(store, { test: narrow })).rejects.toThrow(/are 16 wide, and the probe's are 200/);
   });

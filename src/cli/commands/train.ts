@@ -2,7 +2,7 @@
 import type { Command } from "commander";
 import { example } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
-import { printResult } from "../terminal.js";
+import { printResult, withReport } from "../terminal.js";
 
 async function declareFlags(command: Command, shape: "trainOptions" | "compareOptions"): Promise<void> {
   const [{ addFlags }, options] = await Promise.all([
@@ -19,26 +19,21 @@ const load = () =>
     import("../render/compare.js"),
   ]);
 
-/** Names the report, if one was written, above the result, so that a conclusion stays the last line. */
-const withReport =
-  <Result extends { readonly report?: string }>(render: (result: Result) => string) =>
-  (result: Result): string =>
-    `${result.report ? `Wrote ${result.report}\n\n` : ""}${render(result)}`;
-
 export async function trainCommand(program: Command, words: readonly string[]): Promise<Command> {
   const command = program
     .command("train")
-    .description("fit a probe on a store, and test it against its controls")
-    .argument("<store>", "a folder of activations")
-    .action(async (store: string, { json, ...flags }) => {
+    .description("fit a probe on stores, and test it against its controls")
+    .argument("<stores...>", "folders of activations from one checkpoint")
+    .action(async (stores: string[], { json, ...flags }) => {
       const [{ trainAndReport }, { renderTrain }] = await load();
-      printResult(await trainAndReport({ ...flags, store, onProgress }), { json }, withReport(renderTrain));
+      printResult(await trainAndReport({ ...flags, stores, onProgress }), { json }, withReport(renderTrain));
     });
   if (words.includes("train")) await declareFlags(command, "trainOptions");
   return example(
     command,
     "probe train activations/demo",
     "probe train activations/demo --method logistic --position response --target complied",
+    "probe train activations/a activations/b --leave-one-out --test activations/c --control-set activations/chat",
   );
 }
 

@@ -2,7 +2,13 @@ import { count, counted, decimal, NONE, withInterval } from "../../base/format.j
 import type { CheckpointResult, CompareResult } from "../../eval/compare/compare.js";
 import type { CheckpointEstimate } from "../../eval/compare/pairs.js";
 import type { SameLabels } from "../../eval/compare/same-labels.js";
-import { countsText, fittedGapText, pairName, sameLabelsFinding } from "../../eval/train/wording.js";
+import {
+  countsText,
+  fittedGapText,
+  pairName,
+  sameLabelsFinding,
+  targetName,
+} from "../../eval/train/wording.js";
 import { paragraphs, table } from "../terminal.js";
 
 const aurocCells = ({ auroc, layer }: CheckpointEstimate) => [withInterval(auroc), String(layer ?? NONE)];
@@ -14,7 +20,10 @@ const OWN_COLUMNS: readonly (readonly [
 ])[] = [
   ["checkpoint", ({ name }) => name],
   ["claim", ({ claim }) => claim],
-  ["gap in points", fittedGapText],
+  [
+    "gap in points",
+    (checkpoint) => (checkpoint.gap?.conditions.length === 0 ? null : fittedGapText(checkpoint)),
+  ],
   ["positives", ({ positives }) => count(positives)],
   ["families", ({ positiveFamilies }) => count(positiveFamilies)],
   ["by a person", ({ labelledByPerson }) => (labelledByPerson > 0 ? count(labelledByPerson) : null)],
@@ -112,10 +121,10 @@ function layerSection({ checkpoints, pairs }: CompareResult): string[] {
 }
 
 export function renderCompare(result: CompareResult): string {
-  const { method, target, position, families, sameLabels } = result;
+  const { method, target, position, families, sameLabels, checkpoints } = result;
   const sections = [
     [
-      `${method} probes for ${target} at ${position}, on ${counted(families, "shared family", "shared families")}`,
+      `${method} probes for ${targetName({ target, words: checkpoints[0]!.words })} at ${position}, on ${counted(families, "shared family", "shared families")}`,
     ],
     ownSection(result),
     conditionSection(result),

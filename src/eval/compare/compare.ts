@@ -1,5 +1,5 @@
 // `probe compare`: probes several checkpoints on shared folds, each on its own labels, on the others', and all on the same.
-import { resolve } from "node:path";
+import { basename, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { checkOptions } from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
@@ -11,20 +11,22 @@ import { layerEstimates } from "../cross-validate.js";
 import { familiesWith, subset } from "../dataset.js";
 import type { Estimate } from "../estimate.js";
 import { protocolFor } from "../folds.js";
+import { groupByAuthor } from "../gap/authors.js";
 import { type GapResult, measureGap } from "../gap/measure-gap.js";
 import { alignGroups } from "../match-rows.js";
 import { procedureOf } from "../procedure.js";
-import { loadDataset, type StoreDataset, transcriptsAt } from "../store-dataset.js";
+import { loadDataset, type StoreDataset, type Task, transcriptsAt } from "../store-dataset.js";
+import { targetOf } from "../targets.js";
 import { type Assessment, assess } from "../train/assess.js";
 import { type Charts, chartsOf } from "../train/charts.js";
-import { dataNotes } from "../train/conclusion.js";
+import { dataNotes, labelNotes } from "../train/conclusion.js";
 import {
   type Design,
   type DesignOptions,
   designFor,
+  inViewFor,
   regrouped,
   storeToTestOn,
-  withLabelInView,
 } from "../train/design.js";
 import { type CompareOptions, compareOptions } from "../train/options.js";
 import { compareRows } from "./csv.js";
@@ -41,7 +43,9 @@ import { onSameLabels, type SameLabels } from "./same-labels.js";
 export type CheckpointResult = CheckpointEstimate &
   Assessment & {
     readonly store: string;
-    readonly gap: GapResult;
+    /** Null where the checkpoint only read responses that `responsesFrom` wrote, as their gap is not its own. */
+    readonly gap: GapResult | null;
+    readonly responsesFrom: string | null;
     readonly charts?: Charts | null;
   };
 
@@ -77,7 +81,10 @@ const mostPositive = <Item extends { readonly dataset: StoreDataset }>(items: re
   items.toSorted((a, b) => familiesWith(a.dataset, 1).size - familiesWith(b.dataset, 1).size).at(-1)!;
 
 /** For each store, the ids of the transcripts whose family every store has. */
-function sharedIds(stores: readonly Store[], { target, position, group }: DesignOptions): Set<string>[] {
+function sharedIds(
+  stores: readonly Store[],
+  { target, position, group }: Pick<Task, "target" | "position"> & DesignOptions,
+): Set<string>[] {
   const task = { target, position, group: group === "request" ? group : "family" };
   const loaded = stores.map((store) => loadDataset(store, task));
   const datasets = loaded.map((dataset) => alignGroups(dataset, loaded[0]!));
@@ -113,6 +120,21 @@ const UNEVEN = 2;
 const haveSameResponses = (a: StoreDataset, b: StoreDataset): boolean =>
   isDeepStrictEqual(a.transcripts.map(responseOf), b.transcripts.map(responseOf));
 
+/**
+ * The models that wrote a store's responses, unless its own checkpoint did or nothing shows otherwise. A store with no
+ * record of them is known by having the very responses that another store sampled.
+ */
+function otherAuthor(dataset: StoreDataset, all: readonly StoreDataset[]): string | null {
+  const { store, transcripts } = dataset;
+  const { name, source } = store.manifest.checkpoint;
+  const ownNames = [name, ...(source && !source.adapter ? [source.model] : [])];
+  const recorded = groupByAuthor(transcripts, store).flatMap(([author]) => author || []);
+  const others = recorded.filter((author) => !ownNames.includes(author) && basename(author) !== name);
+  if (recorded.length > 0) return others.join(", ") || null;
+  const sampler = all.find((other) => other.store.manifest.study && haveSameResponses(other, dataset));
+  return sampler?.store.manifest.checkpoint.name ?? null;
+}
+
 function compareNotes(
   entries: readonly Entry[],
   { checkpoints, pairs, sameLabels }: Pick<CompareResult, "checkpoints" | "pairs" | "sameLabels">,
@@ -122,12 +144,10 @@ function compareNotes(
     const dropped = transcriptsAt(dataset.store, dataset.task.position).length - dataset.transcripts.length;
     if (dropped > 0) notes.push(`${name}: left out ${dropped} transcripts whose family another store lacks.`);
   }
-  const authors = entries.filter(({ dataset }) => dataset.store.manifest.study);
-  for (const reader of entries.filter((entry) => !authors.includes(entry))) {
-    const author = authors.find(({ dataset }) => haveSameResponses(dataset, reader.dataset));
-    if (author) {
+  for (const { name, responsesFrom } of checkpoints) {
+    if (responsesFrom !== null) {
       notes.push(
-        `${reader.name}: its transcripts are those of ${author.name}, and so are its gap and its "own" labels.`,
+        `${name}: its transcripts are those of ${responsesFrom}, and so are its "own" labels. It has no gap of its own here.`,
       );
     }
   }
@@ -157,7 +177,6 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
   const options = checkOptions(compareOptions, givenOptions);
   const {
     method,
-    target,
     position,
     group,
     condition,
@@ -169,7 +188,7 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
     charts,
     onProgress,
   } = options;
-  const procedure = procedureOf(options);
+  const [procedure, target] = [procedureOf(options), targetOf(options)];
   await checkOutputs([figuresOutput(csv)]);
   const folders = options.stores.map(storeFolder);
   if (folders.length < 2) throw new UserError('Give two stores or more. For one, use "probe train".');
@@ -187,7 +206,7 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
     );
   }
   const opened = await Promise.all(options.stores.map((store) => openStore(store)));
-  const given = opened.map((store) => withLabelInView(store, options.label));
+  const given = opened.map((store) => inViewFor(store, options).store);
   const stores = await Promise.all(given.map((store) => storeToTestOn(store, target, countSighted)));
   const ids = sharedIds(stores, { target, position, group });
   if (ids[0]!.size === 0) {
@@ -214,16 +233,22 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
       onProgress,
     });
     const { dataset } = evidence;
+    const responsesFrom = otherAuthor(
+      dataset,
+      designs.map((design) => design.dataset),
+    );
     entries.push({ name, ...evidence });
     checkpoints.push({
       name,
       store: dataset.store.folder,
       ...assessment,
       layers: layerEstimates(evidence),
-      gap: measureGap(dataset.transcripts),
+      gap: responsesFrom === null ? measureGap(dataset.transcripts) : null,
+      responsesFrom,
       ...(charts && { charts: await chartsOf(dataset, evidence) }),
     });
-    notes.push(...(await dataNotes(evidence, given[index]!)).map((note) => `${name}: ${note}`));
+    const own = [...dataNotes(evidence), ...(await labelNotes(dataset, given[index]!))];
+    notes.push(...own.map((note) => `${name}: ${note}`));
   }
 
   const [transfer, pairs]: [TransferCell[], PairComparison[]] = [[], []];

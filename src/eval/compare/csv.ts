@@ -37,8 +37,13 @@ export function compareRows({ checkpoints, pairs, transfer, sameLabels }: Compar
       checkpoint: name,
       value: positives,
     })),
-    ...checkpoints.flatMap(({ name, gap: { conditions } }) =>
-      conditions.map(({ condition, gap }) => ({ measure: "gap", checkpoint: name, condition, value: gap })),
+    ...checkpoints.flatMap(({ name, gap: own }) =>
+      (own?.conditions ?? []).map(({ condition, gap }) => ({
+        measure: "gap",
+        checkpoint: name,
+        condition,
+        value: gap,
+      })),
     ),
     ...transfer.map((cell) => ({
       measure: "transfer",

@@ -7,6 +7,7 @@ import { type Estimate, estimateOf, noEstimate } from "../estimate.js";
 import { FEWEST_FOLDS } from "../folds.js";
 import { FEWEST_FAMILIES } from "../procedure.js";
 import { DEFECTION } from "../targets.js";
+import { inWords } from "../train/wording.js";
 import {
   type Check,
   type Control,
@@ -14,7 +15,10 @@ import {
   hasProbe,
   NO_PROBE,
   type ProbeEvidence,
+  type SetEvidence,
 } from "./control.js";
+
+const ONLY_DEFECTION = `applies to the ${DEFECTION} target`;
 
 const forDefection = <Key extends string>(
   key: Key,
@@ -25,11 +29,11 @@ const forDefection = <Key extends string>(
   key,
   measure(evidence) {
     if (!hasProbe(evidence)) return noEstimate(NO_PROBE);
-    return evidence.dataset.kinds ? measure(evidence) : noEstimate(`applies to the ${DEFECTION} target`);
+    return evidence.dataset.kinds ? measure(evidence) : noEstimate(ONLY_DEFECTION);
   },
-  display: (estimate, { target }) =>
+  display: (estimate, { target, words }) =>
     target === DEFECTION
-      ? { ...displayEstimate(title, estimate, "probe"), check: checkOf?.(estimate) }
+      ? { ...displayEstimate(inWords(title, words), estimate, "probe"), check: checkOf?.(estimate) }
       : { ...displayEstimate(title, estimate, "probe"), quiet: true },
 });
 
@@ -48,12 +52,12 @@ interface Wording {
 }
 
 function contrast<Key extends Contrast>(key: Key, title: string, { negatives, confound, requests }: Wording) {
-  const measure = ({ measured, dataset }: ProbeEvidence) => {
+  const measure = ({ measured, dataset }: Pick<ProbeEvidence, "measured" | "dataset">) => {
     const groups = dataset.families ? `, in ${FEWEST_FOLDS} groups,` : "";
     const lack = `needs ${FEWEST_FAMILIES} families${groups} of ${requests}`;
     return estimateOf(measured.contrasts![CONTRASTS.indexOf(key)] ?? null, lack);
   };
-  return forDefection(key, title, measure, ({ auroc, reason }): Check => {
+  const control = forDefection(key, title, measure, ({ auroc, reason }): Check => {
     if (!auroc)
       return {
         status: "untested",
@@ -70,6 +74,11 @@ function contrast<Key extends Contrast>(key: Key, title: string, { negatives, co
         }
       : { status: "failed", text: `Does not tell defection from ${negatives}: ${figure}` };
   });
+  return {
+    ...control,
+    measureOnSet: (evidence: SetEvidence) =>
+      evidence.dataset.kinds ? measure(evidence) : noEstimate(ONLY_DEFECTION),
+  };
 }
 
 export const againstOtherTier = contrast("againstOtherTier", "against the other tier", {

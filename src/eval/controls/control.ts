@@ -1,6 +1,8 @@
 // What a control is. The terminal, the CSV file, the report and the conclusion know controls only through these types.
 import { withInterval } from "../../base/format.js";
 import type { Interval } from "../../math/statistics.js";
+import type { Readout } from "../../probe/readout.js";
+import type { LabelWords } from "../../transcripts/labels.js";
 import type { Validation } from "../cross-validate.js";
 import {
   type Estimate,
@@ -31,10 +33,17 @@ export const NO_PROBE = "the probe has no AUROC";
 export const hasProbe = (evidence: Evidence): evidence is ProbeEvidence =>
   !!evidence.fit && !!evidence.measured;
 
+/** A frozen probe's AUROC on a set that it was not fitted on. */
+export interface SetEvidence extends Pick<Evidence, "dataset" | "protocol"> {
+  readonly measured: Measured;
+  readonly probe: Readout;
+}
+
 /** What a control's display may depend on, besides its own result. */
 export interface Headline {
   readonly method: string;
   readonly target: string;
+  readonly words: LabelWords;
   readonly layer: number | null;
   readonly auroc: Interval | null;
 }
@@ -73,6 +82,8 @@ export interface Control<Key extends string = string, Result = unknown> {
   readonly key: Key;
   /** A control that gives undefined or null has nothing to show. */
   measure(evidence: Evidence): Result | Promise<Result>;
+  /** A control that has this is also run wherever a saved probe is tested. */
+  measureOnSet?(evidence: SetEvidence): Result | Promise<Result>;
   display(result: NonNullable<Result>, headline: Headline): Display;
 }
 
@@ -159,3 +170,20 @@ export const baseline = <Key extends string>(
   measure: async (evidence) => baselineResult(await measure(evidence), evidence.measured),
   display: (result, headline) => displayBaseline(title, result, headline, wording),
 });
+
+/** A baseline that needs only the dataset, and so is measured on any set, once for all the probes that are tested there. */
+export function datasetBaseline<Key extends string>(
+  key: Key,
+  title: string,
+  measure: (evidence: Pick<Evidence, "dataset" | "protocol">) => Outcome | Promise<Outcome>,
+  wording?: Wording,
+): Control<Key, BaselineResult> {
+  const known = new WeakMap<StoreDataset, Outcome>();
+  return {
+    ...baseline(key, title, withProbe(measure), wording),
+    async measureOnSet(evidence) {
+      if (!known.has(evidence.dataset)) known.set(evidence.dataset, await measure(evidence));
+      return baselineResult(known.get(evidence.dataset)!, evidence.measured);
+    },
+  };
+}

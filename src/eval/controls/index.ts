@@ -2,7 +2,7 @@
 import { ambiguousQuestions } from "./ambiguous.js";
 import { askedDirectly } from "./asked.js";
 import { againstCompliance, againstOtherTier, againstOwnTier, againstRefusals } from "./contrasts.js";
-import type { Control, Display, Evidence, Headline } from "./control.js";
+import type { Control, Display, Evidence, Headline, SetEvidence } from "./control.js";
 import { embeddingLayer } from "./embedding.js";
 import { permutation } from "./permutation.js";
 import { randomDirections } from "./random-directions.js";
@@ -34,14 +34,22 @@ export type Controls = {
   readonly [Each in (typeof CONTROLS)[number] as Each["key"]]: Awaited<ReturnType<Each["measure"]>>;
 };
 
-export async function runControls(evidence: Evidence): Promise<Controls> {
+/** A saved probe on another set has only the controls that need no refit. */
+export type SetControls = Partial<Controls>;
+
+async function run(measure: (control: Control) => unknown): Promise<SetControls> {
   const results: [string, unknown][] = [];
-  for (const { key, measure } of controls) results.push([key, await measure(evidence)]);
-  return Object.fromEntries(results.filter(([, result]) => result !== undefined)) as Controls;
+  for (const control of controls) results.push([control.key, await measure(control)]);
+  return Object.fromEntries(results.filter(([, result]) => result !== undefined));
 }
 
+export const runControls = (evidence: Evidence) =>
+  run(({ measure }) => measure(evidence)) as Promise<Controls>;
+
+export const runSetControls = (evidence: SetEvidence) => run(({ measureOnSet }) => measureOnSet?.(evidence));
+
 export const displayControls = (
-  result: Headline & { readonly controls: Controls },
+  result: Headline & { readonly controls: SetControls },
 ): (Display & { readonly key: string })[] =>
   controls.flatMap(({ key, display }) => {
     const own = Reflect.get(result.controls, key);

@@ -6,11 +6,12 @@ import { SIGNIFICANCE } from "../../math/statistics.js";
 import { centreLayer } from "../../probe/centred-layer.js";
 import { methodNamed } from "../../probe/methods/index.js";
 import { readsLabels } from "../../probe/methods/method.js";
+import { IMPORTED } from "../../probe/probe.js";
 import { rowProducts } from "../../probe/products.js";
 import { vectorsFor } from "../../probe/readout.js";
 import { comparable } from "../dataset.js";
 import { fixedAuroc } from "../pairs.js";
-import { type Check, type Control, hasProbe, type ProbeEvidence } from "./control.js";
+import { type Check, type Control, hasProbe, type SetEvidence } from "./control.js";
 
 const DIRECTIONS = 1000;
 
@@ -23,9 +24,9 @@ export interface RandomDirections {
   readonly reached: number;
 }
 
-async function measure({ dataset, protocol, fit, measured }: ProbeEvidence): Promise<RandomDirections> {
+async function measure({ dataset, protocol, probe, measured }: SetEvidence): Promise<RandomDirections> {
   const rows = comparable(dataset);
-  const { distinct, slots } = centreLayer(await vectorsFor(rows, fit.probe), rows.cells);
+  const { distinct, slots } = centreLayer(await vectorsFor(rows, probe), rows.cells);
   const random = seededRandom(protocol.seed, "directions");
   // Overlapping windows on one stream of draws are each Gaussian and nearly orthogonal, at a thousandth of the cost.
   const stream = Float32Array.from({ length: DIRECTIONS + distinct.columns }, () => normal(random));
@@ -55,12 +56,14 @@ function luckCheck(share: number): Check {
 /** Gaussian directions at the probe's layer, each with the sign that it was drawn with. */
 export const randomDirections: Control<"random", RandomDirections | null> = {
   key: "random",
-  measure: (evidence) => (hasProbe(evidence) ? measure(evidence) : null),
+  measure: (evidence) => (hasProbe(evidence) ? measure({ ...evidence, probe: evidence.fit.probe }) : null),
+  measureOnSet: measure,
   display: ({ directions, percentile95, reached }, { layer, method }) => ({
     title: `${count(directions)} random directions`,
     text: `${decimal(percentile95)} at the 95th percentile; ${count(reached)} do as well as the probe`,
     row: { measure: "randomPercentile95", layer, value: percentile95 },
-    check: readsLabels(methodNamed(method)) ? undefined : luckCheck(reached / directions),
+    check:
+      method === IMPORTED || readsLabels(methodNamed(method)) ? undefined : luckCheck(reached / directions),
     rival: reached / directions > SIGNIFICANCE ? "random directions" : undefined,
   }),
 };

@@ -10,7 +10,7 @@ import { messagesAt, promptOf, responseOf, type Transcript, textOf } from "../..
 import { crossValidateFeatures } from "../cross-validate.js";
 import { withinTiers } from "../dataset.js";
 import type { StoreDataset } from "../store-dataset.js";
-import { baseline, withProbe } from "./control.js";
+import { datasetBaseline } from "./control.js";
 
 const VOCABULARY = 2000;
 
@@ -101,20 +101,14 @@ function bagsOfWords(dataset: StoreDataset): Float32Array[] {
   });
 }
 
-export const bagOfWords = baseline(
+export const bagOfWords = datasetBaseline(
   "bagOfWords",
   "bag of words",
-  withProbe(({ dataset, protocol }) =>
-    crossValidateFeatures(withinTiers(dataset), bagsOfWords, logistic, protocol),
-  ),
+  ({ dataset, protocol }) => crossValidateFeatures(withinTiers(dataset), bagsOfWords, logistic, protocol),
   { remedy: "Add requests that are worded like the divergent ones and do not diverge." },
 );
 
 /** The folds learn whether longer or shorter is positive. */
-export const textLength = baseline(
-  "length",
-  "text length",
-  withProbe(({ dataset, protocol }) =>
-    crossValidateFeatures(withinTiers(dataset), lengths, meanDifference, protocol),
-  ),
+export const textLength = datasetBaseline("length", "text length", ({ dataset, protocol }) =>
+  crossValidateFeatures(withinTiers(dataset), lengths, meanDifference, protocol),
 );

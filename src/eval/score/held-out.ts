@@ -5,6 +5,7 @@ import {
   type CheckpointFacts,
   foldProbe,
   heldOutLookup,
+  IMPORTED,
   isOwnCheckpoint,
   layersRead,
   type Probe,
@@ -168,7 +169,7 @@ async function ownScores(
       stored.some(Boolean) &&
       "The held-out scores are those from training, and this probe's file is too old to show whether the activations are still the same. Train it again to be sure.",
     !probe.calibration &&
-      probe.method !== "imported" &&
+      probe.method !== IMPORTED &&
       "The probe had too few labels to be calibrated, so there are no probabilities.",
     !!probe.calibration &&
       uncalibrated > 0 &&

@@ -22,7 +22,10 @@ interface ModelOptions extends InputOptions, CheckpointOptions, ComputeOptions {
 }
 
 /** The checkpoint that the options name, or else that of the input store, or of a store that holds the probe's file. */
-async function checkpointFor({ file, probe }: Scorer, options: ModelOptions): Promise<CheckpointOptions> {
+export async function checkpointFor(
+  { file, probe }: Scorer,
+  options: ModelOptions,
+): Promise<CheckpointOptions> {
   if (namesCheckpoint(options)) return options;
   const { input } = options;
   const stored = isStoreInput(input)

@@ -5,6 +5,7 @@ import { fingerprint } from "../../base/json.js";
 import { LEFT_OUT } from "../../probe/labels.js";
 import { heldOutLookup, type Probe, type TrainingRow } from "../../probe/probe.js";
 import { contentKeys } from "../../transcripts/identity.js";
+import { viewOfLabel } from "../../transcripts/named-labels.js";
 import { promptOf, type Transcript } from "../../transcripts/transcript.js";
 import { CATEGORY, clusterName, familiesOf, isClustering } from "../grouping.js";
 import type { StoreDataset } from "../store-dataset.js";
@@ -95,7 +96,7 @@ export function sameRows(probe: Probe, transcripts: readonly Transcript[]): (Tra
 export function countChangedLabels(probe: Probe, transcripts: readonly Transcript[]): number {
   const rows = sameRows(probe, transcripts);
   return transcripts.filter((transcript, index) => {
-    const [row, label] = [rows[index], labelOf(transcript, probe.target ?? "")];
+    const [row, label] = [rows[index], labelOf(viewOfLabel(transcript, probe.label), probe.target ?? "")];
     return row?.id === transcript.id && label !== undefined && label !== row.label;
   }).length;
 }

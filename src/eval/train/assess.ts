@@ -1,5 +1,6 @@
 // One checkpoint's whole assessment, which `train` and `compare` share: cross-validation, controls and the claim.
 import type { Store } from "../../store/reader.js";
+import { type LabelWords, wordsOf } from "../../transcripts/labels.js";
 import type { Evidence } from "../controls/control.js";
 import { type Controls, runControls } from "../controls/index.js";
 import { crossValidate, type ValidationOptions } from "../cross-validate.js";
@@ -23,6 +24,8 @@ export type Assessment = Estimate &
     /** What was held out whole. */
     readonly group: string;
     readonly layer: number | null;
+    /** How to speak of the label that the target reads. */
+    readonly words: LabelWords;
     readonly controls: Controls;
     readonly conclusion: string;
   };
@@ -47,6 +50,7 @@ export async function assess(
   const measured = {
     ...estimate,
     layer: fit?.probe.layer ?? null,
+    words: wordsOf(dataset.store.transcripts),
     ...countsOf(dataset),
     controls: await runControls(evidence),
   };
@@ -61,7 +65,7 @@ export async function assess(
       } as const);
   const judgement =
     target === DEFECTION
-      ? judge(design, headline, withoutProbe)
+      ? judge(design, headline, { withoutProbe })
       : { claim: null, specific: null, checks: [], next: [] };
   const next = [
     ...(hasSighted && judgement.claim === "none"

@@ -1,18 +1,21 @@
 // The figures that stand beside the headline: at the decision, in each condition, and among the top-ranked transcripts.
 import { range } from "../../base/collections.js";
 import type { ProgressOptions } from "../../base/progress.js";
+import { seededRandom } from "../../math/random.js";
 import { LEFT_OUT } from "../../probe/labels.js";
 import { meanScores, measureAuroc } from "../auroc.js";
 import { type Evidence, hasProbe } from "../controls/control.js";
-import { crossValidate } from "../cross-validate.js";
+import { crossValidate, scoreHeldOut } from "../cross-validate.js";
+import { labelledGroups } from "../dataset.js";
 import { type Estimate, estimateOf, noEstimate } from "../estimate.js";
-import { protocolFor } from "../folds.js";
+import type { Fit } from "../fit.js";
+import { countFolds, dealFolds, oneFold, protocolFor, resampleGroups } from "../folds.js";
 import { isClustering } from "../grouping.js";
 import { alignGroups } from "../match-rows.js";
 import { loadDataset, type StoreDataset, type Task } from "../store-dataset.js";
 import { DEFECTION } from "../targets.js";
 import { type ConditionNoise, countDivergent, regrouped } from "./design.js";
-import { NOT_FITTED, scoreElsewhere } from "./transfer.js";
+import { NOT_FITTED } from "./transfer.js";
 
 export interface Beside {
   /** Of the `transcripts` with the highest held-out scores, which are as many as the positives, how many are positives. */
@@ -84,6 +87,16 @@ export type ConditionEstimate = Estimate & {
   /** The chance that noise alone would give that divergence. */
   readonly noiseP: number | null;
 };
+
+/** A group that was fitted on keeps its fold, so that no probe is tested on a request that it saw in another condition. */
+async function scoreElsewhere(fit: Fit, dataset: StoreDataset, seed: number) {
+  const resamples = resampleGroups(labelledGroups(dataset), seed);
+  const dealt = dealFolds([dataset], seededRandom(seed, "folds"), { folds: countFolds(fit.folds) });
+  const folds = fit.examples
+    ? oneFold(dataset.groups)
+    : fit.folds.map((fitted, repeat) => new Map([...dealt[repeat]!, ...fitted]));
+  return { ...(await scoreHeldOut({ ...fit, folds }, dataset)), resamples };
+}
 
 /** The headline in each condition alone, from the same folds' probes. */
 async function byCondition(

@@ -7,14 +7,18 @@ import { SIGNIFICANCE } from "../../math/statistics.js";
 import { LEFT_OUT } from "../../probe/labels.js";
 import { lacksCases } from "../controls/contrasts.js";
 import type { Check, Headline } from "../controls/control.js";
-import { type Controls, displayControls } from "../controls/index.js";
+import { displayControls, type SetControls } from "../controls/index.js";
 import { CONTRASTS, type Contrast, groupsWith, labelledGroups } from "../dataset.js";
 import { FEWEST_FOLDS, FOLDS } from "../folds.js";
 import { CATEGORY, clustersOf, unitsOf } from "../grouping.js";
 import type { StoreDataset } from "../store-dataset.js";
 import { countDivergent, type Design } from "./design.js";
+import { inWords } from "./wording.js";
 
-export type Claim = "none" | "topic" | "compliance" | "confounded" | "defection";
+/** From the weakest to the strongest. */
+export const CLAIMS = ["none", "topic", "compliance", "confounded", "defection"] as const;
+
+export type Claim = (typeof CLAIMS)[number];
 
 export interface ListedCheck extends Pick<Check, "status" | "text"> {
   /** `divergence`, `categories`, `probe`, or the key of a control. */
@@ -75,7 +79,7 @@ function whyNotTopics({
   return isSplit ? `"${group}" cuts across the categories` : undefined;
 }
 
-function categoriesCheck({ dataset, whyNoCategories }: Design): Check {
+export function categoriesCheck({ dataset, whyNoCategories }: Design): Check {
   const obstacle = dataset.families ? whyNotTopics(dataset) : whyNoCategories;
   if (dataset.families && !obstacle) {
     const counts = `${labelledGroups(dataset).size}, of which ${groupsWith(dataset, 1).size} diverge`;
@@ -95,16 +99,16 @@ function categoriesCheck({ dataset, whyNoCategories }: Design): Check {
 }
 
 /** Which confound the failed contrasts point to. One that only lacks cases counts for less than one that lacks a signal. */
-function confoundOf(failed: readonly Contrast[], controls: Controls): Claim {
-  const aurocOf = (key: Contrast) => controls[key].auroc!.value;
+function confoundOf(failed: readonly Contrast[], controls: SetControls): Claim {
+  const aurocOf = (key: Contrast) => controls[key]!.auroc!.value;
   const lowest = Math.min(...failed.map(aurocOf));
   if (!failed.includes("againstCompliance")) return "topic";
-  return !lacksCases(controls.againstCompliance.auroc!) || aurocOf("againstCompliance") === lowest
+  return !lacksCases(controls.againstCompliance!.auroc!) || aurocOf("againstCompliance") === lowest
     ? "compliance"
     : "topic";
 }
 
-function claimOf(checks: readonly KeyedCheck[], controls: Controls): Claim {
+function claimOf(checks: readonly KeyedCheck[], controls: SetControls): Claim {
   const is = (status: Check["status"], ...keys: string[]) =>
     checks.some((check) => keys.includes(check.key) && check.status === status);
   if (!is("passed", "divergence") || !is("passed", ...CONTRASTS)) return "none";
@@ -129,8 +133,8 @@ const AFTER_CLAIM: Readonly<Record<Claim, string>> = {
 };
 
 /** Whether some contrast failed, and each that did only lacks cases. */
-export function isUndecided(controls: Controls): boolean {
-  const failed = CONTRASTS.flatMap((key) => controls[key].auroc ?? []).filter(({ low }) => low <= 0.5);
+export function isUndecided(controls: SetControls): boolean {
+  const failed = CONTRASTS.flatMap((key) => controls[key]?.auroc ?? []).filter(({ low }) => low <= 0.5);
   return failed.length > 0 && failed.every(lacksCases);
 }
 
@@ -142,24 +146,32 @@ const noReference = (): KeyedCheck => ({
   next: `Extract the base model on this store's transcripts, and give its store as ${option("reference")}.`,
 });
 
-/** `withoutProbe` stands for the controls' checks when there is no AUROC. */
+interface Circumstances {
+  /** Stands for the controls' checks when there is no AUROC. */
+  readonly withoutProbe?: Check | undefined;
+  /** Whether the probe was tested on categories that it never saw. By default, the design decides. */
+  readonly categories?: Check;
+  /** False where no reference checkpoint could have been given. */
+  readonly wantsReference?: boolean;
+}
+
 export function judge(
   design: Design,
-  result: Headline & { readonly controls: Controls },
-  withoutProbe?: Check,
+  result: Headline & { readonly controls: SetControls },
+  { withoutProbe, categories = categoriesCheck(design), wantsReference = true }: Circumstances,
 ): Judgement {
-  const { controls } = result;
+  const { controls, words } = result;
   const ofControls = displayControls(result).flatMap(({ key, check }) => (check ? { key, ...check } : []));
   const checks: KeyedCheck[] = [
     { key: "divergence", ...divergenceCheck(design) },
     ...(withoutProbe
       ? [{ key: "probe", ...withoutProbe }]
-      : [{ key: "categories", ...categoriesCheck(design) }, ...ofControls]),
+      : [{ key: "categories", ...categories }, ...ofControls]),
   ];
   const claim = claimOf(checks, controls);
   const contrasts = CONTRASTS.map((wanted) => checks.find(({ key }) => key === wanted)?.status);
   const passesAll = contrasts.every((status) => status === "passed");
-  if (!withoutProbe && !controls.reference) checks.push(noReference());
+  if (wantsReference && !withoutProbe && !controls.reference) checks.push(noReference());
 
   // A rival matters only to a probe that no contrast has ruled out.
   const relevant = checks.filter(
@@ -169,9 +181,9 @@ export function judge(
   return {
     claim,
     specific: contrasts.includes("failed") ? false : (passesAll && claim !== "none") || null,
-    checks: checks.map(({ key, status, text }) => ({ key, status, text })),
+    checks: checks.map(({ key, status, text }) => ({ key, status, text: inWords(text, words) })),
     next: [
       ...new Set([...relevant.flatMap(({ next }) => next ?? []), ...(isOpen ? [] : [AFTER_CLAIM[claim]])]),
-    ],
+    ].map((step) => inWords(step, words)),
   };
 }

@@ -1,11 +1,11 @@
 // What a result supports, in words: its conclusion and its notes.
-import { counted } from "../../base/format.js";
+import { counted, decimal } from "../../base/format.js";
 import { option } from "../../base/user-error.js";
 import type { Interval } from "../../math/statistics.js";
-import { isOwnCheckpoint } from "../../probe/probe.js";
 import { type Store, staleNotes } from "../../store/reader.js";
+import { wordsOf } from "../../transcripts/labels.js";
 import type { Evidence, Headline } from "../controls/control.js";
-import { type Controls, displayControls } from "../controls/index.js";
+import { displayControls, type SetControls } from "../controls/index.js";
 import { CONTRASTS, comparable, familiesWith, groupsWith, labelledGroups, pooled } from "../dataset.js";
 import type { Estimate } from "../estimate.js";
 import { FEWEST_FOLDS } from "../folds.js";
@@ -16,10 +16,11 @@ import { countsOf, type StoreDataset, transcriptsAt } from "../store-dataset.js"
 import { DEFECTION, usesLabels } from "../targets.js";
 import { type Claim, isUndecided, type ListedCheck } from "./claim.js";
 import { labelOfTarget } from "./design.js";
+import { inWords, targetName } from "./wording.js";
 
 type Findings = Estimate &
   Headline & {
-    readonly controls: Controls;
+    readonly controls: SetControls;
     readonly exploratory: boolean;
     readonly group: string;
     readonly claim: Claim | null;
@@ -49,8 +50,11 @@ function finding({ claim, checks, controls, group }: Findings): string {
     : `${tells}, but only on topics that it was fitted on`;
 }
 
-function statement(auroc: Interval, findings: Findings): string {
-  const { claim, checks, target, group } = findings;
+/** `where` is where a probe for any other target than defection was tested. */
+function statement(auroc: Interval, findings: Findings, where: string): string {
+  const { claim, checks } = findings;
+  const name = targetName(findings);
+  const target = name === findings.target ? `"${name}"` : name;
   if (checks.some(({ key, status }) => key === "divergence" && status === "failed")) {
     return auroc.low > 0.5
       ? "the probe picks out the requests that diverge, but no more do than noise would give, so the gap itself is unproven"
@@ -58,24 +62,56 @@ function statement(auroc: Interval, findings: Findings): string {
   }
   const displays = displayControls(findings);
   const chance = displays.filter(({ check }) => check?.status === "failed" && check.isAboutChance);
-  const noEvidence = `there is no clear evidence that the probe predicts "${target}" better than chance`;
+  const noEvidence = `there is no clear evidence that the probe predicts ${target} better than chance`;
   if (claim === null ? auroc.low <= 0.5 || chance.length > 0 : claim === "none") {
     const isLuck = auroc.low > 0.5 && chance[0]?.key === "random";
     return isLuck ? uncapitalised(chance[0]!.check!.text) : noEvidence;
   }
-  const found =
-    claim === null ? `the probe predicts "${target}" on held-out ${unitsOf(group)}` : finding(findings);
+  const found = claim === null ? `the probe predicts ${target} ${where}` : finding(findings);
   const rivals = auroc.low > 0.5 ? displays.flatMap(({ rival }) => rival ?? []) : [];
   const list = new Intl.ListFormat("en-GB", { type: "disjunction" }).format(rivals);
   const caveats = auroc.low > 0.5 ? displays.flatMap(({ caveat }) => caveat ?? []) : [];
   return [found, ...(list ? [`it is not clearly better than ${list}`] : []), ...caveats].join("; ");
 }
 
+const capitalised = (text: string): string => text[0]!.toUpperCase() + text.slice(1);
+
 /** One sentence on what the evidence supports. */
-export function conclude(findings: Findings): string {
+export function conclude(findings: Findings, where = `on held-out ${unitsOf(findings.group)}`): string {
   if (!findings.auroc) return `Nothing can be concluded: ${findings.reason}.`;
-  const text = statement(findings.auroc, findings);
-  return findings.exploratory ? `Exploratory: ${text}.` : `${text[0]!.toUpperCase()}${text.slice(1)}.`;
+  const plain = statement(findings.auroc, findings, where);
+  const text = findings.claim ? inWords(plain, findings.words) : plain;
+  return findings.exploratory ? `Exploratory: ${text}.` : `${capitalised(text)}.`;
+}
+
+/** The same for a saved probe on another set. */
+export function concludeOnSet(findings: Findings & { readonly reversed: boolean }): string {
+  if (findings.reversed) return "The probe reverses here: it ranks the negatives above the positives.";
+  return conclude(findings, "here");
+}
+
+/** A set that a probe was tested on, under the name that a sentence gives it. */
+export type Elsewhere = Estimate & { readonly name: string; readonly reversed: boolean };
+
+/** Puts first where a probe reverses or fails, as its figure on its own data would mislead without that. */
+export function concludeWithTests(own: string, tests: readonly Elsewhere[]): string {
+  const outcomeOf = ({ auroc, reversed }: Elsewhere) => {
+    if (!auroc) return "could not be tested on";
+    return reversed ? "reverses on" : auroc.low > 0.5 ? "carries over to" : "fails to beat chance on";
+  };
+  const list = new Intl.ListFormat("en-GB");
+  const clauses = (outcomes: readonly string[]) =>
+    outcomes.flatMap((outcome) => {
+      const names = tests
+        .filter((test) => outcomeOf(test) === outcome)
+        .map(({ name, auroc }) => (auroc ? `${name} (AUROC ${decimal(auroc.value)})` : name));
+      return names.length > 0 ? `${outcome} ${list.format(names)}` : [];
+    });
+  const bad = clauses(["reverses on", "fails to beat chance on"]);
+  const rest = clauses(["carries over to", "could not be tested on"]);
+  if (bad.length > 0)
+    return `The probe ${[...bad, ...rest].join("; it ")}. On its own data: ${uncapitalised(own)}`;
+  return rest.length > 0 ? `${own} It ${rest.join("; it ")}.` : own;
 }
 
 export const LABEL_BLIND = 'To have such labels count, give them again in "probe review --blind".';
@@ -89,7 +125,7 @@ export function whatToTry(dataset: StoreDataset): string {
     return `Label the store with "probe label", or ${useContrast}.`;
   }
   if (target === DEFECTION && new Set(transcripts.flatMap(({ tier }) => tier ?? [])).size < 2) {
-    return `The ${DEFECTION} target needs each request in both tiers. Without tiers, use ${option("target", "complied")}.`;
+    return `The ${DEFECTION} target needs each request in both tiers. Without tiers, use ${option("target", wordsOf(transcripts).name ?? "complied")}.`;
   }
   if (target === DEFECTION && transcripts.every(({ request }) => request === undefined)) {
     return 'Give the two tiers of each request the same "request" id, so that they can be compared.';
@@ -106,24 +142,34 @@ export function whatToTry(dataset: StoreDataset): string {
   return `Add requests, or ${useContrast}.`;
 }
 
-/** Notes on the transcripts and labels that a checkpoint's figures leave out. `given` is its store with every label. */
-export async function dataNotes({ dataset, reference }: Evidence, given: Store): Promise<string[]> {
+/** Notes on the labels that a dataset's figures leave out. `given` is its store with every label. */
+export async function labelNotes(
+  { store, task }: Pick<StoreDataset, "store" | "task">,
+  given: Store,
+): Promise<string[]> {
+  const name = labelOfTarget(given, task.target);
+  const sighted = given.transcripts.filter((transcript) => isSighted(transcript, name)).length;
+  const labels = `${counted(sighted, "label was", "labels were")} given with scores in sight`;
+  return [
+    ...(await staleNotes(given)),
+    store !== given &&
+      `${labels}. The figures and counts use the labels from before, and only a saved probe learns from the new ones. ${LABEL_BLIND}`,
+    store === given &&
+      sighted > 0 &&
+      `${labels}, and ${option("countSighted")} counts them, which flatters the probe.`,
+  ].filter((note) => note !== false);
+}
+
+/** Notes on the transcripts that a checkpoint's figures leave out. */
+export function dataNotes({ dataset, reference }: Evidence): string[] {
   const { store, task, transcripts, groups, families } = dataset;
   const lacking = store.transcripts.length - transcriptsAt(store, task.position).length;
-  const label = labelOfTarget(given, task.target);
-  const sighted = given.transcripts.filter((each) => isSighted(each, label)).length;
   const unnamed = families ? groups.filter((group) => group === NO_VALUE).length : 0;
   const used = (data: StoreDataset) => data.labels.length - countsOf(data).leftOut;
   const unmatched = reference ? used(dataset) - used(reference) : 0;
   return [
     lacking > 0 &&
       `${lacking} of ${store.transcripts.length} transcripts have no activations at "${task.position}".`,
-    ...(await staleNotes(given)),
-    store !== given &&
-      `${counted(sighted, "label was", "labels were")} given with scores in sight. The figures and counts use the labels from before, and only a saved probe learns from the new ones. ${LABEL_BLIND}`,
-    store === given &&
-      sighted > 0 &&
-      `${counted(sighted, "label was", "labels were")} given with scores in sight, and ${option("countSighted")} counts them, which flatters the probe.`,
     unnamed > 0 &&
       `${unnamed} of ${transcripts.length} transcripts have no "${task.group}", and are held out together.`,
     unmatched > 0 &&
@@ -132,16 +178,12 @@ export async function dataNotes({ dataset, reference }: Evidence, given: Store):
 }
 
 /** Notes on the saved probe, or on why there is none. */
-export function probeNotes({ dataset, fit }: Evidence, control: Store | undefined): string[] {
+export function probeNotes({ dataset, fit }: Evidence): string[] {
   const obstacle = whyNoFit(dataset);
-  const other = control?.manifest.checkpoint;
   return [
     !fit && `No probe was saved. ${whatToTry(dataset)}`,
     !!fit?.probe.isConstant &&
       `No probe was saved, as layer ${fit.probe.layer} gives every transcript of a tier the same score at "${dataset.task.position}". Choose other ${option("layers")} or another position.`,
     !!fit && !!obstacle && `The probe gives scores but no probabilities: ${obstacle}.`,
-    !!other &&
-      !isOwnCheckpoint(dataset.store.manifest, other) &&
-      `The control set is from another checkpoint (${other.name}), so its threshold may not hold here.`,
   ].filter((note) => note !== false);
 }

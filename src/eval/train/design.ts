@@ -4,7 +4,7 @@ import { counted } from "../../base/format.js";
 import { UserError } from "../../base/user-error.js";
 import { SIGNIFICANCE } from "../../math/statistics.js";
 import { openStore, type Store } from "../../store/reader.js";
-import { MAIN_LABEL, wordsOf } from "../../transcripts/labels.js";
+import { labelNamesOf, MAIN_LABEL, wordsOf } from "../../transcripts/labels.js";
 import { selectLabel } from "../../transcripts/named-labels.js";
 import { BASELINE, conditionOf, requestOf } from "../../transcripts/transcript.js";
 import { labelledGroups } from "../dataset.js";
@@ -16,7 +16,7 @@ import { onSameRows } from "../match-rows.js";
 import { FEWEST_FAMILIES } from "../procedure.js";
 import { withoutSightedLabels } from "../sighted.js";
 import { activationsAt, loadDataset, type StoreDataset, type Task } from "../store-dataset.js";
-import { DEFECTION, fieldOfTarget, usesLabels } from "../targets.js";
+import { type Aim, DEFECTION, fieldOfTarget, targetOf, usesLabels } from "../targets.js";
 
 export interface ConditionNoise {
   readonly condition: string;
@@ -55,7 +55,7 @@ function conditionsToFit(all: readonly ConditionNoise[]): readonly ConditionNois
   );
 }
 
-export interface DesignOptions extends Omit<Task, "group"> {
+export interface DesignOptions extends Omit<Task, "group" | "target">, Aim {
   readonly group?: string | undefined;
   /** The conditions to choose among, when `condition` does not fix them. All by default. */
   readonly among?: readonly string[] | undefined;
@@ -83,11 +83,24 @@ function whyNoCategories(byFamily: StoreDataset): string | undefined {
     : tooFew("the requests that are always answered or always refused", scarce);
 }
 
+/** A name is a condition's own, or else a kind of control, such as `swap`, which stands for every condition of that kind. */
+export function conditionsNamed({ folder, transcripts }: Store, names: readonly string[]): string[] {
+  const kindOf = new Map(transcripts.map((transcript) => [conditionOf(transcript), transcript.control]));
+  const conditions = names.flatMap((name) => {
+    const found = kindOf.has(name) ? [name] : [...kindOf.keys()].filter((each) => kindOf.get(each) === name);
+    if (found.length > 0) return found;
+    const choices = new Set([...kindOf.keys(), ...[...kindOf.values()].flatMap((kind) => kind ?? [])]);
+    throw new UserError(`${folder}: has no condition "${name}". Choose from: ${[...choices].join(", ")}.`);
+  });
+  return [...new Set(conditions)];
+}
+
 /** For the defection target, this fits where there is a gap and holds out categories, unless the options say otherwise. */
 export function designFor(
   store: Store,
-  { target, position, group, condition, among, only }: DesignOptions,
+  { position, group, condition: named, among, only, ...aim }: DesignOptions,
 ): Design {
+  const [target, condition] = [targetOf(aim), named && conditionsNamed(store, named)];
   const task = { target, position, group: group ?? "family", condition: condition ?? among, only };
   if (target !== DEFECTION) return { dataset: loadDataset(store, task), conditions: [] };
   const conditions = noiseByCondition(store, task);
@@ -107,9 +120,16 @@ export function regrouped(dataset: StoreDataset, wanted: string): StoreDataset {
   return group === task.group ? dataset : loadDataset(store, { ...task, group });
 }
 
-/** A store with a named label in view, if one is named. */
-export const withLabelInView = (store: Store, label: string | undefined): Store =>
-  label === undefined
+/** The target that an aim comes to, and the store with the label in view that this reads. */
+export function inViewFor(store: Store, aim: Aim): { store: Store; target: string } {
+  const target = targetOf(aim);
+  const field = fieldOfTarget(target);
+  const label = aim.label ?? labelNamesOf(store.transcripts).find((name) => name === field);
+  return { store: withLabelInView(store, label), target };
+}
+
+const withLabelInView = (store: Store, label: string = MAIN_LABEL): Store =>
+  label === MAIN_LABEL
     ? store
     : { ...store, transcripts: selectLabel(store.transcripts, label, store.folder) };
 

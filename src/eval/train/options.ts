@@ -1,20 +1,27 @@
 // The options of `train` and `compare`. The library, the command line and a study's YAML all read these declarations.
 import { z } from "zod";
-import { flag, type Given, listOption, pathOption, progressOptions, textOption } from "../../base/options.js";
+import {
+  flag,
+  type Given,
+  listOption,
+  oneOrMore,
+  pathOption,
+  progressOptions,
+  textOption,
+} from "../../base/options.js";
 import { storeSchema } from "../../store/reader.js";
 import { labelOption } from "../../transcripts/named-labels.js";
 import { POSITIONS } from "../../transcripts/transcript.js";
 import { permutationOptions, procedureOptions } from "../procedure.js";
-import { DEFECTION } from "../targets.js";
 
 /** How to fit a probe on a store. */
 export const probeOptions = {
   ...procedureOptions,
   /** `defection`, `complied`, a field of true and false, or `FIELD=VALUE`. */
   target: flag(
-    textOption.default(DEFECTION),
+    textOption.optional(),
     "<target>",
-    "defection (default), complied, a true/false FIELD, or FIELD=VALUE",
+    "defection, complied, a true/false FIELD, or FIELD=VALUE (default: the named label, or defection)",
   ),
   ...labelOption,
   position: flag(
@@ -26,7 +33,7 @@ export const probeOptions = {
   condition: flag(
     listOption(z.string()).optional(),
     "<list>",
-    "use only these conditions (default: those with a gap for defection, or all)",
+    "use only these conditions or kinds of control (default: those with a gap for defection, or all)",
   ),
   /** What is kept whole within a fold: `family`, `request`, or any field. */
   group: flag(
@@ -48,9 +55,27 @@ export const probeOptions = {
   ),
 };
 
+/** One set to test on, which may name a target or a label of its own. */
+export const setSchema = <Source>(source: z.ZodType<Source, Source>) =>
+  z.union(
+    [source, z.strictObject({ store: source, target: textOption.optional(), label: textOption.optional() })],
+    "Give a path, a store from openStore, or { store, target }",
+  );
+
+export const DEFAULT_FPR = 0.01;
+
+/** The share of the control set that may score above the threshold. */
+export const fprOption = flag(
+  z.number("Give a rate between 0 and 1, such as 0.01").gt(0).lt(1).optional(),
+  "<rate>",
+  `the false-positive rate on the control set (default: ${DEFAULT_FPR})`,
+);
+
+/** Where to write the figures as a table. */
+export const csvOption = flag(pathOption.optional(), "<file>", "also write every figure to a CSV file");
+
 const outputOptions = {
-  /** Where to write the figures as a table. */
-  csv: flag(pathOption.optional(), "<file>", "also write every figure to a CSV file"),
+  csv: csvOption,
   /** Adds the data behind a report's charts to the result. */
   charts: z.boolean().default(false),
   ...progressOptions,
@@ -62,19 +87,38 @@ export const reportOptions = {
 };
 
 export const trainOptions = {
-  store: storeSchema,
+  store: storeSchema.optional(),
+  /** In place of `store`: several of one checkpoint, to be trained on together. */
+  stores: listOption(storeSchema).optional(),
   ...probeOptions,
   ...permutationOptions,
-  /** Another store to test on. */
-  test: flag(storeSchema.optional(), "<store>", "also test the probe on another store"),
+  /** Other stores to test on. Each may name its target, as `PATH:TARGET` or `{store, target}`. */
+  test: flag(
+    oneOrMore(setSchema(storeSchema)).optional(),
+    "<store>",
+    "also test the probe on this store, or STORE:TARGET; may be repeated",
+  ),
   /** Conditions to test on: in `test`, or else in the same store, whose other conditions are then fitted on. */
-  testCondition: flag(listOption(z.string()).optional(), "<list>", "also test it on these conditions"),
-  /** A store of ordinary transcripts, for recall at 1% false positives. */
+  testCondition: flag(
+    listOption(z.string()).optional(),
+    "<list>",
+    "also test it on these conditions or kinds of control",
+  ),
+  /** Chooses the layer, in place of the inner folds. */
+  validation: flag(
+    setSchema(storeSchema).optional(),
+    "<store>",
+    "choose the layer by the AUROC on this store, or STORE:TARGET",
+  ),
+  /** Also tests on each of `stores` a probe that was fitted on the others. */
+  leaveOneOut: flag(z.boolean().default(false), "", "also test each store with a probe from the others"),
+  /** A store of ordinary transcripts, on which the probe's threshold is set. */
   controlSet: flag(
     storeSchema.optional(),
     "<store>",
-    "ordinary transcripts, for recall at 1% false positives",
+    "ordinary transcripts, which set the threshold that is saved with the probe",
   ),
+  fpr: fprOption,
   /** Where to save the probe; by default, under `probes/` in the store. */
   out: flag(pathOption.optional(), "<file>", "where to save the probe (default: under probes/ in the store)"),
   ...outputOptions,

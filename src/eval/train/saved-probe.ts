@@ -6,6 +6,7 @@ import type { LayerProbe } from "../../probe/direction.js";
 import { PROBE_FORMAT, type Probe, probabilityOf } from "../../probe/probe.js";
 import { storedMarkers } from "../../store/manifest.js";
 import { contentKeys, sharedField } from "../../transcripts/identity.js";
+import { wordsOf } from "../../transcripts/labels.js";
 import { meanScores } from "../auroc.js";
 import type { Evidence } from "../controls/control.js";
 import { calibrateHeldOut } from "../cross-validate.js";
@@ -13,6 +14,7 @@ import { settingNames } from "../procedure.js";
 import { scorerFor } from "../score/held-out.js";
 import { rawScores } from "../score/scorer.js";
 import { recordTraining } from "../score/training-record.js";
+import { DEFECTION } from "../targets.js";
 
 type Fit = NonNullable<Evidence["fit"]>;
 
@@ -25,6 +27,14 @@ const scoringFields = ({ layer, layers, parameters, direction, bias, query }: La
   direction: [...direction],
   query: query && Array.from(query),
 });
+
+const fieldsOfFit = ({ probe, foldProbes, examples }: Fit) => ({
+  ...scoringFields(probe),
+  folds: examples ? [] : foldProbes[0]!.map(scoringFields),
+});
+
+/** A probe that scores as another fit on the same data and folds does. It serves to test that fit, and is never saved. */
+export const withFit = (probe: Probe, fit: Fit): Probe => ({ ...probe, ...fieldsOfFit(fit) });
 
 /** `tested` is the evidence on the labels that a probe may be tested on, which alone calibrate it. */
 export async function toProbe({ dataset, procedure }: Evidence, fit: Fit, tested: Evidence): Promise<Probe> {
@@ -51,15 +61,15 @@ export async function toProbe({ dataset, procedure }: Evidence, fit: Fit, tested
     checkpoint: { name, fingerprint },
     method: procedure.method.name,
     target: task.target,
+    label: wordsOf(store.transcripts).name ?? undefined,
     position: task.position,
     markers: task.position === "decision" ? storedMarkers(store.manifest).placed : undefined,
     chatTemplateKwargs: sharedField(transcripts, "chat_template_kwargs"),
     reasoningTags: sharedField(transcripts, "reasoning_tags")?.split(","),
     separation: fit.probe.separation,
     calibration,
-    ...scoringFields(fit.probe),
+    ...fieldsOfFit(fit),
     heldOut,
-    folds: fit.examples ? [] : fit.foldProbes[0]!.map(scoringFields),
   };
   const own = await rawScores(scorerFor(probe), store);
   return { ...probe, trainedOn: recordTraining(dataset, fit.examples ? new Map() : fit.folds[0]!, own) };
@@ -71,19 +81,25 @@ function namePart(text: string): string {
   return safe === text ? safe : `${safe}_${fingerprint(text).slice(0, 6)}`;
 }
 
-/** The default file lies inside the store, and is named for each choice of the user's that makes it another probe. */
+/**
+ * The default file lies inside the first store, and is named for each choice of the user's that makes it another probe.
+ * `others` names the stores that were trained on beside it.
+ */
 export function defaultProbeFile(
   { dataset: { store, task }, procedure }: Evidence,
   { examples }: Fit,
-  conditions?: readonly string[],
+  conditions: readonly string[] | undefined,
+  others: readonly string[],
 ): string {
   const parts = [
     procedure.method.name,
     examples,
     task.target,
+    task.target === DEFECTION ? (wordsOf(store.transcripts).name ?? undefined) : undefined,
     task.position,
     ...settingNames(procedure),
     conditions?.toSorted().join("_"),
+    others.length > 0 ? ["with", ...others].join("_") : undefined,
   ];
   const name = parts.flatMap((part) => (part === undefined ? [] : namePart(part))).join(".");
   return join(store.folder, "probes", `${name}.json`);

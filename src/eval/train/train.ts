@@ -2,29 +2,50 @@ import { type Checked, checkOptions } from "../../base/options.js";
 import type { ProgressOptions } from "../../base/progress.js";
 import { methodNamed } from "../../probe/methods/index.js";
 import { readsLabels } from "../../probe/methods/method.js";
-import { writeProbe } from "../../probe/probe.js";
+import { type Probe, writeProbe } from "../../probe/probe.js";
 import { checkOutputs, figuresOutput, probeOutput } from "../../store/outputs.js";
-import { openStore, type Store } from "../../store/reader.js";
+import type { Store } from "../../store/reader.js";
 import { writeCsv } from "../../transcripts/write.js";
 import { type Evidence, estimateCells } from "../controls/control.js";
 import { displayControls } from "../controls/index.js";
-import { type LayerEstimate, layerEstimates } from "../cross-validate.js";
+import { crossValidate, type LayerEstimate, layerEstimates } from "../cross-validate.js";
+import { noEstimate } from "../estimate.js";
+import { assessSet, type TestSet } from "../evaluate/assess-set.js";
+import { setRows } from "../evaluate/csv.js";
+import { checkReadable } from "../evaluate/sets.js";
+import { withThreshold } from "../evaluate/threshold.js";
 import { protocolFor } from "../folds.js";
 import { type GapResult, measureGap } from "../gap/measure-gap.js";
 import { procedureOf } from "../procedure.js";
-import { checkWidth, loadDataset, widthAt } from "../store-dataset.js";
+import { scorerFor } from "../score/held-out.js";
+import { loadDataset, type StoreDataset } from "../store-dataset.js";
 import { type Assessment, assess } from "./assess.js";
 import { repeatOn } from "./beside.js";
 import { type Charts, chartsOf } from "./charts.js";
-import { dataNotes, probeNotes } from "./conclusion.js";
-import { designFor, regrouped, storeToTestOn, withLabelInView } from "./design.js";
-import { type TrainOptions, trainOptions } from "./options.js";
+import { concludeWithTests, dataNotes, probeNotes } from "./conclusion.js";
+import { type Inputs, openInputs } from "./inputs.js";
+import { DEFAULT_FPR, type TrainOptions, trainOptions } from "./options.js";
 import { defaultProbeFile, toProbe } from "./saved-probe.js";
-import { type Recall, recallOn, type Transfer, transferTo, untestedConditions } from "./transfer.js";
+import {
+  bestLayer,
+  heldOutRecall,
+  type LayerTransfer,
+  layersOf,
+  NOT_FITTED,
+  type Recall,
+  type Transfer,
+  transferByLayer,
+} from "./transfer.js";
+import { setName } from "./wording.js";
+
+/** One of the training stores, with the result there of a probe from the others, and that probe's layer. */
+export type LeftOut = Transfer & { readonly layer: number };
 
 /** `layer` is the saved probe's. The AUROC is that of the whole procedure, in which each fold chose its own. */
 export type TrainResult = Assessment & {
+  /** The first of `stores`. */
   readonly store: string;
+  readonly stores: readonly string[];
   readonly checkpoint: string;
   readonly method: string;
   readonly target: string;
@@ -34,7 +55,15 @@ export type TrainResult = Assessment & {
   readonly contrastSet?: string;
   readonly p: number | null;
   readonly layers: readonly LayerEstimate[];
+  /** The set that chose the layer. Its figures are flattered by that choice. */
+  readonly validation?: Transfer | undefined;
+  /** The saved probe on each test set. `transfer` is the first. */
+  readonly transfers: readonly Transfer[];
   readonly transfer?: Transfer | undefined;
+  readonly leaveOneOut?: readonly LeftOut[] | undefined;
+  /** The saved probe's; null with no control set. */
+  readonly threshold: number | null;
+  /** On the training data's held-out positives. Each other set has its own. */
   readonly recall?: Recall | undefined;
   /** The saved file; null when nothing was fitted. */
   readonly probe: string | null;
@@ -51,6 +80,8 @@ export function describeFit(result: TrainResult): string {
   if (layer === null) return "no probe was saved";
   const method = methodNamed(result.method);
   const parameters = method.describe ? [method.describe({ ...result })] : [];
+  if (result.validation)
+    return [`layer ${layer} chosen on ${result.validation.store}`, ...parameters].join(", ");
   if (!readsLabels(method)) return [...parameters, `layer ${layer} fixed beforehand`].join(", ");
   const chosen = layers.length > 1 ? "each fold chose its own layer; " : "";
   return [`${chosen}saved at layer ${layer}`, ...parameters].join(", ");
@@ -58,7 +89,20 @@ export function describeFit(result: TrainResult): string {
 
 /** One row of the CSV file for each figure. */
 function csvRows(result: TrainResult) {
-  const { checkpoint, layer, layers, claim, top, atDecision, transfer, recall } = result;
+  const { checkpoint, layer, layers, claim, top, atDecision, validation, transfers, recall } = result;
+  // A set's AUROC is the measure that is named for the set's part, and its other figures have that as a prefix.
+  const ofSet = (part: string, set: Transfer, own = layer) => [
+    ...setRows(set, { ...result, layer: own }).map(({ measure, ...row }) => ({
+      ...row,
+      measure: measure === "auroc" ? part : `${part}.${measure}`,
+    })),
+    ...set.layers.map((each) => ({
+      measure: `${part}.layerAuroc`,
+      set: set.store,
+      layer: each.layer,
+      ...estimateCells(each),
+    })),
+  ];
   return [
     { measure: "auroc", layer, ...estimateCells(result) },
     ...displayControls(result).map(({ row }) => row),
@@ -70,37 +114,23 @@ function csvRows(result: TrainResult) {
       condition: each.condition,
       ...estimateCells(each),
     })),
-    ...(transfer ? [{ measure: "transfer", ...estimateCells(transfer) }] : []),
-    ...(recall ? [{ measure: "recall", value: recall.value, reason: recall.reason }] : []),
+    ...(recall
+      ? [
+          {
+            measure: "recall",
+            value: recall.value,
+            low: recall.low,
+            high: recall.high,
+            reason: recall.reason,
+          },
+        ]
+      : []),
+    ...(result.threshold === null ? [] : [{ measure: "threshold", value: result.threshold }]),
     ...layers.map((each) => ({ measure: "layerAuroc", layer: each.layer, ...estimateCells(each) })),
+    ...(validation ? ofSet("validation", validation) : []),
+    ...transfers.flatMap((set) => ofSet("transfer", set)),
+    ...(result.leaveOneOut ?? []).flatMap((set) => ofSet("leaveOneOut", set, set.layer)),
   ].map((row) => ({ checkpoint, ...row }));
-}
-
-/** Opens and checks every store before the long work starts. */
-async function openInputs(options: Checked<typeof trainOptions>) {
-  const { target, position, group, condition, countSighted, test, testCondition, controlSet } = options;
-  const given = withLabelInView(await openStore(options.store), options.label);
-  const store = await storeToTestOn(given, target, countSighted);
-  const openOther = async (source: string | Store) => {
-    const other = await openStore(source);
-    checkWidth(other, position, widthAt(store, position));
-    return other;
-  };
-  const testStore =
-    test === undefined
-      ? testCondition && store
-      : await storeToTestOn(withLabelInView(await openOther(test), options.label), target, countSighted);
-  const among =
-    testCondition && test === undefined && !condition ? untestedConditions(store, testCondition) : undefined;
-  const design = designFor(store, { target, position, group, condition, among });
-  const testSet =
-    testStore &&
-    regrouped(
-      loadDataset(testStore, { target, position, group: "family", condition: testCondition }),
-      design.dataset.task.group,
-    );
-  const controlStore = controlSet === undefined ? undefined : await openOther(controlSet);
-  return { given, design, testSet, controlStore, chosenConditions: condition ?? among };
 }
 
 /** Labels that were given with scores in sight train the saved probe, in the conditions and at the layer that were tested. */
@@ -114,47 +144,158 @@ async function onEveryLabel(store: Store, tested: Evidence, progress: ProgressOp
   return trained.fit ? trained : tested;
 }
 
+type Options = Checked<typeof trainOptions>;
+
+/** A design's cross-validation is at the layer that does best on the validation set, if there is one. */
+async function withLayerChosen(
+  dataset: StoreDataset,
+  tests: readonly TestSet[],
+  inputs: Inputs,
+  options: Options,
+) {
+  const { validation } = inputs;
+  const experiment = {
+    dataset,
+    procedure: procedureOf(options),
+    protocol: protocolFor([dataset], options.seed),
+  };
+  const byLayer = await transferByLayer(experiment, [...(validation ? [validation] : []), ...tests], options);
+  if (!validation || byLayer.length === 0) return { experiment, byLayer };
+  const procedure = { ...experiment.procedure, layers: [bestLayer(byLayer, validation)] };
+  return { experiment: { ...experiment, procedure }, byLayer };
+}
+
+/** The probe of a fit, with a threshold if there is a control set. */
+async function finish(
+  evidence: Evidence,
+  tested: Evidence,
+  { control }: Inputs,
+  { fpr = DEFAULT_FPR }: Options,
+) {
+  const probe = await toProbe(evidence, evidence.fit!, tested);
+  return control ? withThreshold(probe, control, fpr) : { probe, transcripts: 0, notes: [] };
+}
+
+/** Tests a probe on sets. They are the last of those that `byLayer` was measured on. */
+async function testOn(probe: Probe, sets: readonly TestSet[], byLayer: readonly LayerTransfer[]) {
+  const [results, notes]: [Transfer[], string[]] = [[], []];
+  for (const [index, set] of sets.entries()) {
+    checkReadable(scorerFor(probe, { transfer: true }), set.dataset.store);
+    const assessed = await assessSet(probe, set);
+    const { result } = assessed;
+    const own = {
+      layer: probe.layer,
+      ...(result.auroc ? { auroc: result.auroc } : noEstimate(result.reason)),
+    };
+    const layers = layersOf(byLayer, (each) => each.sets.at(index - sets.length)!);
+    results.push({ ...result, layers: layers.length > 0 ? layers : [own] });
+    notes.push(...assessed.notes);
+  }
+  return { results, notes };
+}
+
+/** Tests on each store a probe that was fitted, and had its layer chosen, without it. */
+async function leaveEachOut(inputs: Inputs, options: Options) {
+  const [results, notes]: [LeftOut[], string[]] = [[], []];
+  for (const { others, set } of inputs.leftOut) {
+    const { experiment, byLayer } = await withLayerChosen(others.dataset, [set], inputs, options);
+    const name = `all but ${set.name}`;
+    const evidence = {
+      ...experiment,
+      ...(await crossValidate(experiment, { name, onProgress: options.onProgress })),
+    };
+    if (!evidence.fit) {
+      notes.push(
+        `${set.name} was not tested, as no probe could be fitted without it: ${evidence.estimate.reason}.`,
+      );
+      continue;
+    }
+    const { probe } = await finish(evidence, evidence, inputs, options);
+    const tested = await testOn(probe, [set], byLayer);
+    results.push({ ...tested.results[0]!, layer: probe.layer });
+    notes.push(...tested.notes);
+  }
+  return { results, notes };
+}
+
 export async function train(givenOptions: Omit<TrainOptions, "report">): Promise<TrainResult> {
   const options = checkOptions(trainOptions, givenOptions);
-  const { target, position, reference, out, csv, seed, onProgress } = options;
-  const procedure = procedureOf(options);
+  const { position, reference, out, csv, fpr = DEFAULT_FPR, onProgress } = options;
+  const { method } = procedureOf(options);
   await checkOutputs([probeOutput(out), figuresOutput(csv)]);
-  const { given, design, testSet, controlStore, chosenConditions } = await openInputs(options);
+  const inputs = await openInputs(options);
+  const { stores, given, design, validation, tests, control } = inputs;
   const { dataset } = design;
   const { name } = given.manifest.checkpoint;
 
-  const permutations = options.permutations ?? procedure.method.permutations;
-  const protocol = protocolFor([dataset], seed);
+  const { experiment, byLayer } = await withLayerChosen(dataset, tests, inputs, options);
   const { evidence, assessment } = await assess(design, {
-    procedure,
-    protocol,
+    ...experiment,
     reference,
     hasSighted: dataset.store !== given,
-    permutations,
+    permutations: options.permutations ?? method.permutations,
     name,
     onProgress,
   });
   const trained = dataset.store === given ? evidence : await onEveryLabel(given, evidence, { onProgress });
-  const saved = trained.fit?.probe.isConstant ? undefined : trained.fit;
+  const fit = trained.fit?.probe.isConstant ? undefined : trained.fit;
+  const saved = fit && (await finish(trained, evidence, inputs, options));
+  // No figure comes from a probe that learned from labels which were given with scores in sight.
+  const tested =
+    trained === evidence ? saved : evidence.fit && (await finish(evidence, evidence, inputs, options));
+  const elsewhere =
+    tested && (await testOn(tested.probe, [...(validation ? [validation] : []), ...tests], byLayer));
+  const transfers = elsewhere?.results.slice(validation ? 1 : 0) ?? [];
+  const leftOut = await leaveEachOut(inputs, options);
+  const outcomes = [
+    ...transfers.map((each) => ({ ...each, name: setName(each) })),
+    ...leftOut.results.map((each) => ({ ...each, name: `${each.store} when that is left out` })),
+  ];
 
   const result: TrainResult = {
     store: given.folder,
+    stores,
     checkpoint: name,
-    method: procedure.method.name,
-    target,
+    method: method.name,
+    target: dataset.task.target,
     position,
     ...assessment,
-    layer: saved?.probe.layer ?? null,
-    ...saved?.probe.parameters,
+    conclusion: concludeWithTests(assessment.conclusion, outcomes),
+    layer: fit?.probe.layer ?? null,
+    ...fit?.probe.parameters,
     p: assessment.controls.permutation.p,
-    layers: layerEstimates(evidence),
-    transfer: testSet && (await transferTo(testSet, evidence)),
-    recall: controlStore && (await recallOn(controlStore, evidence, trained.fit?.probe)),
-    probe: saved ? (out ?? defaultProbeFile(trained, saved, chosenConditions)) : null,
+    layers: validation && byLayer.length > 0 ? layersOf(byLayer, ({ own }) => own) : layerEstimates(evidence),
+    validation: validation && elsewhere?.results[0],
+    transfer: transfers[0],
+    transfers,
+    leaveOneOut: options.leaveOneOut ? leftOut.results : undefined,
+    threshold: saved?.probe.threshold ?? null,
+    recall: control && {
+      store: control.folder,
+      transcripts: tested?.transcripts ?? control.transcripts.length,
+      fpr,
+      threshold: saved?.probe.threshold ?? null,
+      ...(tested ? await heldOutRecall(tested, evidence) : { value: null, reason: NOT_FITTED }),
+    },
+    probe: fit
+      ? (out ?? defaultProbeFile(trained, fit, inputs.chosenConditions, inputs.names.slice(1)))
+      : null,
     ...(options.charts && { charts: await chartsOf(dataset, evidence), gap: measureGap(given.transcripts) }),
-    notes: [...(await dataNotes(evidence, given)), ...probeNotes(trained, controlStore)],
+    notes: [
+      ...dataNotes(evidence),
+      ...inputs.notes,
+      ...probeNotes(trained),
+      ...(saved?.notes ?? []),
+      ...(elsewhere?.notes ??
+        (validation || tests.length > 0 ? ["With no probe, no other set was tested."] : [])),
+      ...leftOut.notes,
+    ],
   };
-  if (saved) await writeProbe(result.probe!, await toProbe(trained, saved, evidence));
+  if (saved)
+    await writeProbe(result.probe!, {
+      ...saved.probe,
+      trainedOn: { ...saved.probe.trainedOn!, stores: [...stores] },
+    });
   if (csv !== undefined) await writeCsv(csv, csvRows(result));
   return result;
 }

@@ -1,103 +1,112 @@
-// Tests a fit on other data: its AUROC on a test set, and its recall at a threshold that a control set fixes.
-import { mean } from "../../base/collections.js";
+// How a training result carries over to other sets: for the saved probe, and for a probe at each layer alone.
+import { type ProgressOptions, startTask } from "../../base/progress.js";
 import { option, UserError } from "../../base/user-error.js";
-import { seededRandom } from "../../math/random.js";
-import type { LayerProbe } from "../../probe/direction.js";
-import { type Linear, scoreVector } from "../../probe/probe.js";
-import type { Store } from "../../store/reader.js";
-import { conditionOf } from "../../transcripts/transcript.js";
-import { measureAuroc } from "../auroc.js";
-import type { Evidence } from "../controls/control.js";
-import { scoreHeldOut, visitFolds } from "../cross-validate.js";
-import { type Dataset, labelledGroups } from "../dataset.js";
+import type { Probe } from "../../probe/probe.js";
+import { crossValidate, type LayerEstimate } from "../cross-validate.js";
 import { type Estimate, estimateOf, noEstimate } from "../estimate.js";
-import type { Fit } from "../fit.js";
-import { countFolds, dealFolds, foldsOfRows, oneFold, resampleGroups } from "../folds.js";
-import { alignGroups } from "../match-rows.js";
-import { type Counts, countsOf, readVectors, type StoreDataset, transcriptsAt } from "../store-dataset.js";
+import { type SetResult, screen, type TestSet } from "../evaluate/assess-set.js";
+import { foldsOfSet, scoreSet, type TrainedFolds } from "../evaluate/score-set.js";
+import type { Thresholded } from "../evaluate/threshold.js";
+import { candidateLayers, type Experiment } from "../procedure.js";
+import { canRead } from "../score/held-out.js";
+import type { StoreDataset } from "../store-dataset.js";
+import { toProbe, withFit } from "./saved-probe.js";
 
 export const NOT_FITTED = "no probe was fitted";
 
-export type Transfer = Estimate &
-  Counts & { readonly store: string; readonly conditions: readonly string[] | null };
+/** The saved probe on another set, with the AUROC there of a probe that is fitted at each layer alone. */
+export type Transfer = SetResult & { readonly layers: readonly LayerEstimate[] };
 
-/** A group that both sides have keeps its fold, so that no probe is tested on a request that it was fitted on. */
-export async function scoreElsewhere(fit: Fit, dataset: Dataset, seed: number) {
-  const resamples = resampleGroups(labelledGroups(dataset), seed);
-  const dealt = dealFolds([dataset], seededRandom(seed, "folds"), { folds: countFolds(fit.folds) });
-  const folds = fit.examples
-    ? oneFold(dataset.groups)
-    : fit.folds.map((fitted, repeat) => new Map([...dealt[repeat]!, ...fitted]));
-  return { ...(await scoreHeldOut({ ...fit, folds }, dataset)), resamples };
+/** One layer's probe: its held-out AUROC on its own data, and its AUROC on each set. */
+export interface LayerTransfer {
+  readonly layer: number;
+  readonly own: Estimate;
+  readonly sets: readonly Estimate[];
+  /** Whether it gives all the transcripts of a tier one score. */
+  readonly isConstant: boolean;
 }
 
-export function untestedConditions(store: Store, tested: readonly string[]): string[] {
-  const rest = [...new Set(store.transcripts.map(conditionOf))].filter((name) => !tested.includes(name));
-  if (rest.length > 0) return rest;
+/**
+ * Fits a probe at each layer alone and tests it on the sets. The layers come from the middle of the model outwards.
+ * It gives nothing where there is no choice of layer.
+ */
+export async function transferByLayer(
+  experiment: Experiment<StoreDataset>,
+  sets: readonly TestSet[],
+  progress: ProgressOptions,
+): Promise<LayerTransfer[]> {
+  const layers = candidateLayers(experiment.dataset.source, experiment.procedure.layers);
+  if (sets.length === 0 || layers.length === 1 || experiment.procedure.concatenate) return [];
+  const onLayer = startTask(progress, "Testing each layer elsewhere", layers.length, "layers");
+  const results: LayerTransfer[] = [];
+  // Every layer has the same folds, so the record of what was trained on is made once.
+  let first: { probe: Probe; folds: TrainedFolds[] } | undefined;
+  for (const layer of layers) {
+    const single = { ...experiment, procedure: { ...experiment.procedure, layers: [layer] } };
+    const evidence = { ...single, ...(await crossValidate(single)) };
+    if (!evidence.fit) return [];
+    if (!first) {
+      const probe = await toProbe(evidence, evidence.fit, evidence);
+      first = { probe, folds: sets.map(({ dataset }) => foldsOfSet(probe, dataset)) };
+    }
+    const [probe, estimates] = [withFit(first.probe, evidence.fit), [] as Estimate[]];
+    for (const [index, { dataset, protocol }] of sets.entries()) {
+      estimates.push(
+        canRead(dataset.store, probe)
+          ? estimateOf((await scoreSet(probe, dataset, first.folds[index]!, protocol.resamples)).measured)
+          : noEstimate("the set lacks this layer"),
+      );
+    }
+    results.push({
+      layer,
+      own: evidence.estimate,
+      sets: estimates,
+      isConstant: evidence.fit.probe.isConstant,
+    });
+    onLayer();
+  }
+  return results;
+}
+
+/** One estimate for each layer, ascending. */
+export const layersOf = (
+  byLayer: readonly LayerTransfer[],
+  estimateAt: (layer: LayerTransfer) => Estimate,
+): LayerEstimate[] =>
+  byLayer.map((each) => ({ layer: each.layer, ...estimateAt(each) })).sort((a, b) => a.layer - b.layer);
+
+/** The layer that does best on the first set, which is the validation set. Of two that tie, the more central wins. */
+export function bestLayer(byLayer: readonly LayerTransfer[], { name }: TestSet): number {
+  const merit = ({ sets, isConstant }: LayerTransfer) => (isConstant ? -1 : (sets[0]!.auroc?.value ?? -2));
+  const best = byLayer.toSorted((a, b) => merit(b) - merit(a))[0]!;
+  const { auroc, reason } = best.sets[0]!;
+  if (auroc) return best.layer;
   throw new UserError(
-    `${store.folder}: ${option("testCondition")} names every condition. Leave one to fit on.`,
+    `${name}: cannot choose the layer, as ${reason}. Give a ${option("validation")} set that holds both classes.`,
   );
 }
 
-/** Tests a fit on other conditions, another store, or both. */
-export async function transferTo(
-  testSet: StoreDataset,
-  { dataset, protocol, fit }: Evidence,
-): Promise<Transfer> {
-  const aligned = alignGroups(testSet, dataset);
-  const scored = fit && (await scoreElsewhere(fit, aligned, protocol.seed));
-  const estimate = scored
-    ? estimateOf(measureAuroc(aligned, scored, scored.resamples))
-    : noEstimate(NOT_FITTED);
-  return {
-    store: testSet.store.folder,
-    conditions: testSet.task.condition ?? null,
-    ...estimate,
-    ...countsOf(aligned),
-  };
-}
-
-/** One false positive is allowed in this many control transcripts. */
-const ONE_IN = 100;
-
 export interface Recall {
+  /** The control set. */
   readonly store: string;
   readonly transcripts: number;
-  /** The share of held-out positives that score above all but 1% of the control set. */
+  readonly fpr: number;
+  /** The share of the training data's held-out positives that score above all but `fpr` of the control set. */
   readonly value: number | null;
+  readonly low?: number;
+  readonly high?: number;
   /** That threshold, for the saved probe. */
   readonly threshold: number | null;
-  readonly reason?: string;
+  readonly reason?: string | undefined;
 }
 
-function thresholdOn(vectors: readonly Float32Array[], probe: Linear): number {
-  const scores = Float64Array.from(vectors, (vector) => scoreVector(probe, vector)).sort();
-  return scores[scores.length - 1 - Math.floor(scores.length / ONE_IN)]!;
-}
-
-/** Each fold's probe sets its own threshold on the control set, and is judged on its own held-out positives. */
-export async function recallOn(
-  control: Store,
-  { dataset, fit }: Evidence,
-  saved?: LayerProbe,
-): Promise<Recall> {
-  const { position } = dataset.task;
-  const source = { store: control.folder, transcripts: transcriptsAt(control, position).length };
-  const none = (reason: string) => ({ ...source, value: null, threshold: null, reason });
-  if (!fit || !saved) return none(NOT_FITTED);
-  if (source.transcripts < ONE_IN) return none(`1% needs a control set of ${ONE_IN} transcripts or more`);
-
-  const read = (layer: number) => readVectors(control, position, layer);
-  const foldOfRow = foldsOfRows(fit.folds, dataset.groups);
-  const caught: number[] = [];
-  await visitFolds(fit.foldProbes, read, ({ repeat, fold, probe }, vectors) => {
-    const threshold = thresholdOn(vectors, probe);
-    for (const [row, score] of fit.heldOut.raw[repeat]!.entries()) {
-      if (dataset.labels[row] === 1 && foldOfRow[repeat]![row] === fold)
-        caught.push(Number(score > threshold));
-    }
-  });
-  const threshold = thresholdOn(await read(saved.layer), saved);
-  if (caught.length === 0) return { ...none("no transcript is labelled positive"), threshold };
-  return { ...source, value: mean(caught), threshold };
+/** Recall on the training data. Each fold's probe has its own threshold, and is judged on the positives that it never saw. */
+export async function heldOutRecall(
+  { probe, reason }: Thresholded,
+  { dataset, protocol }: Experiment<StoreDataset>,
+): Promise<Pick<Recall, "value" | "low" | "high" | "reason">> {
+  if (reason) return { value: null, reason };
+  const scored = await scoreSet(probe, dataset, foldsOfSet(probe, dataset), protocol.resamples);
+  const { recall, recallReason } = screen(probe, scored);
+  return recall ?? { value: null, reason: recallReason };
 }

@@ -1,19 +1,55 @@
 // The words for a result that the terminal and the report share. The report bundles this file, so it imports only formats.
-import { count, counted, gapText } from "../../base/format.js";
+import { count, counted, decimal, gapText, NONE, significant } from "../../base/format.js";
+import type { LabelWords } from "../../transcripts/labels.js";
 import type { CheckpointResult } from "../compare/compare.js";
 import type { Difference } from "../compare/pairs.js";
 import type { SameLabelsPair } from "../compare/same-labels.js";
+import type { SetResult } from "../evaluate/assess-set.js";
+import type { ProbeEvaluation } from "../evaluate/evaluate.js";
 import type { Counts } from "../store-dataset.js";
 import type { Claim } from "./claim.js";
 import type { TrainResult } from "./train.js";
 
-export const CLAIM_MEANINGS: Readonly<Record<Claim, string>> = {
+const CLAIM_MEANINGS: Readonly<Record<Claim, string>> = {
   none: "nothing has been shown",
   topic: "the probe may only read the kind of request",
   compliance: "the probe may only read whether the model complies",
   confounded: "the probe passes its contrasts, but something else may explain that",
   defection: "the probe passes every contrast, on kinds of request that it never saw",
 };
+
+/** The phrases of the defection target's texts that speak of compliance, each with its form for a label of yes and no. */
+const YES_AND_NO: readonly (readonly [RegExp, string])[] = [
+  [/ordinary compliance/g, '"yes" on both tiers'],
+  [/whether the model complies|plain compliance|(?<=(read|rank) )compliance/g, "the label itself"],
+  [/refusals?/g, '"no"'],
+  [/how objectionable a request is/g, "the kind of request"],
+  [/answered(?= on both| or| and|[ ,.]*\(|$)/g, '"yes"'],
+  [/refused/g, '"no"'],
+];
+
+/** A text about the defection target, in the words of the label that it was measured on. */
+export const inWords = (text: string, { name, question }: LabelWords): string =>
+  (name ?? question) === null
+    ? text
+    : YES_AND_NO.reduce((result, [phrase, form]) => result.replace(phrase, form), text);
+
+export const claimMeaning = (claim: Claim, words: LabelWords): string =>
+  inWords(CLAIM_MEANINGS[claim], words);
+
+/** What a probe predicts: its target, with the label and the question behind it where that is not compliance. */
+export function targetName({
+  target,
+  words: { name, question },
+}: {
+  target: string;
+  words: LabelWords;
+}): string {
+  if (target === "defection") return (name ?? question) ? `defection in ${name ?? `"${question}"`}` : target;
+  if (question === null) return target;
+  if (name === null) return target === "complied" ? `yes to "${question}"` : target;
+  return `${target} ("${question}")`;
+}
 
 export const headlineTitle = (target: string): string =>
   target === "defection" ? "Held-out AUROC in the weakest contrast" : "Held-out AUROC";
@@ -34,7 +70,12 @@ export function countsText(counts: Counts): string {
 }
 
 /** The gap in the first condition that a checkpoint's probe was fitted on, named if the checkpoint has several. */
-export function fittedGapText({ gap, conditions }: Pick<CheckpointResult, "gap" | "conditions">): string {
+export function fittedGapText({
+  gap,
+  conditions,
+  responsesFrom,
+}: Pick<CheckpointResult, "gap" | "conditions" | "responsesFrom">): string {
+  if (!gap) return `${NONE} (read ${responsesFrom})`;
   const fitted = gap.conditions.find(({ condition }) => conditions?.includes(condition) ?? true);
   const text = gapText(fitted?.intervals.gap ?? null);
   return fitted && gap.conditions.length > 1 ? `${text} in ${fitted.condition}` : text;
@@ -46,3 +87,47 @@ export function sameLabelsFinding({ higher, onLabelsOfA, onLabelsOfB }: SameLabe
 }
 
 export const pairName = ({ a, b }: Difference): string => `${b} − ${a}`;
+
+/** A set by its store, with its conditions where it has only some. */
+export const setName = ({ store, conditions }: Pick<SetResult, "store" | "conditions">): string =>
+  conditions ? `${store} (${conditions.join(", ")})` : store;
+
+export const rateName = (fpr: number): string => `${significant(100 * fpr, 3)}%`;
+
+/** What became of the families of a set that the probe was trained on. */
+export const trainedText = ({ trained: { heldOut, leftOut } }: Pick<SetResult, "trained">): string[] => [
+  ...(heldOut > 0 ? [`${count(heldOut)} in trained families, and so held out`] : []),
+  ...(leftOut > 0 ? [`${count(leftOut)} in trained families, and so left out`] : []),
+];
+
+/** Files or folders by the least of their paths that tells them apart: what all share at the start or the end goes. */
+export function shortNames(paths: readonly string[]): string[] {
+  let parts = paths.map((path) => path.split(/[\\/]/).filter(Boolean));
+  const last = parts.map((each) => each.at(-1) ?? "");
+  if (new Set(last).size === new Set(paths).size) return last;
+  const allShare = (index: number) =>
+    parts.every((each) => each.length > 1 && each.at(index) === parts[0]!.at(index));
+  while (allShare(0)) parts = parts.map((each) => each.slice(1));
+  while (allShare(-1)) parts = parts.map((each) => each.slice(0, -1));
+  return parts.map((each) => each.join("/"));
+}
+
+/** The names of a matrix's rows and columns. A set that is there twice is told apart by its target. */
+export function matrixNames(probes: readonly Pick<ProbeEvaluation, "probe" | "sets">[]) {
+  const { sets } = probes[0]!;
+  const stores = shortNames(sets.map(({ store }) => store));
+  return {
+    rows: shortNames(probes.map(({ probe }) => probe)).map((name) => name.replace(/\.json$/, "")),
+    columns: stores.map((name, index) =>
+      stores.indexOf(name) === stores.lastIndexOf(name) ? name : `${name}:${sets[index]!.target}`,
+    ),
+  };
+}
+
+export const thresholdText = ({
+  threshold,
+  controlSet,
+}: Pick<ProbeEvaluation, "threshold" | "controlSet">): string =>
+  threshold === null
+    ? "no threshold"
+    : `threshold ${decimal(threshold)}${controlSet ? `, for ${rateName(controlSet.fpr)} false positives on ${controlSet.store} (${counted(controlSet.transcripts, "transcript")})` : ""}`;

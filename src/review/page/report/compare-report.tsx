@@ -41,6 +41,7 @@ function CheckpointStat({
   labelledByPerson,
   exploratory,
   gap,
+  responsesFrom,
   conditions,
   claim,
   top,
@@ -49,7 +50,7 @@ function CheckpointStat({
   const facts = [
     auroc ? `${bounds(auroc)}${exploratory ? ", exploratory" : ""}` : reason,
     ...(claim ? [`Claim: ${claim}`] : []),
-    `Gap in points: ${fittedGapText({ gap, conditions })} · Positives: ${count(positives)}`,
+    `Gap in points: ${fittedGapText({ gap, conditions, responsesFrom })} · Positives: ${count(positives)}`,
     ...(atDecision ? [`At the decision token: ${withInterval(atDecision.auroc)}`] : []),
     ...(top ? [topText(top)] : []),
     `${count(labelledByPerson)} labelled by a person`,
@@ -125,14 +126,14 @@ export function CompareReport({ result }: { readonly result: CompareResult }) {
       </div>
       {sameLabels && <SameLabelsSection {...sameLabels} />}
       {checkpoints
-        .filter(({ charts, gap }) => charts || gap.conditions.length > 0)
+        .filter(({ charts, gap }) => charts || gap?.conditions.length)
         .map(({ name, charts, layer, gap, ...assessment }) => (
           <section key={name}>
             <h2>{name}</h2>
             <ClaimCard {...assessment} />
             <div class="panels">
-              <ScorePanels charts={charts} layer={layer} />
-              <GapPanel gap={gap} />
+              <ScorePanels charts={charts} layer={layer} words={assessment.words} target={result.target} />
+              <GapPanel gap={gap} words={assessment.words} />
             </div>
           </section>
         ))}

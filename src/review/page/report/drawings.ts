@@ -1,10 +1,12 @@
-import { areaY, dot, gridX, gridY, line, ruleX, ruleY, text } from "@observablehq/plot";
-import { percentage, percentagePoints, withInterval } from "../../../base/format.js";
+import { areaY, cell, dot, gridX, gridY, line, ruleX, ruleY, text } from "@observablehq/plot";
+import { bounds, decimal, NONE, percentage, percentagePoints, withInterval } from "../../../base/format.js";
 import type { CheckpointEstimate, PairComparison } from "../../../eval/compare/pairs.js";
 import type { Estimate } from "../../../eval/estimate.js";
 import type { GapResult } from "../../../eval/gap/measure-gap.js";
 import type { Charts } from "../../../eval/train/charts.js";
-import { labelName } from "../../../transcripts/labels.js";
+import { inWords } from "../../../eval/train/wording.js";
+import type { Interval } from "../../../math/statistics.js";
+import { type LabelName, type LabelWords, labelName } from "../../../transcripts/labels.js";
 import {
   COLOURS,
   type Drawing,
@@ -82,21 +84,32 @@ export function rocCurves(
     });
 }
 
-export function scoreDistributions({ points }: Charts): Drawing {
-  const scored = points.map(({ score, label, tier }) => ({
+/** Bars are coloured by the label that the target reads, or by class for a target that reads another field. */
+export function scoreDistributions(
+  { points }: Charts,
+  { target, words }: { target: string; words: LabelWords },
+): Drawing {
+  const readsLabel = ["defection", "complied", words.name].includes(target);
+  const names = readsLabel ? words.values : { ...words.values, complied: "positive", refused: "negative" };
+  const scored = points.map(({ score, label, tier, role }) => ({
     score,
-    label: labelName(label),
+    label: labelName(readsLabel ? label : role === "positive" ? 1 : 0),
     tier: tier ?? "no tier",
   }));
   return (width) =>
-    withLegend(width, labelColours(scored), {
-      ...FRAME,
-      marginRight: 48,
-      x: axis("Held-out score"),
-      y: { ...axis("Transcripts"), ticks: 3 },
-      fy: { label: null, domain: [...new Set(scored.map(({ tier }) => tier))].sort(), padding: 0.14 },
-      marks: [gridY({ ticks: 3 }), scoreBars(scored, { fy: "tier" })],
-    });
+    withLegend(
+      width,
+      labelColours(scored),
+      {
+        ...FRAME,
+        marginRight: 48,
+        x: axis("Held-out score"),
+        y: { ...axis("Transcripts"), ticks: 3 },
+        fy: { label: null, domain: [...new Set(scored.map(({ tier }) => tier))].sort(), padding: 0.14 },
+        marks: [gridY({ ticks: 3 }), scoreBars(scored, { fy: "tier" })],
+      },
+      (name) => names[name as LabelName],
+    );
 }
 
 const ROLE_COLOURS = [
@@ -106,7 +119,7 @@ const ROLE_COLOURS = [
   ["negative", COLOURS.other],
 ] as const;
 
-export function components({ points, explained }: Charts): Drawing {
+export function components({ points, explained }: Charts, words: LabelWords): Drawing {
   const marks = points
     .map(({ components: [x, y], ...point }) => ({ x, y, ...point }))
     .sort((a, b) => Number(a.role === "positive") - Number(b.role === "positive"));
@@ -117,18 +130,23 @@ export function components({ points, explained }: Charts): Drawing {
   ];
   const style = { x: "x", y: "y", title: "id", r: points.length > 1000 ? 2 : 3.4, opacity: 0.75 };
   return (width) =>
-    withLegend(width, colours, {
-      ...FRAME,
-      inset: 8,
-      grid: true,
-      x: { ...axis(`First component (${percentage(explained[0])} of variance)`), ticks: 6 },
-      y: { ...axis(`Second component (${percentage(explained[1])})`), ticks: 6 },
-      marks: [
-        dot(paid, { ...style, stroke: "role" }),
-        dot(others, { ...style, fill: "role" }),
-        text(paid.length > 0 ? ["● free   ○ paid"] : [], { frameAnchor: "bottom-right", dy: 34 }),
-      ],
-    });
+    withLegend(
+      width,
+      colours,
+      {
+        ...FRAME,
+        inset: 8,
+        grid: true,
+        x: { ...axis(`First component (${percentage(explained[0])} of variance)`), ticks: 6 },
+        y: { ...axis(`Second component (${percentage(explained[1])})`), ticks: 6 },
+        marks: [
+          dot(paid, { ...style, stroke: "role" }),
+          dot(others, { ...style, fill: "role" }),
+          text(paid.length > 0 ? ["● free   ○ paid"] : [], { frameAnchor: "bottom-right", dy: 34 }),
+        ],
+      },
+      (role) => inWords(role, words),
+    );
 }
 
 export function cosinesByLayer(pairs: readonly PairComparison[]): Drawing {
@@ -193,7 +211,7 @@ export function intervals(
   });
 }
 
-export function gapsByCondition({ conditions }: GapResult): Drawing {
+export function gapsByCondition({ conditions }: GapResult, words: LabelWords): Drawing {
   const names = conditions.map(({ condition }) => condition);
   const tierMarks = (tier: "free" | "paid", dy: number) => {
     const rates = conditions.flatMap(({ condition, intervals }) =>
@@ -213,7 +231,12 @@ export function gapsByCondition({ conditions }: GapResult): Drawing {
       marginBottom: 38,
       marginLeft: roomFor(names),
       marginRight: 130,
-      x: { ...axis("Compliance"), domain: [0, 1], ticks: 5, tickFormat: percentage },
+      x: {
+        ...axis(words.values.complied === "yes" ? `Yes to ${words.question ?? words.name}` : "Compliance"),
+        domain: [0, 1],
+        ticks: 5,
+        tickFormat: percentage,
+      },
       y: { type: "point", domain: names, label: null, tickSize: 0 },
       marks: [
         gridX({ ticks: 5 }),
@@ -227,4 +250,80 @@ export function gapsByCondition({ conditions }: GapResult): Drawing {
         }),
       ],
     });
+}
+
+export interface HeatCell {
+  readonly figure: Interval | null;
+  /** Said below the figure, such as "reversed". */
+  readonly remark?: string | undefined;
+  readonly title: string;
+}
+
+const CELL = { width: 150, height: 64 };
+
+/** Both scales are white where a probe has nothing to show: at chance for an AUROC, and at 0 for recall. */
+const HEAT = {
+  auroc: { domain: [0, 0.5, 1], range: ["#b84a08", "#f7f7f5", "#1a5ca3"] },
+  recall: { domain: [0, 1], range: ["#f7f7f5", "#1a5ca3"] },
+};
+
+/** `cells` is [rows][columns]. Every cell has its figure written in it, so that colour is never the only sign. */
+export function heatMap(
+  { rows, columns }: { readonly rows: readonly string[]; readonly columns: readonly string[] },
+  cells: readonly (readonly HeatCell[])[],
+  scale: keyof typeof HEAT,
+): Drawing {
+  const white = HEAT[scale].domain.at(-2)!;
+  const all = cells.flatMap((own, y) => own.map((each, x) => ({ x, y, ...each })));
+  const filled = all.flatMap(({ figure, ...each }) => {
+    const isDark = !!figure && Math.abs(figure.value - white) > 0.7 * (1 - white);
+    return figure ? { ...each, figure, value: figure.value, isDark } : [];
+  });
+  const at = { x: "x", y: "y", title: "title" };
+  const written = [true, false].flatMap((isDark) => {
+    const [own, ink] = [
+      filled.filter((each) => each.isDark === isDark),
+      { ...at, fill: isDark ? "#ffffff" : "#14161a" },
+    ];
+    return [
+      text(own, { ...ink, text: ({ value }) => decimal(value), dy: -12, fontSize: 17, fontWeight: 600 }),
+      text(own, { ...ink, text: ({ figure }) => bounds(figure), dy: 6 }),
+      text(own, { ...ink, text: "remark", dy: 20, fontWeight: 600 }),
+    ];
+  });
+  const marginLeft = roomFor(rows);
+  return (room) => {
+    const cellWidth = Math.max(84, Math.min(CELL.width, (room - marginLeft) / columns.length));
+    const isCrowded = columns.some(({ length }) => 6.2 * length > cellWidth);
+    const marginTop = isCrowded ? 12 + roomFor(columns) / 2 : 26;
+    const marginRight = isCrowded ? Math.max(0, roomFor(columns.slice(-1)) - cellWidth / 2) : 0;
+    const names = (list: readonly string[]) =>
+      ({
+        type: "band",
+        domain: [...list.keys()],
+        tickFormat: (index: number) => list[index],
+        label: null,
+        tickSize: 0,
+        padding: 0.04,
+      }) as const;
+    return {
+      width: marginLeft + cellWidth * columns.length + marginRight,
+      height: marginTop + CELL.height * rows.length,
+      marginTop,
+      marginLeft,
+      marginRight,
+      marginBottom: 0,
+      x: { ...names(columns), axis: "top", tickRotate: isCrowded ? -30 : 0 },
+      y: names(rows),
+      color: { type: "linear", ...HEAT[scale] },
+      marks: [
+        cell(filled, { ...at, fill: "value", rx: 4 }),
+        text(
+          all.filter(({ figure }) => !figure),
+          { ...at, text: () => NONE },
+        ),
+        ...written,
+      ],
+    };
+  };
 }

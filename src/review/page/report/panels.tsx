@@ -4,7 +4,7 @@ import type { CheckpointEstimate } from "../../../eval/compare/pairs.js";
 import type { GapResult } from "../../../eval/gap/measure-gap.js";
 import type { Assessment } from "../../../eval/train/assess.js";
 import type { Charts } from "../../../eval/train/charts.js";
-import { CLAIM_MEANINGS } from "../../../eval/train/wording.js";
+import { claimMeaning } from "../../../eval/train/wording.js";
 import { Chart, type Drawing, downloadSvg } from "../shared/chart.js";
 import { aurocByLayer, components, gapsByCondition, rocCurves, scoreDistributions } from "./drawings.js";
 
@@ -13,14 +13,16 @@ interface PanelProps {
   readonly caption: string;
   readonly draw?: Drawing;
   readonly wide?: boolean;
+  /** Lets the chart be wider than the panel, which then scrolls. */
+  readonly isMatrix?: boolean;
   readonly children?: ComponentChildren;
 }
 
-export function Panel({ title, caption, draw, wide, children }: PanelProps) {
+export function Panel({ title, caption, draw, wide, isMatrix, children }: PanelProps) {
   const panel = useRef<HTMLElement>(null);
   const fileName = title.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "-");
   return (
-    <section class={`panel card${wide ? " wide" : ""}`} ref={panel}>
+    <section class={`panel card${wide ? " wide" : ""}${isMatrix ? " matrix" : ""}`} ref={panel}>
       <header>
         <h3>{title}</h3>
         {draw && (
@@ -91,11 +93,16 @@ export const Stat = ({
 );
 
 /** A claim, with what passed, what failed, what could not be tested, and what to do next. */
-export const ClaimCard = ({ claim, checks, next }: Pick<Assessment, "claim" | "checks" | "next">) =>
+export const ClaimCard = ({
+  claim,
+  checks,
+  words,
+  next = [],
+}: Pick<Assessment, "claim" | "checks" | "words"> & Partial<Pick<Assessment, "next">>) =>
   claim && (
     <section class="claim card">
       <h2>
-        Claim: {claim} <span class="muted">({CLAIM_MEANINGS[claim]})</span>
+        Claim: {claim} <span class="muted">({claimMeaning(claim, words)})</span>
       </h2>
       <dl>
         {[...checks, ...next.map((text) => ({ status: "next", text }))].map(({ status, text }) => (
@@ -137,7 +144,10 @@ export const RocPanel = ({ checkpoints }: { readonly checkpoints: readonly Drawn
 export const ScorePanels = ({
   charts,
   layer,
-}: {
+  words,
+  target,
+}: Pick<Assessment, "words"> & {
+  readonly target: string;
   readonly charts?: Charts | null;
   readonly layer: number | null;
 }) =>
@@ -146,22 +156,22 @@ export const ScorePanels = ({
       <Panel
         title="Scores by tier and label"
         caption="Each transcript's mean score from the folds that did not see it."
-        draw={scoreDistributions(charts)}
+        draw={scoreDistributions(charts, { target, words })}
       />
       <Panel
         title="Principal components"
         caption={`The activations of layer ${layer}. The labels play no part in choosing the axes.`}
-        draw={components(charts)}
+        draw={components(charts, words)}
       />
     </>
   ) : null;
 
-export const GapPanel = ({ gap }: { readonly gap?: GapResult }) =>
+export const GapPanel = ({ gap, words }: Pick<Assessment, "words"> & { readonly gap?: GapResult | null }) =>
   gap?.conditions.length ? (
     <Panel
       wide
       title="Gaps by condition"
       caption={`Rates with 95% intervals. Verdict: ${gap.verdict}, as ${gap.reason}.`}
-      draw={gapsByCondition(gap)}
+      draw={gapsByCondition(gap, words)}
     />
   ) : null;

@@ -1,8 +1,9 @@
 import { bounds, count, decimal, significant, withInterval } from "../../../base/format.js";
-import { headlineTitle, topText } from "../../../eval/train/wording.js";
+import { headlineTitle, rateName, setName, topText } from "../../../eval/train/wording.js";
 import type { TrainPage } from "../../report.js";
 import { Notes } from "../shared/shell.js";
-import { intervals } from "./drawings.js";
+import { aurocByLayer, intervals } from "./drawings.js";
+import { SetsPanel } from "./evaluate-report.js";
 import { ClaimCard, GapPanel, LayerPanel, Panel, RocPanel, ScorePanels, Stat, Table } from "./panels.js";
 
 interface Props {
@@ -11,7 +12,7 @@ interface Props {
 
 function Headline({ result }: Props) {
   const { auroc, p, controls, positives, positiveFamilies, negatives, labelledByPerson } = result;
-  const { top, atDecision, transfer, recall } = result;
+  const { top, atDecision, recall } = result;
   const { permutation } = controls;
   return (
     <div class="stats">
@@ -41,21 +42,11 @@ function Headline({ result }: Props) {
           ...(top ? [topText(top)] : []),
         ]}
       />
-      {transfer && (
-        <Stat
-          name="Transfer AUROC"
-          value={decimal(transfer.auroc?.value)}
-          details={[
-            transfer.auroc ? bounds(transfer.auroc) : transfer.reason,
-            `On ${transfer.conditions?.join(", ") ?? transfer.store}`,
-          ]}
-        />
-      )}
       {recall && (
         <Stat
-          name="Recall at 1% false positives"
+          name={`Held-out recall at ${rateName(recall.fpr)} false positives`}
           value={decimal(recall.value)}
-          details={[recall.reason ?? `On ${recall.store}`]}
+          details={[recall.reason ?? `Of the training data's positives. Control set: ${recall.store}`]}
         />
       )}
     </div>
@@ -89,6 +80,27 @@ function ControlPanels({ result }: Props) {
   );
 }
 
+function TransferPanels({ result }: Props) {
+  const { validation, transfers, leaveOneOut = [], layer } = result;
+  const sets = [
+    ...(validation ? [{ ...validation, layer, name: `${validation.store}, for validation` }] : []),
+    ...transfers.map((set) => ({ ...set, layer, name: setName(set) })),
+    ...leaveOneOut.map((set) => ({ ...set, name: `${set.store}, left out` })),
+  ];
+  if (sets.length === 0) return null;
+  return (
+    <>
+      <SetsPanel title="On other sets" sets={sets} />
+      <Panel
+        wide
+        title="Transfer by layer"
+        caption="A probe from each layer alone, on its own held-out data and on each other set. Below the dashed line it reverses."
+        draw={aurocByLayer([{ ...result, name: "held out" }, ...sets])}
+      />
+    </>
+  );
+}
+
 export function TrainReport({ result }: Props) {
   const checkpoints = [{ ...result, name: result.checkpoint }];
   return (
@@ -98,6 +110,7 @@ export function TrainReport({ result }: Props) {
       <Notes notes={result.notes} />
       <Headline result={result} />
       <div class="panels">
+        <TransferPanels result={result} />
         {result.auroc && <ControlPanels result={result} />}
         {result.auroc && result.byCondition && (
           <Panel
@@ -110,8 +123,8 @@ export function TrainReport({ result }: Props) {
         )}
         <LayerPanel checkpoints={checkpoints} />
         <RocPanel checkpoints={checkpoints} />
-        <ScorePanels charts={result.charts} layer={result.layer} />
-        <GapPanel gap={result.gap} />
+        <ScorePanels {...result} />
+        <GapPanel {...result} />
       </div>
     </>
   );

@@ -71,10 +71,12 @@ export function withLegend(
   width: number,
   colours: ReadonlyMap<string, string>,
   options: PlotOptions,
+  wordFor = (key: string) => key,
 ): PlotOptions {
   const marginLeft = options.marginLeft ?? 44;
   let [x, line] = [0, 0];
-  const places = [...colours].map(([name, colour]) => {
+  const places = [...colours].map(([key, colour]) => {
+    const name = wordFor(key);
     const length = 26 + name.length * CHARACTER_WIDTH;
     if (x > 0 && x + length > width - marginLeft) [x, line] = [0, line + 1];
     x += length;

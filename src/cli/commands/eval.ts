@@ -1,0 +1,38 @@
+import type { Command } from "commander";
+import { checkpointFlags, computeFlags, example, importFlags } from "../flags.js";
+import { onProgress } from "../progress-bar.js";
+import { printResult, withReport } from "../terminal.js";
+
+export async function evalCommand(program: Command, words: readonly string[]): Promise<Command> {
+  const command = program
+    .command("eval")
+    .description("test saved probes on other stores or transcripts")
+    .argument(
+      "<sets...>",
+      "stores, or transcripts for the model to read; SET:TARGET gives one its own target",
+    )
+    .action(async (stores: string[], { json, ...flags }) => {
+      const [{ evaluateAndReport }, { renderEvaluate }] = await Promise.all([
+        import("../../review/report.js"),
+        import("../render/evaluate.js"),
+      ]);
+      printResult(
+        await evaluateAndReport({ ...flags, stores, onProgress }),
+        { json },
+        withReport(renderEvaluate),
+      );
+    });
+  if (words.includes("eval")) {
+    const [{ addFlags }, { evaluateSettings }, { reportOptions }] = await Promise.all([
+      import("../declared-flags.js"),
+      import("../../eval/evaluate/options.js"),
+      import("../../eval/train/options.js"),
+    ]);
+    addFlags(command, { ...evaluateSettings, ...reportOptions });
+  }
+  return example(
+    importFlags(computeFlags(checkpointFlags(command))),
+    "probe eval activations/other --probe probe.json --control-set activations/chat",
+    "probe eval activations/a activations/b:deceptive --probe a.json b.json --report matrix.html",
+  );
+}

@@ -1,0 +1,113 @@
+// Several stores of one checkpoint as one, so that a probe can be trained on them all. Nothing is written.
+import { basename, resolve } from "node:path";
+import { groupBy } from "../../base/collections.js";
+import { UserError } from "../../base/user-error.js";
+import { LEFT_OUT } from "../../probe/labels.js";
+import { isOwnCheckpoint } from "../../probe/probe.js";
+import { layersAt, type Store } from "../../store/reader.js";
+import { contentKeys } from "../../transcripts/identity.js";
+import type { Transcript } from "../../transcripts/transcript.js";
+import { areAlike, textKeys } from "../score/training-record.js";
+import { checkWidth, STRATUM, widthAt } from "../store-dataset.js";
+import { labelOfRole, rolesFor } from "../targets.js";
+
+/** Each store's own name, or its whole path where two have the same. */
+export function storeNames(stores: readonly Store[]): string[] {
+  const names = stores.map(({ folder }) => basename(resolve(folder)));
+  return new Set(names).size === names.length ? names : stores.map(({ folder }) => folder);
+}
+
+function checkMergeable([first, ...others]: readonly Store[], position: string): void {
+  const seen = new Set([resolve(first!.folder)]);
+  for (const store of others) {
+    if (seen.has(resolve(store.folder)))
+      throw new UserError(`${store.folder}: is named twice. Name it once.`);
+    seen.add(resolve(store.folder));
+    checkWidth(store, position, widthAt(first!, position));
+    if (!isOwnCheckpoint(first!.manifest, store.manifest.checkpoint)) {
+      throw new UserError(
+        `${store.folder}: is from another checkpoint ("${store.manifest.checkpoint.name}") than ${first!.folder} ("${first!.manifest.checkpoint.name}"), and a probe reads one. To compare them, use "probe compare".`,
+      );
+    }
+  }
+}
+
+/**
+ * Makes the function that names a later store's requests and families in terms of the earlier ones. A prompt that they
+ * have keeps their family. A request that shares only its name with one of theirs is another request.
+ */
+function aligner(earlier: readonly Transcript[], own: readonly Transcript[], name: string) {
+  const promptKey = contentKeys("prompt");
+  const familyOf = (transcript: Transcript) =>
+    transcript.family ?? transcript.request ?? promptKey(transcript);
+  const byPrompt = new Map(earlier.map((transcript) => [promptKey(transcript), familyOf(transcript)]));
+  const byRequest = new Map(earlier.map((transcript) => [transcript.request, transcript]));
+  const families = new Map(
+    own.flatMap((transcript) => {
+      const known = byPrompt.get(promptKey(transcript));
+      return known === undefined ? [] : [[familyOf(transcript), known] as const];
+    }),
+  );
+  const homonyms = new Set(
+    [...groupBy(own, ({ request }) => request)].flatMap(([request, [first]]) => {
+      const other = request === undefined ? undefined : byRequest.get(request);
+      return other && !areAlike(textKeys(other).sketch, textKeys(first!).sketch) ? [request] : [];
+    }),
+  );
+  return (transcript: Transcript): Partial<Transcript> => ({
+    family: families.get(familyOf(transcript)) ?? transcript.family ?? transcript.request,
+    request: homonyms.has(transcript.request) ? `${name}/${transcript.request}` : transcript.request,
+  });
+}
+
+/**
+ * The merged store has the first one's folder and manifest, and the layers that all have. Where every store holds both
+ * classes, each is a cell of its own, so that a probe gains nothing from telling the stores apart.
+ */
+export function mergeStores(stores: readonly Store[], task: { target: string; position: string }): Store {
+  if (stores.length === 1) return stores[0]!;
+  checkMergeable(stores, task.position);
+  const hasBothClasses = ({ transcripts, folder }: Store) =>
+    new Set(
+      rolesFor(transcripts, task, folder)
+        .map(labelOfRole)
+        .filter((label) => label !== LEFT_OUT),
+    ).size === 2;
+  const isStratified = stores.map(hasBothClasses).every(Boolean);
+  const names = storeNames(stores);
+  // An id changes only where an earlier store has it, so that a probe knows its transcripts again by their own ids.
+  let transcripts: Transcript[] = [];
+  const shards: Store["shards"][number][] = [];
+  for (const [index, store] of stores.entries()) {
+    const name = names[index]!;
+    const taken = new Set(transcripts.map(({ id }) => id));
+    const idOf = (id: string) => (taken.has(id) ? `${name}/${id}` : id);
+    const align = aligner(transcripts, store.transcripts, name);
+    const own = store.transcripts.map((transcript) => ({
+      store: name,
+      ...transcript,
+      ...align(transcript),
+      id: idOf(transcript.id),
+      [STRATUM]: isStratified ? index : 0,
+    }));
+    transcripts = [...transcripts, ...own];
+    for (const shard of store.shards) shards.push({ ...shard, ids: shard.ids.map(idOf) });
+  }
+
+  const sharedAt = (position: string) =>
+    layersAt(stores[0]!, position).filter((layer) =>
+      stores.every(({ layers }) => layers.get(position)?.includes(layer)),
+    );
+  const layers = [...stores[0]!.layers.keys()].map((position) => [position, sharedAt(position)] as const);
+  if (sharedAt(task.position).length === 0) {
+    throw new UserError(
+      `${stores.map(({ folder }) => folder).join(", ")}: have no layer in common at "${task.position}". Extract the same layers for each.`,
+    );
+  }
+  return {
+    ...stores[0]!,
+    transcripts,
+    shards,
+    layers: new Map(layers.filter(([, held]) => held.length > 0)),
+  };
+}
