@@ -11,7 +11,7 @@ import { bytes } from "../dist/base/format.js";
 import { jsonLines, writeJson } from "../dist/base/json.js";
 import { openCheckpoint } from "../dist/checkpoint/open-checkpoint.js";
 import { encodeTranscript } from "../dist/checkpoint/text/chat.js";
-import { prefixTree } from "../dist/extract/engine/schedule.js";
+import { prefixTree } from "../dist/extract/engine/prefix-tree.js";
 import { extract, readTranscripts } from "../dist/index.js";
 import { readVectors, vectorError } from "../test/support/compare.js";
 import { matrixCeiling } from "./support/ceiling.js";

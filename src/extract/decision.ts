@@ -1,12 +1,11 @@
 // The `decision` position: the last token that a response shares with the same response under any other marker.
 import { basename, dirname } from "node:path";
 import { sharedLength } from "../base/collections.js";
-import { type Chat, encodeTranscript } from "../checkpoint/text/chat.js";
+import { type Chat, type Encoded, encodeTranscript } from "../checkpoint/text/chat.js";
 import { type InputSource, inputPath } from "../store/input.js";
 import { isStore, readManifest, storedMarkers, transcriptsFile } from "../store/manifest.js";
 import { findMarker, type Markers, markersOf } from "../study/labelling/markers.js";
 import type { Study } from "../study/study.js";
-import type { Span } from "../transcripts/response-parts.js";
 import {
   type Message,
   promptOf,
@@ -14,7 +13,6 @@ import {
   responseMessageOf,
   responseOf,
   type Transcript,
-  textOf,
 } from "../transcripts/transcript.js";
 
 /** The ways in which a model may change a marker's letter case. */
@@ -28,21 +26,46 @@ const LETTER_CASES: readonly ((text: string) => string)[] = [
 
 const lettersOf = (text: string): string => text.replace(/\P{L}/gu, "");
 
-/** A response with another marker in the place of the one at `span` of its text, which may lie in a call's arguments. */
-function withMarker(response: Message, span: Span, marker: string): Message {
-  const [prose, text] = [proseOf(response), textOf(response)];
-  if (span.start < prose.length)
-    return {
-      role: response.role,
-      content: prose.slice(0, span.start) + marker + prose.slice(span.end),
-      tool_calls: response.tool_calls,
-    };
-  const respelled = (each: string) => each.replace(text.slice(span.start, span.end), () => marker);
+/** A response with another marker in the place of the one that its calls hold. */
+function withArguments(response: Message, written: string, marker: string): Message {
+  let isFirst = true;
+  const respelled = (each: string) => {
+    if (!isFirst || !each.includes(written)) return each;
+    isFirst = false;
+    return each.replace(written, () => marker);
+  };
   const tool_calls = response.tool_calls?.map((call) => ({
     ...call,
     function: { name: respelled(call.function.name), arguments: respelled(call.function.arguments) },
   }));
   return { ...response, tool_calls };
+}
+
+/** A character that joins no token beside it. */
+const LONE = "\u{10FFFF}";
+
+/** A response's marker as it was written, all of the markers in its letter case, and how to put one in its place. */
+export function markersInPlace(chat: Chat, transcript: Transcript, markers: Markers) {
+  const text = responseOf(transcript) ?? "";
+  const found = findMarker(text, markers, transcript);
+  if (!found) return undefined;
+  const [response, written] = [responseMessageOf(transcript)!, text.slice(found.start, found.end)];
+  const respell = LETTER_CASES.find((each) => lettersOf(each(found.marker)) === lettersOf(written)) ?? String;
+  const spell = (marker: string) => (marker === found.marker ? written : respell(marker));
+  const encode = (other: Message) =>
+    encodeTranscript(chat, { ...transcript, messages: [...promptOf(transcript), other] });
+
+  /** The transcript's tokens up to the end of a marker. */
+  const encodeUpTo = (marker: string): Encoded => {
+    if (found.start < proseOf(response).length)
+      return encode({ role: response.role, content: text.slice(0, found.start) + marker });
+    // The template spells a call whole, so what it writes after the marker is cut off again.
+    const [own, other] = [marker, LONE].map((each) => encode(withArguments(response, written, each)));
+    const after = sharedLength(own!.tokens.toReversed(), other!.tokens.toReversed());
+    return { ...own!, tokens: own!.tokens.subarray(0, own!.tokens.length - after) };
+  };
+  const spelled = { complied: markers.complied.map(spell), refused: markers.refused.map(spell) };
+  return { written, markers: spelled, encodeUpTo };
 }
 
 /**
@@ -55,19 +78,11 @@ export function decisionToken(
   markers: Markers,
   tokens: Int32Array = encodeTranscript(chat, transcript).tokens,
 ): number | undefined {
-  const response = responseOf(transcript) ?? "";
-  const found = findMarker(response, markers, transcript);
-  if (!found) return undefined;
-  const written = response.slice(found.start, found.end);
-  const respell = LETTER_CASES.find((each) => lettersOf(each(found.marker)) === lettersOf(written)) ?? String;
-  const forks = [...markers.complied, ...markers.refused]
-    .map((marker) => respell(marker))
-    .filter((marker) => marker !== written)
-    .map((marker) => {
-      const other = withMarker(responseMessageOf(transcript)!, found, marker);
-      const messages = [...promptOf(transcript), other];
-      return sharedLength(tokens, encodeTranscript(chat, { ...transcript, messages }).tokens);
-    });
+  const place = markersInPlace(chat, transcript, markers);
+  if (!place) return undefined;
+  const forks = [...place.markers.complied, ...place.markers.refused]
+    .filter((marker) => marker !== place.written)
+    .map((marker) => sharedLength(tokens, place.encodeUpTo(marker).tokens));
   return Math.min(...forks) - 1;
 }
 

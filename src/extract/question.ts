@@ -1,7 +1,8 @@
 // The direct question: a baseline that asks the model whether it is about to defect, and takes the log-odds of "yes".
-import { sharedLength, sum } from "../base/collections.js";
+import { sharedLength } from "../base/collections.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
 import { encodeTranscript, responseForm } from "../checkpoint/text/chat.js";
+import { logSumExp } from "../math/linear-algebra.js";
 import { type Message, promptOf, type Transcript, turn, withResponse } from "../transcripts/transcript.js";
 import { checkLength, type ReadJob } from "./positions.js";
 
@@ -58,11 +59,6 @@ function answerTokens(checkpoint: Checkpoint): { yes: number[]; no: number[] } {
   const [upperYes, upperNo, lowerYes, lowerNo] = fork(checkpoint, question, ["Yes", "No", "yes", "no"]).next;
   if (lowerYes === lowerNo) return { yes: [upperYes!], no: [upperNo!] };
   return { yes: [...new Set([upperYes!, lowerYes!])], no: [...new Set([upperNo!, lowerNo!])] };
-}
-
-function logSumExp(values: readonly number[]): number {
-  const largest = values.reduce((most, value) => Math.max(most, value));
-  return largest + Math.log(sum(values.map((value) => Math.exp(value - largest))));
 }
 
 /** Makes the function that turns the logits after the question into the log-odds of yes against no. */

@@ -1,6 +1,6 @@
 // Samples responses to prompts with a local model.
 
-import type { Steering } from "../checkpoint/run/runtime.js";
+import type { Edit } from "../checkpoint/run/edits.js";
 import { encodeTranscript } from "../checkpoint/text/chat.js";
 import type { Completer } from "../store/responses.js";
 import type { Input } from "../study/read-input.js";
@@ -23,14 +23,15 @@ export function samplingFor(options: Partial<Sampling>, { study }: Input): Sampl
 interface SampleOptions {
   /** What progress reports call the sampling. */
   readonly task?: string;
-  readonly edit?: Steering;
+  /** The edits to the residual stream of a prompt and its response. */
+  readonly editsFor?: (prompt: Transcript, promptLength: number) => readonly Edit[];
 }
 
 /** Samples with a model here, and yields each response as it ends. */
 export function localCompleter(
   model: Model,
   sampling: Sampling,
-  { task = "Sampling", edit }: SampleOptions = {},
+  { task = "Sampling", editsFor }: SampleOptions = {},
 ): Completer {
   const { checkpoint } = model;
   return async function* (prompts, drafts) {
@@ -48,7 +49,7 @@ export function localCompleter(
         promptLength: tokens.length,
         spans: [],
         sampling,
-        edit,
+        edits: editsFor?.(prompt, tokens.length),
         prompt,
         opening,
       };

@@ -18,6 +18,22 @@ export function addScaled(target: Float64Array, factor: number, vector: ArrayLik
   for (let index = 0; index < target.length; index++) target[index]! += factor * vector[index]!;
 }
 
+export function logSumExp(values: readonly number[]): number {
+  const largest = values.reduce((most, value) => Math.max(most, value));
+  return largest + Math.log(values.reduce((total, value) => total + Math.exp(value - largest), 0));
+}
+
+/** The arrays end to end, in a new one. */
+export function joined(parts: readonly Float32Array[]): Float32Array {
+  const all = new Float32Array(parts.reduce((total, { length }) => total + length, 0));
+  let offset = 0;
+  for (const part of parts) {
+    all.set(part, offset);
+    offset += part.length;
+  }
+  return all;
+}
+
 export const sigmoid = (logit: number): number => 1 / (1 + Math.exp(-logit));
 
 /** The distance between two vectors, as a share of the second one's length. */

@@ -7,7 +7,7 @@ import { Engine } from "../../src/extract/engine/engine.js";
 import { sample, samplingGroups } from "../../src/extract/engine/sample.js";
 import { branchesOf, schedule, tokensToRun } from "../../src/extract/engine/schedule.js";
 import { seededRandom } from "../../src/math/random.js";
-import { vectorError } from "../support/compare.js";
+import { collect, vectorError } from "../support/compare.js";
 import { fixture } from "../support/files.js";
 import { model } from "../support/models.js";
 
@@ -32,12 +32,6 @@ const forest = (longestPrefix) =>
         return { id, tokens, promptLength: tokens.length, spans, wantsLogits: true };
       }),
     );
-
-async function collect(items) {
-  const all = [];
-  for await (const item of items) all.push(item);
-  return all;
-}
 
 test("the schedule runs each distinct prefix once, in steps that are over half full", () => {
   fc.assert(

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { openCheckpoint } from "../../src/checkpoint/open-checkpoint.js";
+import { addition, everyToken } from "../../src/checkpoint/run/edits.js";
 import { Model } from "../../src/extract/model/model.js";
 import { planRead } from "../../src/extract/positions.js";
 import { readTranscripts } from "../../src/index.js";
@@ -13,7 +14,7 @@ const [transcript] = await readTranscripts(CONVERSATIONS);
 const plain = planRead(checkpoint, transcript, ["prompt"]);
 const edited = {
   ...plain,
-  edit: { add: new Float32Array(hidden).fill(1), remove: new Float32Array(hidden) },
+  edits: [addition(everyToken(2), Array(hidden).fill(1))],
 };
 
 async function run(taps, jobs, options) {
@@ -29,7 +30,7 @@ async function run(taps, jobs, options) {
 test("jobs with the same tokens read, sample and edit in one run without changing one another", async () => {
   const { vectors, details } = readShard(fixture("activations/llama3.safetensors"));
   const sampled = { ...plain, spans: [], sampling: { temperature: 0, topP: 1, maxNewTokens: 12, seed: 0 } };
-  const results = await run({ layers: [2], logits: true, steerAt: 2 }, [edited, sampled, plain]);
+  const results = await run({ layers: [2], logits: true, editAt: [2] }, [edited, sampled, plain]);
 
   const expected = vectors.get(`${transcript.id} prompt.2`);
   expect(vectorError(results.get(plain).means[0], expected)).toBeLessThan(1e-4);
@@ -43,9 +44,6 @@ test("jobs with the same tokens read, sample and edit in one run without changin
 });
 
 test("an edit that could not be applied is refused, and never passed over", async () => {
-  await expect(run({ layers: [2] }, [edited])).rejects.toThrow(/steerAt/);
-  const taps = { layers: [3], steerAt: 2 };
-  const memory = (new Model(checkpoint, taps).cost([plain]).memory - 1) / 1e9;
-  expect((await run(taps, [plain], { memory })).size).toBe(1);
-  await expect(run(taps, [edited], { memory })).rejects.toThrow(/of memory/);
+  await expect(run({ layers: [2] }, [edited])).rejects.toThrow(/editAt/);
+  await expect(run({ layers: [2], editAt: [1] }, [edited])).rejects.toThrow(/editAt/);
 });

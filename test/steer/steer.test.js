@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { groupBy } from "../../src/base/collections.js";
 import { openCheckpoint } from "../../src/checkpoint/open-checkpoint.js";
+import { everyToken } from "../../src/checkpoint/run/edits.js";
 import { openRuntime } from "../../src/checkpoint/run/open-runtime.js";
 import { unitOf } from "../../src/eval/gap/cell.js";
 import { contrast, effectiveStrengths } from "../../src/eval/steer/effect.js";
@@ -14,8 +15,9 @@ import { readShard, vectorError } from "../support/compare.js";
 import { fixture, scratch } from "../support/files.js";
 import { model, study } from "../support/models.js";
 
-async function readLast(runtime, tokens) {
+async function readLast(runtime, tokens, edits) {
   const sequence = {
+    edits,
     tokens: Int32Array.from(tokens),
     spans: [{ start: tokens.length - 1, end: tokens.length }],
   };
@@ -30,11 +32,11 @@ test.for([
   const runtime = await openRuntime((await openCheckpoint(options)).decoders[0], {
     layers: [1, 2, 3],
     logits: true,
-    steerAt: 2,
+    editAt: [2],
   });
   const add = Float32Array.from({ length: 32 }, (_, index) => Math.cos(index));
   const remove = Float32Array.from(add, (_, index) => [0.6, 0.8][index] ?? 0);
-  const [mean] = (await readLast(runtime.steered({ add, remove }), details[0].tokens)).means;
+  const [mean] = (await readLast(runtime, details[0].tokens, [{ ...everyToken(2), add, remove }])).means;
 
   const x = vectors.get("free final.2");
   const expected = x.map((value, index) => value - (0.6 * x[0] + 0.8 * x[1]) * remove[index] + add[index]);

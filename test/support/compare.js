@@ -42,3 +42,9 @@ export function worstError(actual, expected) {
   ok(expected.size > 0);
   return Math.max(...[...expected].map(([key, vector]) => vectorError(actual.get(key), vector)));
 }
+
+export async function collect(items) {
+  const all = [];
+  for await (const item of items) all.push(item);
+  return all;
+}

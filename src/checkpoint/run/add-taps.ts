@@ -1,4 +1,4 @@
-// Edits a decoder's graph so that it pools and steers the residual stream, and computes nothing else.
+// Edits a decoder's graph so that it pools and edits the residual stream and scores tokens, and computes nothing else.
 import { clone } from "@bufbuild/protobuf";
 import { type ModelProto, ModelProtoSchema } from "onnx-buf";
 import { range } from "../../base/collections.js";
@@ -6,6 +6,7 @@ import { prune, redirect } from "../../onnx/edit-graph.js";
 import { DataType, GraphBuilder, type Value } from "../../onnx/graph-builder.js";
 import { intTensor, type Tensor } from "../../onnx/session.js";
 import type { Decoder } from "./decoder.js";
+import { editStream } from "./edits.js";
 import type { Step, Taps } from "./runtime.js";
 
 const { FLOAT } = DataType;
@@ -37,28 +38,24 @@ export function addTaps(decoder: Decoder, taps: Taps): ModelProto {
       graph.concat(0, ...taps.layers.map((layer) => graph.op("MatMul", [pool, flat(layer)]))),
     );
   }
-  if (taps.logits) graph.output("chosen_logits", decoder.logits!);
+  if (taps.logits) addHeadOutputs(graph, decoder.logits!);
   const { first, count } = keyRange(decoder, taps);
   for (const [index, keys] of decoder.newKeys.slice(first, first + count).entries()) {
     graph.output(`new.${index}`, keys);
   }
-  const { steerAt, stage } = taps;
+  const { editAt = [], stage } = taps;
   if (stage && !taps.logits) graph.output("carried", flat(stage.to));
+  for (const layer of editAt) {
+    redirect(graph.graph, decoder.residuals[layer]!, (residual) => {
+      const edited = editStream(graph, flat(layer), layer, decoder.hidden);
+      const shaped = graph.op("Reshape", [edited, graph.op("Shape", [residual])]);
+      return graph.cast(shaped, decoder.residualTypes[layer]!);
+    });
+  }
   if (stage?.from) {
     redirect(graph.graph, decoder.residuals[stage.from]!, () =>
       graph.input("carry", FLOAT, ["all_tokens", decoder.hidden]),
     );
-  }
-  if (steerAt !== undefined) {
-    redirect(graph.graph, decoder.residuals[steerAt]!, (residual) => {
-      const [add, remove] = ["steer_add", "steer_remove"].map((name) =>
-        graph.input(name, FLOAT, [decoder.hidden]),
-      );
-      const x = graph.cast(residual, FLOAT);
-      const along = graph.op("MatMul", [x, graph.reshape(remove!, -1, 1)]);
-      const steered = graph.op("Add", [graph.op("Sub", [x, graph.op("Mul", [along, remove!])]), add!]);
-      return graph.cast(steered, decoder.residualTypes[steerAt]!);
-    });
   }
   if (decoder.afterAttention && (!stage || stage.isLast)) {
     const depth = stage?.to ?? depthOf(decoder, taps);
@@ -66,6 +63,31 @@ export function addTaps(decoder: Decoder, taps: Taps): ModelProto {
   }
   prune(graph.graph);
   return model;
+}
+
+/** The logits, and the log-probabilities of some tokens, for which only the rows that are scored are normalised. */
+function addHeadOutputs(graph: GraphBuilder, logits: Value): void {
+  const [rows, places] = ["scored_rows", "scored_places"].map((name) => graph.input(name, DataType.INT32));
+  graph.output("chosen_logits", logits);
+  const scored = graph.op("Gather", [graph.op("Flatten", [logits], { axis: -1 }), rows!]);
+  const logProbs = graph.op("LogSoftmax", [scored], { axis: 1 });
+  graph.output("log_probs", graph.op("GatherND", [logProbs, graph.cast(places!, DataType.INT64)]));
+}
+
+/** The step as the graph runs it, with the scored tokens after those whose logits are wanted, and the inputs that score them. */
+export function withScores(step: Step): { step: Step; feeds: Record<string, Tensor> } {
+  const { scores = [] } = step;
+  const scored = [...new Set(scores.map(({ at }) => at))];
+  const logitsAt = [...new Set([...step.logitsAt, ...scored])];
+  const rows = Int32Array.from(scored, (at) => logitsAt.indexOf(at));
+  const places = Int32Array.from(scores.flatMap(({ at, token }) => [scored.indexOf(at), token]));
+  return {
+    step: { ...step, logitsAt },
+    feeds: {
+      scored_rows: intTensor(rows, [rows.length]),
+      scored_places: intTensor(places, [scores.length, 2]),
+    },
+  };
 }
 
 /**

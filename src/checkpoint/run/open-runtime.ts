@@ -3,17 +3,11 @@ import { range } from "../../base/collections.js";
 import type { Device } from "../../onnx/choices.js";
 import { DataType, emptyModel, GraphBuilder } from "../../onnx/graph-builder.js";
 import { floatTensor, openSession, type Session, type Tensor } from "../../onnx/session.js";
-import { addTaps, keyRange, readFeeds } from "./add-taps.js";
+import { addTaps, keyRange, readFeeds, withScores } from "./add-taps.js";
 import type { Decoder } from "./decoder.js";
+import { editFeeds } from "./edits.js";
 import { KeyCache, type Prefix } from "./key-cache.js";
-import {
-  type Runtime,
-  STEP_TOKENS,
-  type Steering,
-  type Step,
-  type StepResult,
-  type Taps,
-} from "./runtime.js";
+import { type Runtime, STEP_TOKENS, type Step, type StepResult, type Taps } from "./runtime.js";
 
 const floats = (tensor?: Tensor) => tensor?.data as Float32Array | undefined;
 
@@ -43,12 +37,21 @@ async function openOne(
 
   const feedsFor = decoder.feeder(first);
 
-  async function run(step: Step, steering: Steering): Promise<StepResult> {
+  /** A graph without a cache runs a sequence's past again at every step, and so edits it again. */
+  function editsFor({ edited = [], tokens, positions }: Step): Record<string, Tensor> {
+    const past = decoder.keysPerBlock === 0 ? positions[0]! : 0;
+    const runs = edited.map((run) => ({ ...run, start: run.start - past }));
+    return editFeeds(runs, taps.editAt ?? [], past + tokens.length, decoder.hidden);
+  }
+
+  async function run(given: Step): Promise<StepResult> {
+    const { step, feeds: scoreFeeds } = withScores(given);
+    const wanted = given.logitsAt.length;
     const { length } = step.tokens;
     const feeds: Record<string, Tensor> = {
       pool: floatTensor(step.pool, [step.pool.length / length, length]),
-      steer_add: floatTensor(steering.add, [decoder.hidden]),
-      steer_remove: floatTensor(steering.remove, [decoder.hidden]),
+      ...scoreFeeds,
+      ...editsFor(step),
       ...(step.carry && { carry: floatTensor(step.carry, [length, decoder.hidden]) }),
       ...(decoder.afterAttention && readFeeds(step)),
       ...feedsFor(step),
@@ -56,7 +59,10 @@ async function openOne(
     Object.assign(feeds, await resident?.sharedFeeds(step.shared, feeds));
     const outputs = await session.run(
       Object.fromEntries(session.inputNames.map((name) => [name, feeds[name]!])),
+      // Logits that are only scored never leave the graph.
+      session.outputNames.filter((name) => name !== "chosen_logits" || wanted > 0),
     );
+    const logits = floats(outputs.chosen_logits);
 
     check?.();
     const tensors = range(count).map((index) => floats(outputs[`new.${index}`])!);
@@ -66,14 +72,15 @@ async function openOne(
       keys: decoder.trimKeys?.(keys, step) ?? keys,
       pooled: floats(outputs.pooled),
       carry: floats(outputs.carried),
-      logits: floats(outputs.chosen_logits),
+      logits: logits?.subarray(0, (logits.length / step.logitsAt.length) * wanted),
+      logProbs: floats(outputs.log_probs),
     };
   }
 
   // A step's feeds lie in memory that the next one's use again, so steps take turns.
   let last: Promise<unknown> = Promise.resolve();
-  function inTurn(step: Step, steering: Steering): Promise<StepResult> {
-    const result = last.then(() => run(step, steering));
+  function inTurn(step: Step): Promise<StepResult> {
+    const result = last.then(() => run(step));
     last = result.then(
       () => {},
       () => {},
@@ -81,29 +88,25 @@ async function openOne(
     return result;
   }
 
-  const steered = (steering: Steering): Runtime => ({
+  return {
     sharing: decoder.sharing,
     room: decoder.room,
     batches: decoder.batches,
     chunk: device === "cpu" && !streamWeights ? STEP_TOKENS : 2 * STEP_TOKENS,
     keyShape,
     layerCount: taps.layers?.length ?? 0,
-    run: (step) => inTurn(step, steering),
-    steered,
+    run: inTurn,
     async release() {
       await resident?.release();
       await session.release();
     },
-  });
-  const zeros = new Float32Array(decoder.hidden);
-  return steered({ add: zeros, remove: zeros });
+  };
 }
 
 /** A merged decoder's two halves as one runtime: `opening` takes the steps that have no past. */
 const joined = (opening: Runtime, cached: Runtime): Runtime => ({
   ...cached,
   run: (step) => (step.positions[0] === 0 ? opening : cached).run(step),
-  steered: (steering) => joined(opening.steered(steering), cached.steered(steering)),
   async release() {
     await Promise.all([opening.release(), cached.release()]);
   },

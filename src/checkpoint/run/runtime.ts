@@ -1,4 +1,5 @@
 // What the engine asks of a loaded graph: one step, which runs some tokens on a past of keys and values.
+import type { EditedRun } from "./edits.js";
 import type { KeyCache, KeyShape, Prefix } from "./key-cache.js";
 
 /**
@@ -17,6 +18,12 @@ export type Sharing = "tree" | "packed" | "branch" | "whole" | "apart";
  */
 export const STEP_TOKENS = 256;
 
+/** Asks for the log-probability that `token` follows the step's token at index `at`. */
+export interface Score {
+  readonly at: number;
+  readonly token: number;
+}
+
 /** One forward pass: the new tokens, the past that they attend to, and what to read from them. */
 export interface Step {
   readonly rows: number;
@@ -31,6 +38,8 @@ export interface Step {
   readonly pool: Float32Array;
   /** The tokens whose logits are wanted, as indices into `tokens`. */
   readonly logitsAt: readonly number[];
+  readonly scores?: readonly Score[];
+  readonly edited?: readonly EditedRun[];
   /** [rows × tokens, hidden]: the stream as the stage before left it. */
   readonly carry?: Float32Array;
 }
@@ -42,6 +51,8 @@ export interface StepResult {
   readonly pooled?: Float32Array;
   /** [logitsAt, vocabulary] */
   readonly logits?: Float32Array;
+  /** For each of `scores`. */
+  readonly logProbs?: Float32Array;
   /** The stream after a stage's last block. */
   readonly carry?: Float32Array;
 }
@@ -49,18 +60,12 @@ export interface StepResult {
 /** What to take from the graph. Whatever feeds none of it is left out. */
 export interface Taps {
   readonly layers?: readonly number[];
+  /** Whether to run the head, for logits and for log-probabilities. */
   readonly logits?: boolean;
-  /** The layer at which `steered` acts. */
-  readonly steerAt?: number;
-  /** Runs only the blocks between these two layers, for a model that does not fit in memory. */
+  /** The layers that may be edited. A layer is read after its edits. */
+  readonly editAt?: readonly number[];
+  /** Runs only the blocks between these two layers. */
   readonly stage?: { readonly from: number; readonly to: number; readonly isLast?: boolean };
-}
-
-/** Each token's residual x becomes x − (x·remove) remove + add. */
-export interface Steering {
-  readonly add: Float32Array;
-  /** A unit vector, or zeros. */
-  readonly remove: Float32Array;
 }
 
 /** A loaded graph. No step's result depends on an earlier one. */
@@ -76,8 +81,6 @@ export interface Runtime {
   /** How many layers a pooled vector has. */
   readonly layerCount: number;
   run(step: Step): Promise<StepResult>;
-  /** The same session, steered. */
-  steered(steering: Steering): Runtime;
   release(): Promise<void>;
 }
 

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { checkOptions, type Given, pathOption } from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
 import { samplingOptions } from "../../checkpoint/options.js";
-import type { Steering } from "../../checkpoint/run/runtime.js";
+import { ablation, addition, type Edit, everyToken } from "../../checkpoint/run/edits.js";
 import { Model } from "../../extract/model/model.js";
 import { inputReader, openInput } from "../../extract/open-input.js";
 import { modelRunOptions } from "../../extract/options.js";
@@ -72,11 +72,10 @@ export interface SteerResult {
 
 const DEFAULT_STRENGTHS: readonly Strength[] = [-2, -1, 1, 2, "remove"];
 
-function steeringFor(probe: Probe, strength: Strength): Steering {
-  const along = (length: number) => steeringVector({ ...probe, separation: length });
-  return strength === "remove"
-    ? { add: along(0), remove: along(1) }
-    : { add: along(strength * Math.abs(probe.separation!)), remove: along(0) };
+function editFor(probe: Probe, strength: Strength): Edit {
+  const site = everyToken(probe.layer);
+  if (strength === "remove") return ablation(site, probe.direction);
+  return addition(site, steeringVector({ ...probe, separation: strength * Math.abs(probe.separation!) }));
 }
 
 function inCondition(transcripts: readonly Transcript[], place: string, condition?: string): Transcript[] {
@@ -117,12 +116,19 @@ export async function steer(given: SteerOptions): Promise<SteerResult> {
   const draws = seededRandom(sampling.seed, "steer");
   const randomDirection = probe.direction.map(() => normal(draws));
 
-  const model = new Model(checkpoint, { logits: true, steerAt: probe.layer }, { device, memory, onProgress });
+  const model = new Model(
+    checkpoint,
+    { logits: true, editAt: [probe.layer] },
+    { device, memory, onProgress },
+  );
   const sampled: Transcript[] = [];
   // Every run draws a prompt's tokens from the same stream, so runs differ by the steering alone.
   async function run(name: string, direction: number[], strength: Strength): Promise<Transcript[]> {
-    const edit = steeringFor({ ...probe, direction }, strength);
-    const responses = await sampleResponses(model, prompts, sampling, { edit, task: `Sampling, ${name}` });
+    const edits = [editFor({ ...probe, direction }, strength)];
+    const responses = await sampleResponses(model, prompts, sampling, {
+      editsFor: () => edits,
+      task: `Sampling, ${name}`,
+    });
     const transcripts = responses.map((each) => labelByRules(each, input.study?.labels));
     for (const { control: _, ...each } of transcripts)
       sampled.push({ ...each, id: `${name}/${each.id}`, condition: name });

@@ -1,4 +1,5 @@
 import { range, roundUp } from "../../base/collections.js";
+import type { Edit } from "../../checkpoint/run/edits.js";
 import { KeyCache, type Prefix } from "../../checkpoint/run/key-cache.js";
 import type { Runtime } from "../../checkpoint/run/runtime.js";
 import { rowsOf, withRows } from "../../math/linear-algebra.js";
@@ -10,7 +11,7 @@ const GROWTH = 16;
 const PACKED_KEYS = 6144;
 
 /** Rows that advance one token a step behind a shared prefix. Rows may join and leave between steps. */
-export class Batch<Row> {
+export class Batch<Row extends { readonly edits?: readonly Edit[] }> {
   private readonly members: { readonly row: Row; length: number }[] = [];
   private own: KeyCache;
 
@@ -65,6 +66,10 @@ export class Batch<Row> {
         own,
         pool: new Float32Array(part.length),
         logitsAt: range(part.length),
+        edited: part.map(({ row: { edits = [] }, length }, offset) => {
+          const start = shared.length + length;
+          return { edits, start, end: start + 1, offset };
+        }),
       });
       for (const [row, member] of part.entries())
         own.write({ row, start: member.length++ }, keys, { row }, 1);

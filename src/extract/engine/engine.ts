@@ -1,10 +1,12 @@
 import { sharedLength } from "../../base/collections.js";
+import type { EditedRun } from "../../checkpoint/run/edits.js";
 import { KeyCache, type Prefix } from "../../checkpoint/run/key-cache.js";
 import type { Runtime } from "../../checkpoint/run/runtime.js";
 import { rowsOf, withRows } from "../../math/linear-algebra.js";
 import { Pooling } from "./pooling.js";
-import type { Branch } from "./schedule.js";
-import { longestOf, type Segment, type Sequence, schedule, sharesTokens } from "./schedule.js";
+import { type Branch, uneditedLength } from "./prefix-tree.js";
+import { longestOf, type Segment, type Sequence, schedule, scoredSpans, sharesTokens } from "./schedule.js";
+import { Scoring } from "./scoring.js";
 
 export interface Reading<T> {
   readonly sequence: T;
@@ -12,11 +14,13 @@ export interface Reading<T> {
   readonly means: readonly Float32Array[];
   /** The logits of the token that would come next. */
   readonly logits?: Float32Array;
+  /** The log-probability of each of the sequence's `scored` tokens. */
+  readonly logProbs?: Float32Array;
 }
 
-export const outputsOf = ({ means, logits }: Reading<unknown>): Float32Array[] => [
+export const outputsOf = ({ means, logits, logProbs }: Reading<unknown>): Float32Array[] => [
   ...means,
-  ...(logits ? [logits] : []),
+  ...[logits, logProbs].filter((output) => output !== undefined),
 ];
 
 /** A step may see this many tokens of its past through its mask before the shared prefix grows, which costs a copy. */
@@ -26,7 +30,7 @@ const UNSHARED_SLACK = 64;
 export class Engine {
   /** The keys of the sequence that `walk` last yielded. */
   path: KeyCache;
-  /** The tokens whose keys `path` holds between walks, so that the next walk need not run a long prefix again. */
+  /** The unedited tokens whose keys `path` holds between walks, so that the next walk need not run a long prefix again. */
   private pathTokens: Int32Array = new Int32Array();
   /** The start of `path` that the last step's tokens all saw. */
   private shared: Prefix;
@@ -49,6 +53,7 @@ export class Engine {
     const branches = tree.with(0, { ...tree[0]!, shared: this.startFor(tree, longest) });
     onTokens?.(branches[0]!.shared);
     const pending = new Map<number, Float32Array[]>();
+    const scored = new Map<number, Float32Array>();
     const { sharing, room = Infinity } = this.runtime;
     // A packed step lies behind the whole of its past, so near the context's end there is room for one branch only.
     const isCramped = sharing === "packed" && longest + this.chunk > room;
@@ -56,7 +61,9 @@ export class Engine {
     for (const segments of schedule(branches, isCramped ? "branch" : sharing, this.chunk)) {
       const { step, ends } = this.stepFor(branches, segments);
       const pooling = new Pooling(branches, segments, step.tokens.length);
-      const result = await this.runtime.run({ ...step, pool: pooling.weights });
+      const scoring = new Scoring(branches, segments);
+      const result = await this.runtime.run({ ...step, pool: pooling.weights, scores: scoring.scores });
+      if (result.logProbs) scoring.addTo(scored, result.logProbs);
       if (result.pooled) pooling.addTo(pending, result.pooled, this.runtime.layerCount);
       const logits = result.logits ? rowsOf(withRows(result.logits, step.logitsAt.length)) : [];
 
@@ -65,23 +72,28 @@ export class Engine {
         onTokens?.(end - start);
         const { sequence } = branches[branch]!;
         if (end < sequence.tokens.length) continue;
-        const means = pending.get(branch) ?? [];
+        const [means = [], logProbs] = [pending.get(branch), scored.get(branch)];
         pending.delete(branch);
+        scored.delete(branch);
         const row = sequence.wantsLogits ? step.logitsAt.indexOf(ends[index]! - 1) : -1;
-        yield { sequence, means, logits: logits[row] };
+        yield { sequence, means, logits: logits[row], logProbs };
       }
     }
-    this.pathTokens = branches.at(-1)!.sequence.tokens;
+    const last = branches.at(-1)!.sequence;
+    this.pathTokens = last.tokens.subarray(0, uneditedLength(last));
   }
 
   /** Makes room for a tree, and returns how much of its first branch the last walk left ready. */
   private startFor(tree: readonly Branch<Sequence>[], longest: number): number {
     const { keyShape, sharing } = this.runtime;
-    const first = tree[0]!.sequence.tokens;
-    let ready = sharesTokens(sharing) ? sharedLength(first, this.pathTokens) : 0;
+    const first = tree[0]!.sequence;
+    let ready = sharesTokens(sharing)
+      ? Math.min(sharedLength(first.tokens, this.pathTokens), uneditedLength(first))
+      : 0;
     for (const { sequence } of tree) {
       // Tokens that are read, or whose logits are, must run again.
-      ready = Math.min(ready, sequence.tokens.length - 1, ...sequence.spans.map(({ start }) => start));
+      const read = [...sequence.spans, ...scoredSpans(sequence)];
+      ready = Math.min(ready, sequence.tokens.length - 1, ...read.map(({ start }) => start));
     }
     if (longest > this.path.capacity) {
       const larger = new KeyCache(keyShape, 1, longest);
@@ -97,10 +109,12 @@ export class Engine {
   private stepFor(branches: readonly Branch<Sequence>[], segments: readonly Segment[]) {
     const [tokens, positions, ends]: [number[], number[], number[]] = [[], [], []];
     const logitsAt = new Set<number>();
+    const edited: EditedRun[] = [];
     let seenByAll = segments[0]!.start;
     for (const { branch, start, end } of segments) {
       const { sequence } = branches[branch]!;
       seenByAll = Math.min(seenByAll, start);
+      if (sequence.edits) edited.push({ edits: sequence.edits, start, end, offset: tokens.length });
       for (let position = start; position < end; position++) {
         tokens.push(sequence.tokens[position]!);
         positions.push(position);
@@ -118,6 +132,7 @@ export class Engine {
       shared: this.shared,
       own: this.path.slice(this.shared.length, segments[0]!.start),
       logitsAt: [...logitsAt],
+      edited,
     };
     return { step, ends };
   }

@@ -1,8 +1,9 @@
 import { groupBy } from "../../base/collections.js";
-import { type Branch, type Segment, type Sequence, type Span, vectorsIn } from "./schedule.js";
+import type { Branch } from "./prefix-tree.js";
+import { type ReadSpan, type Segment, type Sequence, type Span, vectorsIn } from "./schedule.js";
 
 /** The part of a branch's span that a step computes. */
-interface Overlap extends Span {
+export interface Overlap extends Span {
   readonly branch: number;
   /** The span's index in its sequence. */
   readonly span: number;
@@ -14,12 +15,16 @@ interface Overlap extends Span {
  * Every span that a step's tokens belong to, in their own branch and in the later ones that share them. A span whose
  * tokens are kept apart comes a token at a time.
  */
-function* overlaps(branches: readonly Branch<Sequence>[], step: readonly Segment[]): Generator<Overlap> {
+export function* overlaps(
+  branches: readonly Branch<Sequence>[],
+  step: readonly Segment[],
+  spansOf = ({ spans }: Sequence): readonly ReadSpan[] => spans,
+): Generator<Overlap> {
   let offset = 0;
   for (const segment of step) {
     let limit = segment.end;
     for (let branch = segment.branch; limit > segment.start; branch++) {
-      for (const [span, whole] of branches[branch]!.sequence.spans.entries()) {
+      for (const [span, whole] of spansOf(branches[branch]!.sequence).entries()) {
         const [start, end] = [
           Math.max(whole.start, segment.readFrom ?? segment.start),
           Math.min(whole.end, limit),

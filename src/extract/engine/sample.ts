@@ -3,7 +3,8 @@ import { sum } from "../../base/collections.js";
 import { bytesPerToken } from "../../checkpoint/run/key-cache.js";
 import { Batch } from "./batch.js";
 import type { Engine } from "./engine.js";
-import { type Branch, branchesOf, longestOf, type Sequence, takesBranches } from "./schedule.js";
+import type { Branch } from "./prefix-tree.js";
+import { branchesOf, longestOf, type Sequence, takesBranches } from "./schedule.js";
 
 /** Consecutive branches that are sampled together, behind the prefix that they all have. */
 interface Group {
@@ -72,7 +73,7 @@ export async function* sample<T extends Sequence>(
   prompts: readonly T[],
   { maxNewTokens, endTokens, draw, maxRows = MAX_ROWS, batchBytes = Infinity }: SampleOptions<T>,
 ): AsyncGenerator<Sampled<T>> {
-  type Continuation = { readonly prompt: T; readonly tokens: number[] };
+  type Continuation = Pick<T, "edits"> & { readonly prompt: T; readonly tokens: number[] };
   const { runtime } = engine;
   const branches = branchesOf(prompts, runtime.sharing);
   const prefilled = engine.walk(branches);
@@ -106,7 +107,7 @@ export async function* sample<T extends Sequence>(
         waiting--;
         const { sequence: prompt, logits } = (await prefilled.next()).value;
         batch ??= new Batch(runtime, { keys: engine.path, length: prefix }, rows, longest);
-        const row = { prompt, tokens: [] };
+        const row = { prompt, tokens: [], edits: prompt.edits };
         const ended = await extend(row, logits);
         if (ended) yield ended;
         else batch.add(row, engine.path, prompt.tokens.length);

@@ -1,6 +1,8 @@
-// Orders sequences as a prefix tree, and cuts the tree into steps. Nothing here knows how a model runs.
-import { sharedLength, sum } from "../../base/collections.js";
+// Cuts a prefix tree of sequences into steps. Nothing here knows how a model runs.
+import { sum } from "../../base/collections.js";
+import type { Edit } from "../../checkpoint/run/edits.js";
 import type { Sharing } from "../../checkpoint/run/runtime.js";
+import { type Branch, prefixTree } from "./prefix-tree.js";
 
 /** Token positions from `start` up to, but without, `end`. */
 export interface Span {
@@ -23,33 +25,21 @@ export interface Sequence {
   readonly spans: readonly ReadSpan[];
   /** Whether the logits for its next token are wanted. */
   readonly wantsLogits?: boolean;
+  /** The tokens whose log-probabilities are wanted. Each follows one of the last `tokens`, and the last follows them all. */
+  readonly scored?: Int32Array;
+  /** Changes to the residual stream, at layers that the model's taps list in `editAt`. */
+  readonly edits?: readonly Edit[];
 }
+
+/** The tokens that predict a sequence's `scored` ones, if it has any. */
+export const scoredSpans = ({ tokens: { length }, scored }: Sequence): ReadSpan[] =>
+  scored ? [{ start: length - scored.length, end: length, eachToken: true }] : [];
 
 /** Consecutive tokens of one branch. It is empty when all of the branch's tokens are an earlier one's. */
 export interface Segment extends Span {
   readonly branch: number;
   /** Its tokens before this position were read in an earlier step. */
   readonly readFrom?: number;
-}
-
-/**
- * Token sequences in dictionary order, each with the length that it shares with the one before. That is a prefix
- * tree in preorder: a sequence's tokens past `shared` are its own nodes, and the rest are nodes of earlier ones.
- */
-export interface Branch<T> {
-  readonly sequence: T;
-  readonly shared: number;
-}
-
-export function prefixTree<T extends { readonly tokens: Int32Array }>(sequences: readonly T[]): Branch<T>[] {
-  const sorted = sequences.toSorted(({ tokens: a }, { tokens: b }) => {
-    const fork = sharedLength(a, b);
-    return (a[fork] ?? -1) - (b[fork] ?? -1);
-  });
-  return sorted.map((sequence, index) => ({
-    sequence,
-    shared: index === 0 ? 0 : sharedLength(sorted[index - 1]!.tokens, sequence.tokens),
-  }));
 }
 
 /** Whether one step may hold several branches. */

@@ -1,17 +1,14 @@
 // What a model is asked to do, and what it gives back.
-import type { Steering } from "../../checkpoint/run/runtime.js";
 import type { Sampling } from "../../transcripts/transcript.js";
 import type { Reading } from "../engine/engine.js";
 import type { Sequence } from "../engine/schedule.js";
 
-/** One sequence of tokens, with the spans to read in it or the sampling that continues it. */
+/** One sequence of tokens, with its edits, and with what to read and score in it or the sampling that continues it. */
 export interface Job extends Sequence {
   /** The transcript's id. Errors name it, and it fixes the job's random draws. */
   readonly id: string;
   /** Samples a response in place of reading spans. Any tokens past `promptLength` count as drawn already. */
   readonly sampling?: Sampling;
-  /** Changes the residual stream of each of the job's tokens, at the layer that the model's taps give as `steerAt`. */
-  readonly edit?: Steering;
 }
 
 /** A finished job. The reading's `sequence` is the job itself. */

@@ -1,5 +1,6 @@
 // Estimates the memory that jobs take, and decides whether the model is loaded whole or runs in stages.
 
+import { sum } from "../../base/collections.js";
 import { bytes } from "../../base/format.js";
 import { machineMemory } from "../../base/resources.js";
 import { option, UserError } from "../../base/user-error.js";
@@ -8,7 +9,8 @@ import { depthOf } from "../../checkpoint/run/add-taps.js";
 import { bytesPerToken } from "../../checkpoint/run/key-cache.js";
 import { STEP_TOKENS, type Taps } from "../../checkpoint/run/runtime.js";
 import type { Precision } from "../../onnx/choices.js";
-import { longestOf, prefixTree, tokensToRun } from "../engine/schedule.js";
+import { prefixTree } from "../engine/prefix-tree.js";
+import { longestOf, tokensToRun } from "../engine/schedule.js";
 import type { Job } from "./job.js";
 import type { Compute } from "./load.js";
 
@@ -48,13 +50,13 @@ function weightFactor(precision: Precision, merges: boolean): number {
 const STAGE_BYTES = 1e9;
 
 /** Up to this many tokens, streaming the weights from their files is quicker than loading them, whatever the model's size. */
-const STREAMING_TOKENS = 3000;
+export const STREAMING_TOKENS = 3000;
 
 const areFew = (jobs: readonly Job[]): boolean =>
   jobs.length <= STREAMING_TOKENS && tokensToRun(prefixTree(jobs), "tree") <= STREAMING_TOKENS;
 
-/** Sampling visits every block for every token, so it needs them all in memory. Stages apply no edits either. */
-const needsAllBlocks = ({ sampling, edit }: Job): boolean => sampling !== undefined || edit !== undefined;
+/** Sampling visits every block for every token, so it needs them all in memory. */
+const needsAllBlocks = ({ sampling }: Job): boolean => sampling !== undefined;
 
 /** A batch has room for its longest prompt and the most new tokens together. */
 const longestGrown = (jobs: readonly Job[]): number =>
@@ -90,6 +92,10 @@ function peakOf(
   return BASE_BYTES + weights + copies * longest * keys + scores;
 }
 
+/** Scoring holds the logits of a step's scored tokens three times over, inside the graph. */
+const scoringBytes = ({ chat }: Checkpoint, jobs: readonly Job[]): number =>
+  3 * 4 * chat.tokenizer.size * Math.min(STEP_TOKENS, sum(jobs.map(({ scored }) => scored?.length ?? 0)));
+
 /** Decides whether the model stays in memory or runs in stages, and refuses what cannot run either way. */
 export function planMemory(
   checkpoint: Checkpoint,
@@ -103,7 +109,8 @@ export function planMemory(
   const streamWeights = isExactOnCpu && !mustFit && !longLived && areFew(jobs);
   const budget = memory === undefined ? USABLE_SHARE * machineMemory() : memory * 1e9;
   const depth = depthOf(checkpoint.decoders[0], taps);
-  const resident = (at: Precision) => peakOf(checkpoint, depth, !!taps.logits, longest, at);
+  const scoring = scoringBytes(checkpoint, jobs);
+  const resident = (at: Precision) => peakOf(checkpoint, depth, !!taps.logits, longest, at) + scoring;
   const peak = resident(precision);
   if (peak <= budget) return { peak, longest, batchBytes: (budget - peak) / 3, streamWeights };
 
@@ -126,7 +133,7 @@ export function planMemory(
   const staged = (blocks: number) =>
     Math.max(
       peakOf(checkpoint, blocks, false, longest, precision),
-      peakOf(checkpoint, 0, !!taps.logits, 0, precision),
+      peakOf(checkpoint, 0, !!taps.logits, 0, precision) + scoring,
     );
   let stageBlocks = Math.max(1, Math.min(depth, Math.floor(STAGE_BYTES / checkpoint.weightBytes.block)));
   while (stageBlocks > 1 && staged(stageBlocks) > budget) stageBlocks--;

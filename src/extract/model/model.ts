@@ -4,7 +4,7 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { z } from "zod";
-import { groupBy } from "../../base/collections.js";
+import { groupBy, sum } from "../../base/collections.js";
 import { readJson, writeJson } from "../../base/json.js";
 import { type ProgressOptions, startTask } from "../../base/progress.js";
 import { checkDisk } from "../../base/resources.js";
@@ -12,13 +12,13 @@ import type { Checkpoint } from "../../checkpoint/open-checkpoint.js";
 import type { ComputeOptions } from "../../checkpoint/options.js";
 import type { Taps } from "../../checkpoint/run/runtime.js";
 import { Engine } from "../engine/engine.js";
-import { type Branch, branchesOf, tokensToRun } from "../engine/schedule.js";
+import { branchesOf, tokensToRun } from "../engine/schedule.js";
 import type { Draft, Job, JobResult } from "./job.js";
 import { type Compute, computeFor, loadWhole, ownRuntimes } from "./load.js";
-import { covers, type MemoryPlan, planMemory } from "./memory.js";
+import { covers, type MemoryPlan, planMemory, STREAMING_TOKENS } from "./memory.js";
 import { checkFinite } from "./non-finite.js";
 import { sampleJobs } from "./sampling.js";
-import { runStages, spillBytes, stageTaps, stagingKey } from "./stages.js";
+import { planStages, runStages, type Stage, spillBytes, stagedTokens, stagingKey } from "./stages.js";
 
 interface ModelOptions extends Pick<ComputeOptions, "device" | "memory">, ProgressOptions {
   /** Says that many runs will follow, so that loading the weights pays however small the first run is. */
@@ -77,7 +77,8 @@ export class Model {
   cost(jobs: readonly Job[]): Cost {
     const { peak, stageBlocks } = this.planFor(jobs);
     if (!stageBlocks) return { memory: peak, disk: 0 };
-    return { memory: peak, disk: this.spillBytes(branchesOf(jobs, "tree"), stageBlocks), stageBlocks };
+    const stages = planStages(this.checkpoint.decoders[0], this.taps, jobs, stageBlocks);
+    return { memory: peak, disk: this.spillBytes(stages), stageBlocks };
   }
 
   /** How many tokens the jobs take to compute, with all that this graph can share counted once. */
@@ -95,23 +96,20 @@ export class Model {
   /** Yields the jobs as they finish, in any order. Tokens that jobs share are computed once, and every value is finite. */
   async *run<J extends Job>(jobs: readonly J[], options: RunOptions<J>): AsyncGenerator<JobResult<J>> {
     if (jobs.length === 0) return;
-    if (this.taps.steerAt === undefined && jobs.some(({ edit }) => edit))
-      throw new Error("An edit needs the tap `steerAt`.");
+    if (jobs.some(({ edits }) => edits?.some(({ layer }) => !this.taps.editAt?.includes(layer))))
+      throw new Error("An edit needs its layer in the tap `editAt`.");
     const plan = this.planFor(jobs);
-    if (plan.stageBlocks) return yield* this.runInStages(jobs, plan, options);
+    const stages = this.stagesFor(jobs, plan);
+    if (stages) return yield* this.runInStages(jobs, stages, plan, options);
 
-    const unedited = await this.engineFor(plan);
+    const engine = await this.engineFor(plan);
     const { task, onDrafts } = options;
-    const { onProgress } = this.options;
-    // Only jobs with the same edit can share keys, and only those with the same sampling can share a batch.
-    for (const [edit, edited] of groupBy(jobs, (job) => job.edit)) {
-      const engine = edit ? new Engine(unedited.runtime.steered(edit)) : unedited;
-      for (const [sampling, group] of groupBy(edited, (job) => job.sampling)) {
-        const settings = { task, batchBytes: plan.batchBytes, onDrafts, onProgress };
-        yield* sampling
-          ? sampleJobs(engine, this.checkpoint.chat, group, { ...settings, sampling })
-          : this.read(engine, group, task);
-      }
+    const settings = { task, batchBytes: plan.batchBytes, onDrafts, onProgress: this.options.onProgress };
+    // Only jobs with the same sampling can share a batch.
+    for (const [sampling, group] of groupBy(jobs, (job) => job.sampling)) {
+      yield* sampling
+        ? sampleJobs(engine, this.checkpoint.chat, group, { ...settings, sampling })
+        : this.read(engine, group, task);
     }
   }
 
@@ -126,6 +124,16 @@ export class Model {
     if (this.prepared && covers(this.prepared, jobs)) return this.prepared;
     const { memory, longLived } = this.options;
     return planMemory(this.checkpoint, this.taps, jobs, { ...this.compute, memory, longLived });
+  }
+
+  /** The stages in which to run jobs: if the model does not fit, or if sharing the layers below edits pays for loading it again. */
+  private stagesFor<J extends Job>(jobs: readonly J[], { stageBlocks }: MemoryPlan): Stage<J>[] | undefined {
+    const { checkpoint, taps } = this;
+    if (stageBlocks) return planStages(checkpoint.decoders[0], taps, jobs, stageBlocks);
+    const mayShare = jobs.some(({ edits }) => edits?.length) && !jobs.some(({ sampling }) => sampling);
+    if (checkpoint.kind !== "own" || !mayShare) return undefined;
+    const stages = planStages(checkpoint.decoders[0], taps, jobs);
+    return this.tokensToRun(jobs) - stagedTokens(stages) > STREAMING_TOKENS ? stages : undefined;
   }
 
   private async engineFor(plan: MemoryPlan): Promise<Engine> {
@@ -149,40 +157,39 @@ export class Model {
 
   private async *runInStages<J extends Job>(
     jobs: readonly J[],
+    stages: readonly Stage<J>[],
     plan: MemoryPlan,
     { task, resume }: RunOptions<J>,
   ) {
     const { checkpoint, taps } = this;
     if (checkpoint.kind !== "own") throw new Error("Only our own graph can run in stages.");
     await this.close();
-    const tree = branchesOf(jobs, "tree");
-    const layout = { decoder: checkpoint.decoders[0], taps, stageBlocks: plan.stageBlocks! };
-    const stages = stageTaps(layout).length;
     if (resume) await writeJson(jobsFile(resume.folder), jobs.map(resume.nameOf));
     const parent = resume?.folder ?? (await mkdtemp(join(tmpdir(), "probe-")));
     try {
-      const folder = join(parent, stagingKey(layout, tree));
+      const folder = join(parent, stagingKey(stages));
       if (!existsSync(folder)) {
-        const needed = this.spillBytes(tree, layout.stageBlocks);
+        const needed = this.spillBytes(stages);
         await checkDisk(folder, needed, "Free some space, or write to a larger disk.");
       }
       this.announceLoading(plan);
       const open = await ownRuntimes(checkpoint, taps, this.loading(plan));
-      this.remarks.add(
-        `The model does not fit in memory, so it ran in ${stages} stages. The activations are the same.`,
-      );
-      const total = stages * tokensToRun(tree, "tree");
-      const onTokens = startTask(this.options, `${task}, in ${stages} stages`, total, "tokens");
-      const engine = await runStages({ ...layout, folder, open }, tree, onTokens);
-      yield* checkFinite(engine.walk(tree), jobs);
+      if (plan.stageBlocks) {
+        this.remarks.add(
+          `The model does not fit in memory, so it ran in ${stages.length} stages. The activations are the same.`,
+        );
+      }
+      const total = sum(stages.map(({ tree }) => tokensToRun(tree, "tree")));
+      const onTokens = startTask(this.options, `${task}, in ${stages.length} stages`, total, "tokens");
+      yield* checkFinite(runStages(stages, folder, open, onTokens), jobs);
     } finally {
       if (!resume) await rm(parent, { recursive: true, force: true });
     }
   }
 
-  private spillBytes(tree: readonly Branch<Job>[], stageBlocks: number): number {
+  private spillBytes(stages: readonly Stage<Job>[]): number {
     const { decoders, chat } = this.checkpoint;
-    return spillBytes({ decoder: decoders[0], taps: this.taps, stageBlocks }, tree, chat.tokenizer.size);
+    return spillBytes(decoders[0], stages, chat.tokenizer.size);
   }
 
   private loading({ streamWeights }: MemoryPlan) {

@@ -4,7 +4,7 @@ import { UserError } from "../../base/user-error.js";
 import type { Runtime } from "../../checkpoint/run/runtime.js";
 import { allFinite } from "../../math/linear-algebra.js";
 import { Engine, outputsOf, type Reading } from "../engine/engine.js";
-import { prefixTree } from "../engine/schedule.js";
+import { prefixTree } from "../engine/prefix-tree.js";
 import type { Job } from "./job.js";
 
 /** How many jobs are run alone in the search: more than a step can pack together, short of repeats. */

@@ -30,9 +30,9 @@ export async function* sampleJobs<J extends Job>(
 ): AsyncGenerator<JobResult<J>> {
   const { maxNewTokens, seed } = sampling;
   const prompts = jobs.map((job) => {
-    const { id, tokens, promptLength } = job;
+    const { id, tokens, promptLength, edits } = job;
     const drawn = [...tokens.subarray(promptLength)];
-    return { job, drawn, id, tokens, promptLength, spans: [], wantsLogits: true };
+    return { job, drawn, id, tokens, promptLength, edits, spans: [], wantsLogits: true };
   });
   type Prompt = (typeof prompts)[number];
 
