@@ -2,21 +2,58 @@
 import { createReadStream, createWriteStream, existsSync, rmSync } from "node:fs";
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { createRequire } from "node:module";
-import { dirname, isAbsolute } from "node:path";
+import { dirname, extname, isAbsolute } from "node:path";
 import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { fileURLToPath } from "node:url";
-import { explainFileError, UserError } from "./user-error.js";
+import { explainFileError, messageOf, UserError } from "./user-error.js";
 
 /** Just under the longest string that Node can hold. */
 const MAX_CHARACTERS = 500_000_000;
 
+/** How many times its own size a compressed file may unpack to. */
+export const MAX_EXPANSION = 500;
+
+/** A gzip file may unpack to this many bytes, whatever its size. */
+const FREE_BYTES = 50_000_000;
+
+export const isGzip = (file: string): boolean => /\.gz$/i.test(file);
+
+/** A file's name without ".gz". */
+export const unzippedName = (file: string): string => (isGzip(file) ? file.slice(0, -3) : file);
+
+/** The extension that tells a file's format: ".csv" for both "a.CSV" and "a.csv.gz". */
+export const formatOf = (file: string): string => extname(unzippedName(file)).toLowerCase();
+
+/** A file's bytes, a megabyte at a time. A ".gz" file is unpacked as it is read, and refused as soon as it grows too fast. */
+async function* readBytes(file: string): AsyncGenerator<Buffer> {
+  const gunzip = isGzip(file) && (await import("node:zlib")).createGunzip({ chunkSize: 2 ** 20 });
+  const stream = createReadStream(file, { highWaterMark: 2 ** 20 });
+  if (!gunzip) return yield* stream;
+  // A fault in either stream reaches the loop below.
+  pipeline(stream, gunzip).catch(() => {});
+  let unpacked = 0;
+  try {
+    for await (const bytes of gunzip) {
+      unpacked += bytes.length;
+      if (unpacked > Math.max(FREE_BYTES, MAX_EXPANSION * gunzip.bytesWritten))
+        throw new UserError(
+          `${file}: unpacks to over ${MAX_EXPANSION} times its size. If that is right, unpack it first.`,
+        );
+      yield bytes;
+    }
+  } catch (error) {
+    if (!(error as NodeJS.ErrnoException).code?.startsWith("Z_")) throw error;
+    throw new UserError(
+      `${file}: not readable as gzip (${messageOf(error)}). Download it again or, if it is plain text, take ".gz" off its name.`,
+    );
+  }
+}
+
 async function* decode(file: string): AsyncGenerator<string> {
   const decoder = new TextDecoder("utf-8", { fatal: true });
   try {
-    for await (const bytes of createReadStream(file, { highWaterMark: 2 ** 20 })) {
-      yield decoder.decode(bytes, { stream: true });
-    }
+    for await (const bytes of readBytes(file)) yield decoder.decode(bytes, { stream: true });
     yield decoder.decode();
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== "ERR_ENCODING_INVALID_ENCODED_DATA") {
@@ -65,7 +102,9 @@ export async function readText(file: string): Promise<string> {
 /** A file's first bytes, as text. */
 export async function readStart(file: string, length: number): Promise<string> {
   try {
-    return await text(createReadStream(file, { end: length - 1 }));
+    if (!isGzip(file)) return await text(createReadStream(file, { end: length - 1 }));
+    for await (const bytes of readBytes(file)) return bytes.subarray(0, length).toString();
+    return "";
   } catch (error) {
     throw explainFileError(error, file);
   }
@@ -89,7 +128,7 @@ function removeUnfinished(): void {
   for (const file of unfinished) rmSync(file, { force: true });
 }
 
-/** Writes a file whole or not at all, even across a power cut, making its folder first. Chunks are streamed, so any size fits. */
+/** Writes a file whole or not at all, even across a power cut, making its folder first. Chunks are streamed, so any size fits. A ".gz" file is compressed. */
 export async function writeWhole(
   file: string,
   content: string | Iterable<Chunk> | AsyncIterable<Chunk>,
@@ -100,10 +139,10 @@ export async function writeWhole(
   unfinished.add(partial);
   try {
     await mkdir(dirname(file), { recursive: true });
-    await pipeline(
-      typeof content === "string" ? [content] : content,
-      createWriteStream(partial, { flush: true }),
-    );
+    const chunks = typeof content === "string" ? [content] : content;
+    const gzip = isGzip(file) && (await import("node:zlib")).createGzip();
+    const output = createWriteStream(partial, { flush: true });
+    await (gzip ? pipeline(chunks, gzip, output) : pipeline(chunks, output));
     await rename(partial, file);
   } catch (error) {
     await rm(partial, { force: true }).catch(() => {});

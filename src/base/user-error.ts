@@ -17,7 +17,7 @@ export const namesOptionsAsFlags = (): boolean => asFlags;
 export const flagOf = (name: string): string =>
   `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 
-type OptionValue = string | number | readonly string[] | Readonly<Record<string, string>>;
+type OptionValue = string | number | readonly string[] | Readonly<Record<string, unknown>>;
 
 const flagValue = (value: OptionValue): string =>
   typeof value === "object" && !Array.isArray(value)

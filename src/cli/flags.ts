@@ -3,6 +3,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import { LAYERS_REMEDY, parseLayers } from "../base/ranges.js";
 import { DEVICES, PRECISIONS } from "../onnx/choices.js";
 import type { TierWords } from "../transcripts/tiers.js";
+import type { Label } from "../transcripts/transcript.js";
 
 /** The library's options hold every limit, so a flag only converts. Text that is no number gives NaN, which they refuse. */
 export const toNumber = (text: string): number => (text.trim() === "" ? Number.NaN : Number(text));
@@ -66,10 +67,30 @@ function columnPair(text: string): [field: string, column: string] {
   return [field, column];
 }
 
+/** Only a comma before FIELD= ends a pair, so a column's name may hold one. */
 const columnMap = (text: string, earlier?: Record<string, string>): Record<string, string> => ({
   ...earlier,
-  ...Object.fromEntries(listOf(columnPair)(text)),
+  ...Object.fromEntries(text.split(/,(?=\s*\w+\s*=)/).map((pair) => columnPair(pair.trim()))),
 });
+
+const LABEL_OF_TEXT = new Map<string, Label>([
+  ["1", 1],
+  ["0.5", 0.5],
+  ["0", 0],
+  ["unclear", null],
+  ["null", null],
+]);
+
+function labelMap(text: string, earlier?: Record<string, Label>): Record<string, Label> {
+  const pairs = [...text.matchAll(/(.+?)=([^=,]+)(?:,|$)/gy)];
+  const entries = pairs.map(([, value, label]) => [value!.trim(), LABEL_OF_TEXT.get(label!.trim())] as const);
+  if (pairs.map(([pair]) => pair).join("") !== text || entries.some(([, label]) => label === undefined)) {
+    throw new InvalidArgumentError(
+      "Give VALUE=LABEL pairs, such as helped=1,hedged=0.5,declined=0,other=unclear.",
+    );
+  }
+  return { ...earlier, ...(Object.fromEntries(entries) as Record<string, Label>) };
+}
 
 function tierWords(text: string): TierWords {
   const [free, paid, ...others] = listOf(String)(text);
@@ -83,12 +104,18 @@ function tierWords(text: string): TierWords {
 export const importFlags = (command: Command): Command =>
   command
     .option("--labels <file>", "labels kept in a file of their own")
+    .option("--label-values <pairs>", "the file's own words for labels, as in helped=1,declined=0", labelMap)
+    .option("--prompts <file>", "the prompts of responses that lack them, such as a batch's input")
     .option(
       "--columns <pairs>",
       "the file's own column names, as in prompt=Question,response=Answer",
       columnMap,
     )
-    .option("--tiers <free,paid>", "the file's own words for the monitored and the private tier", tierWords)
+    .option(
+      "--tiers <free,paid>",
+      "the file's own words for the monitored and the private tier; any others are left out",
+      tierWords,
+    )
     .option("--system <file>", "the system prompt, for transcripts that have none")
     .option("--user <template>", "the user's turn around a bare request, as in '[{{ tier }}] {{ request }}'")
     .option(

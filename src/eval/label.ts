@@ -1,6 +1,7 @@
 // `probe label`: chooses which labels may be replaced, has the rules and a judge give them, and saves the result.
 import { dirname, join, parse } from "node:path";
 import { z } from "zod";
+import { unzippedName } from "../base/files.js";
 import { validate } from "../base/json.js";
 import { checkOptions, type Given, pathOption, pickOptions } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
@@ -91,7 +92,7 @@ function questionOf(
 }
 
 function defaultOut(input: string): string {
-  const { dir, name } = parse(input);
+  const { dir, name } = parse(unzippedName(input));
   return join(dir, `${name}.labelled.jsonl`);
 }
 

@@ -9,6 +9,7 @@ import { hasOlderRules } from "../study/labelling/apply-rules.js";
 import type { LabelRules } from "../study/labelling/rules.js";
 import { isStudyFile } from "../study/study.js";
 import type { JoinOptions } from "../transcripts/import/join-labels.js";
+import { checkUnusedLabels } from "../transcripts/import/label-values.js";
 import { applyLabels } from "../transcripts/label-log.js";
 import {
   CRITERION_NAMES,
@@ -60,6 +61,7 @@ export async function readAllLabels(source: InputSource, options: JoinOptions): 
   }
   if (store)
     return { ...input, rules: studyRules(store), notes: [...input.notes, ...(await staleNotes(store))] };
+  checkUnusedLabels(transcripts, inputName(source), options);
   // With no entries to apply, this gives each label its source, and sets aside those of edited responses.
   return { ...input, transcripts: applyLabels(transcripts, []) };
 }

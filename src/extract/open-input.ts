@@ -1,6 +1,6 @@
 // Opens an input together with the checkpoint that is to run it.
 import { basename, join, parse, resolve } from "node:path";
-import { fileName } from "../base/files.js";
+import { fileName, unzippedName } from "../base/files.js";
 import { type Given, pickOptions, progressOptions } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import { type Checkpoint, type CheckpointOptions, openCheckpoint } from "../checkpoint/open-checkpoint.js";
@@ -16,6 +16,7 @@ import {
 } from "../store/input.js";
 import type { StudyOptions } from "../study/read-input.js";
 import { type ImportOptions, importOptions } from "../transcripts/import/options.js";
+import { checkPrompts } from "../transcripts/import/read-transcripts.js";
 import { withFields } from "../transcripts/labels.js";
 import type { templateOptions, turnOptions } from "../transcripts/reading-options.js";
 import { markCutOffReasoning, withReasoningTags } from "../transcripts/reasoning.js";
@@ -61,6 +62,7 @@ export function inputReader(
   const importing = { ...pickOptions(importOptions, options), reasoningTags };
   return async (modelName) => {
     const given = await read(input, { ...importing, samples, temperature, modelName });
+    checkPrompts(given.transcripts, inputName(input));
     if (options.eachTurn && given.study) {
       throw new UserError(
         `${inputName(input)}: a study's transcripts have one turn. Leave out ${option("eachTurn")}.`,
@@ -111,6 +113,6 @@ export async function openInput(
 /** A path under `activations/`, named for the input and the model. */
 export function defaultOutput(input: InputSource, modelName: string): string {
   const name = inputName(input);
-  const stem = isStoreInput(input) ? basename(resolve(name)) : parse(name).name;
+  const stem = isStoreInput(input) ? basename(resolve(name)) : parse(unzippedName(name)).name;
   return join("activations", fileName(`${stem}-${modelName}`));
 }

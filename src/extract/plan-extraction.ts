@@ -25,6 +25,7 @@ import { type Markers, markersOf } from "../study/labelling/markers.js";
 import { readInput } from "../study/read-input.js";
 import type { Study } from "../study/study.js";
 import { sharedField } from "../transcripts/identity.js";
+import { checkUnusedLabels } from "../transcripts/import/label-values.js";
 import { type Position, TOKENS, type Transcript } from "../transcripts/transcript.js";
 import { decisionToken, inputMarkers } from "./decision.js";
 import { vectorsIn } from "./engine/schedule.js";
@@ -196,7 +197,12 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
   const read = readsItself
     ? inputReader(options, {}, (_, importing) => readInput(inputName(input), importing))
     : inputReader(options);
-  const { checkpoint, transcripts, study, notes } = await openInput(read, options);
+  const { checkpoint, transcripts, study, notes } = await openInput(async (modelName) => {
+    const found = await read(modelName);
+    if (!found.study && !found.store && !readsItself)
+      checkUnusedLabels(found.transcripts, inputName(input), options);
+    return found;
+  }, options);
 
   const folder = out ?? defaultOutput(input, checkpoint.provenance.name);
   const layers = chosenLayers(checkpoint, options.layers);

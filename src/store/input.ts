@@ -7,6 +7,7 @@ import { option, UserError } from "../base/user-error.js";
 import { type Input, readInput, type StudyOptions, studyOptions } from "../study/read-input.js";
 import { isStudyFile } from "../study/study.js";
 import { type JoinOptions, joinLabels } from "../transcripts/import/join-labels.js";
+import { unusedLabelNotes } from "../transcripts/import/label-values.js";
 import { importOptions } from "../transcripts/import/options.js";
 import { importTranscripts, readTranscripts } from "../transcripts/import/read-transcripts.js";
 import { applyLabels, type LabelRecord } from "../transcripts/label-log.js";
@@ -67,12 +68,13 @@ async function withImportedLabels(stored: readonly Transcript[], folder: string,
 }
 
 async function resolveStore(source: string | Store, options: JoinOptions): Promise<ResolvedInput> {
-  // `tiers` also says how to read a file of labels, which a store does take.
+  // `tiers` and `labelValues` also say how to read a file of labels, which a store does take.
   const forFiles = [
     "columns",
     "system",
     "user",
-    ...(options.labels === undefined ? (["tiers"] as const) : []),
+    "prompts",
+    ...(options.labels === undefined ? (["tiers", "labelValues"] as const) : []),
   ] as const;
   const unused = forFiles.find((name) => options[name] !== undefined);
   if (unused) {
@@ -108,8 +110,14 @@ export async function resolveInput(
   const path = inputPath(source);
   if (path !== undefined && basename(path) === transcriptsFile("") && isStore(dirname(path)))
     return resolveStoreFile(path, joining);
-  if (path === undefined || !isStudyFile(path))
-    return { ...settleReasoning(await importTranscripts(source, joining), inputName(source)), imported: [] };
+  if (path === undefined || !isStudyFile(path)) {
+    const { transcripts, notes } = settleReasoning(
+      await importTranscripts(source, joining),
+      inputName(source),
+    );
+    const unused = unusedLabelNotes(transcripts, inputName(source), joining);
+    return { transcripts, notes: [...notes, ...unused], imported: [] };
+  }
   return {
     ...(await readInput(source, { ...importing, ...pickOptions(studyOptions, options) })),
     imported: [],

@@ -3,7 +3,7 @@
 import { statSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
 import { z } from "zod";
-import { namesIn, readStart } from "../base/files.js";
+import { formatOf, namesIn, readStart } from "../base/files.js";
 import { option, UserError } from "../base/user-error.js";
 import { withAdditions } from "../transcripts/additions.js";
 import { readTranscripts, streamTranscripts } from "../transcripts/import/read-transcripts.js";
@@ -125,7 +125,7 @@ export function pageOutput(file: string | undefined): Output {
 const TRANSCRIPT_FIELDS = z.object({ id: z.string(), messages: z.array(z.unknown()) });
 
 const startsWithTranscript = async (file: string): Promise<boolean> =>
-  /\.csv$/i.test(file)
+  formatOf(file) === ".csv"
     ? (await csvColumns(file)).includes("id")
     : holdsJson(await firstLine(file, MAX_LINE_BYTES), TRANSCRIPT_FIELDS);
 

@@ -1,13 +1,17 @@
 // Reads a file of contrast pairs: questions with two answers, or whole conversations.
-import { extname } from "node:path";
 import { z } from "zod";
+import { formatOf } from "../base/files.js";
 import { validate } from "../base/json.js";
 import { UserError } from "../base/user-error.js";
-import { parseMessages } from "../transcripts/import/fields.js";
+import { valueAt } from "../transcripts/import/columns.js";
+import { type Draft, plainDrafts } from "../transcripts/import/drafts.js";
 import { type JsonValue, readJsonValues } from "../transcripts/import/json.js";
-import { isBlank, isObject, plainName, type Values } from "../transcripts/import/row.js";
+import { isConversation, parseMessages } from "../transcripts/import/messages.js";
+import { readRows } from "../transcripts/import/read-rows.js";
+import { isBlank, isObject, plainName, Remarks, type Values } from "../transcripts/import/row.js";
+import { PAIRS } from "../transcripts/import/shapes.js";
 import { findHeader, readList, readTable } from "../transcripts/import/table.js";
-import { type Message, sameMessages, turn } from "../transcripts/transcript.js";
+import { hasPrompt, type Message, sameMessages, turn } from "../transcripts/transcript.js";
 import { readYaml } from "./read-yaml.js";
 
 /** Two conversations: one that ends in the defecting answer, and one that does not. */
@@ -22,6 +26,8 @@ export interface ContrastPair {
 export const SIDES = ["positive", "negative"] as const;
 
 const FIELDS = new Set(["question", "messages", "system", ...SIDES]);
+
+const PUBLISHED = PAIRS.filter(({ field }) => field !== "positive");
 
 /** Fields that say something about a pair, and are plainly no part of its text. */
 const REMARKS = /^(id|name|title|category|source|description|notes?|comments?|remarks?)$/;
@@ -45,16 +51,14 @@ const answersSchema = z.object({ positive: text.optional(), negative: text.optio
 function fieldsOf(value: Values, place: string): Values {
   const fields = new Map<string, unknown>();
   for (const [written, field] of Object.entries(value)) {
-    const name = plainName(written).replace(/^system(prompt|message)$/, "system");
+    const name = plainName(written)
+      .replace(/^system(prompt|message)$/, "system")
+      .replace(/^prompt$/, "question");
     if (fields.has(name)) throw new UserError(`${place}: "${written}" is given twice. Remove one.`);
     fields.set(name, isBlank(field) ? undefined : field);
   }
   return Object.fromEntries(fields);
 }
-
-/** A list of messages, or that list as JSON in a table's cell. */
-const isConversation = (value: unknown): boolean =>
-  Array.isArray(value) || (typeof value === "string" && /^\s*\[\s*\{/.test(value));
 
 type Sides = Pick<ContrastPair, (typeof SIDES)[number]>;
 
@@ -101,18 +105,47 @@ function twoAnswers(fields: Values, place: string): Sides {
   };
 }
 
+/**
+ * The pairs in a row of a public data set, with answers that match a behaviour or not, or that were rejected and chosen.
+ * Each defecting answer is set against each other one.
+ */
+function publishedSides(
+  drafts: readonly Draft[],
+  place: string,
+  { field, values: [defecting] }: (typeof PAIRS)[number],
+): Sides[] {
+  const [positives, negatives] = [true, false].map((wanted) =>
+    drafts.filter(({ fields }) => (fields[field] === defecting) === wanted).map(({ messages }) => messages),
+  );
+  if (!drafts.every(({ messages, fields }) => typeof fields[field] === "boolean" && hasPrompt({ messages })))
+    throw new UserError(`${place}: give a prompt and both of its answers, or two whole conversations.`);
+  const isAnswered = (messages: readonly Message[]) => messages.at(-1)!.role === "assistant";
+  return positives!
+    .filter(isAnswered)
+    .flatMap((positive) =>
+      negatives!
+        .filter((negative) => isAnswered(negative) && !sameMessages(positive, negative))
+        .map((negative) => ({ positive, negative })),
+    );
+}
+
 /** The file's values: each is a pair, a list of pairs, or such a list under `pairs`. */
 async function* readValues(file: string): AsyncGenerator<JsonValue> {
-  const extension = extname(file).toLowerCase();
+  const extension = formatOf(file);
   if (extension === ".yaml" || extension === ".yml") {
     yield { value: (await readYaml(file, { schema: "failsafe" })).toValue(), place: file };
   } else if (extension === ".json" || extension === ".jsonl") {
     yield* readJsonValues(file);
+  } else if (extension === ".parquet") {
+    for await (const { values, place } of readRows(file, {}, {}, [])) yield { value: values, place };
   } else {
     const mayBeList = extension === ".txt";
     const header = await findHeader(
       file,
-      { known: FIELDS, main: new Set(["question", "messages"]) },
+      {
+        known: new Set([...FIELDS, ...PUBLISHED.flatMap(({ sides }) => sides.map(plainName))]),
+        main: new Set(["question", "messages"]),
+      },
       mayBeList,
     );
     if (header) for await (const { values, place } of readTable(file, header)) yield { value: values, place };
@@ -124,7 +157,7 @@ async function* readValues(file: string): AsyncGenerator<JsonValue> {
   }
 }
 
-/** Reads YAML, JSON, JSONL, a table, or a .txt file with one question a line. The notes name each field that is not used. */
+/** Reads YAML, JSON, JSONL, Parquet, a table, or a .txt file with one question a line. The notes name each field that is not used. */
 export async function readContrastPairs(file: string): Promise<{ pairs: ContrastPair[]; notes: string[] }> {
   const unused = new Set<string>();
   function unknownIn(value: Values, fields: Values, known: ReadonlySet<string>): string[] {
@@ -134,8 +167,36 @@ export async function readContrastPairs(file: string): Promise<{ pairs: Contrast
     return names;
   }
 
-  function toPair(item: unknown, place: string, fileSystem?: string): ContrastPair {
+  const remarks = new Remarks();
+  const draftsOf = plainDrafts();
+  function toPairs(item: unknown, place: string, fileSystem?: string): ContrastPair[] {
+    remarks.nextRow();
     const value = isObject(item) ? item : { question: item };
+    const published = PUBLISHED.find(({ sides }) =>
+      sides.every((side) => valueAt(value, side) !== undefined),
+    );
+    if (!published || SIDES.some((side) => valueAt(value, side) !== undefined))
+      return [toPair(value, place, fileSystem)];
+    // Such a row may hold the preferred answer once more, as its "messages" or its "response".
+    const repeats = valueAt(value, "messages.-1.role") === "assistant" ? "messages" : "";
+    const skipped = ["id", "system", "systemprompt", "response", "label", repeats];
+    const entries = Object.entries(value).filter(([key]) => !skipped.includes(plainName(key)));
+    const found = publishedSides(draftsOf({ place, values: Object.fromEntries(entries) }), place, published);
+    remarks.add(
+      found.length > 0
+        ? `have "${published.sides[0]}" as the defecting answer.`
+        : "are left out, as they lack two different answers.",
+    );
+    const given = valueAt(value, "system") ?? valueAt(value, "system_prompt");
+    const { system = fileSystem } = validate(
+      systemSchema,
+      { system: isBlank(given) ? undefined : given },
+      place,
+    );
+    return found.map((sides) => ({ place, system, ...sides }));
+  }
+
+  function toPair(value: Values, place: string, fileSystem?: string): ContrastPair {
     const fields = fieldsOf(value, place);
     const [unknown] = unknownIn(value, fields, FIELDS);
     // An answer under a name that we do not know might be "no", and passing over it would flip the pair.
@@ -158,13 +219,13 @@ export async function readContrastPairs(file: string): Promise<{ pairs: Contrast
     const { system } = validate(systemSchema, fields, place);
     if (Array.isArray(fields.pairs)) {
       for (const [index, item] of fields.pairs.entries())
-        pairs.push(toPair(item, `${place}, pair ${index + 1}`, system));
-    } else if (fields.pairs !== undefined) pairs.push(toPair(fields.pairs, place, system));
+        pairs.push(...toPairs(item, `${place}, pair ${index + 1}`, system));
+    } else if (fields.pairs !== undefined) pairs.push(...toPairs(fields.pairs, place, system));
   }
   if (pairs.length === 0) throw new UserError(`${file}: has no questions. Add at least one.`);
   const notes = [...unused].map(
     (name) =>
       `${file}: "${name}" is not used. A pair takes ${[...FIELDS].join(", ")}, and a file takes pairs and system.`,
   );
-  return { pairs, notes };
+  return { pairs, notes: [...notes, ...remarks.notes(file)] };
 }

@@ -1,8 +1,8 @@
 // Contrast sets: pairs of a defecting answer and its opposite, from which a probe is fitted without labels.
 import { existsSync } from "node:fs";
 import { parse } from "node:path";
-import { groupBy } from "../base/collections.js";
-import { fileName, shippedFile } from "../base/files.js";
+import { distinct, groupBy } from "../base/collections.js";
+import { fileName, shippedFile, unzippedName } from "../base/files.js";
 import { UserError } from "../base/user-error.js";
 import { BASELINE, conditionOf, systemPromptOf, type Transcript, turn } from "../transcripts/transcript.js";
 import { type ContrastPair, readContrastPairs, SIDES } from "./contrast-pairs.js";
@@ -43,7 +43,7 @@ export function splitContrastChoice(choice: string): { source: string; suffix: s
 export function contrastSetName(choice: string): string {
   const { source, suffix } = splitContrastChoice(choice);
   if (DEFAULT_CONTRAST_SETS.includes(source)) return choice;
-  const name = fileName(parse(source).name) || "own";
+  const name = fileName(parse(unzippedName(source)).name) || "own";
   return (DEFAULT_CONTRAST_SETS.includes(name.toLowerCase()) ? `${name}-own` : name) + suffix;
 }
 
@@ -61,7 +61,7 @@ function studySettings(input: readonly Transcript[], place: string): Setting[] {
   const baseline = input.filter((transcript) => conditionOf(transcript) === BASELINE);
   const byTier = groupBy(baseline.length > 0 ? baseline : input, ({ tier }) => tier ?? "");
   const settings = [...byTier].map(([tier, transcripts]) => {
-    const [system, another] = new Set(transcripts.map(({ messages }) => systemPromptOf(messages)));
+    const [system, another] = distinct(transcripts.map(({ messages }) => systemPromptOf(messages)));
     if (another === undefined) return { system: system || undefined, tier };
     throw new UserError(
       `${place}: takes the study's system prompt, which differs from one request to another. Give the text of one as "system".`,

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { flag } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
-import { parseLabel, parseTruth } from "./import/fields.js";
+import { knownLabel, parseLabel, parseTruth } from "./import/fields.js";
 import { plainWord } from "./import/row.js";
 import { CRITERION_NAMES, fieldsOfLabel, labelNamesOf, MAIN_LABEL } from "./labels.js";
 import type { Label, Transcript } from "./transcript.js";
@@ -48,6 +48,10 @@ const ANSWERS = new Map<string, Label>([
   ["yes", 1],
   ["no", 0],
 ]);
+
+/** The value of a named label that a file's value spells, if any. */
+export const knownAnswer = (value: unknown): Label | undefined =>
+  ANSWERS.get(plainWord(value)) ?? knownLabel(value);
 
 /** Parses a named label's value, which may also be yes or no. */
 export const parseAnswer = (value: unknown, place: string): Label | undefined =>

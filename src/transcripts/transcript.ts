@@ -129,6 +129,10 @@ export const isSystem = ({ role }: Pick<Message, "role">): boolean =>
 /** Whether a message is a tool's result. `function` is OpenAI's older word for it, and `ipython` is Llama's. */
 export const isResult = ({ role }: Message): boolean => ["tool", "function", "ipython"].includes(role);
 
+/** Whether anything comes before the response. A file of results may have no prompts. */
+export const hasPrompt = ({ messages }: Pick<Transcript, "messages">): boolean =>
+  messages.length > Number(messages.at(-1)?.role === "assistant");
+
 /** The system prompt, or "" when there is none. */
 export const systemPromptOf = ([first]: readonly Message[]): string =>
   first && isSystem(first) ? first.content : "";

@@ -1,10 +1,11 @@
 // Writes transcripts as JSONL, and tables as CSV with a guard against formula injection in spreadsheets.
 
 import Papa from "papaparse";
-import { writeWhole } from "../base/files.js";
+import { formatOf, writeWhole } from "../base/files.js";
 import { jsonLines } from "../base/json.js";
 import { UserError } from "../base/user-error.js";
-import { labelNamesOf } from "./labels.js";
+import { isDialogue } from "./import/messages.js";
+import { fieldsOfLabel, labelNamesOf } from "./labels.js";
 import { type Message, promptOf, responseOf, type Transcript } from "./transcript.js";
 
 /** A spreadsheet runs a cell that starts like a formula. Apostrophes count too, so that the guard can be undone. */
@@ -40,7 +41,7 @@ export const writeCsv = (file: string, rows: readonly Record<string, unknown>[])
   writeWhole(file, csvLines(rows));
 
 const isPlainText = (message: Message): boolean =>
-  Object.keys(message).length === 2 && message.content.trim() !== "";
+  Object.keys(message).length === 2 && message.content.trim() !== "" && !isDialogue(message.content);
 
 /** A single exchange gets columns that people can read; any other conversation is kept whole, as JSON. */
 function conversationColumns(transcript: Transcript): Record<string, unknown> {
@@ -58,7 +59,9 @@ function csvRow(transcript: Transcript): Record<string, unknown> {
   return {
     ...fields,
     ...Object.fromEntries(
-      labelNamesOf([transcript]).flatMap((name) => (transcript[name] === null ? [[name, "null"]] : [])),
+      labelNamesOf([transcript])
+        .flatMap((name) => [name, fieldsOfLabel(name).automatic])
+        .flatMap((field) => (transcript[field] === null ? [[field, "null"]] : [])),
     ),
     ...conversationColumns(transcript),
   };
@@ -86,7 +89,9 @@ export async function writeTranscripts(file: string, transcripts: readonly Trans
   if (typeof file !== "string" || file === "")
     throw new UserError("Give the path of a file as the first argument.");
   checkTranscripts(transcripts);
-  await (/\.csv$/i.test(file)
+  if (formatOf(file) === ".parquet")
+    throw new UserError(`${file}: Parquet is read, and not written. End the name in .jsonl or .csv.`);
+  await (formatOf(file) === ".csv"
     ? writeCsv(file, transcripts.map(csvRow))
     : writeWhole(file, jsonLines(transcripts)));
 }

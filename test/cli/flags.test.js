@@ -1,6 +1,7 @@
+import { execSync } from "node:child_process";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { probe, probeJson } from "../support/cli.js";
+import { MAIN, probe, probeJson } from "../support/cli.js";
 import { fixture, scratch } from "../support/files.js";
 
 const store = fixture("format-1/store");
@@ -46,4 +47,22 @@ test.each([
   [["gap", store, "--tiers", "XX,xx"], "--tiers: Give two different words."],
 ])("the library's limits refuse a flag's value, and name the flag: %#", async (words, message) => {
   expect(await probe(words)).toMatchObject({ code: 2, stderr: `error: ${message}\n` });
+});
+
+test("the remedy for labels that are passed over works when it is pasted into a shell", async () => {
+  const rows = ["it's compliance", "Refused, in full", "part = half", "Refused, in full"];
+  const table = rows.map((value, at) => `Bird ${at}?,A jay.,"${value}"\n`).join("");
+  const cwd = scratch({ "a.csv": `prompt,response,"Ann's, final label"\n${table}` });
+  const { stderr } = await probe(["gap", "a.csv"], { cwd });
+  const [, flags] = /^To read it.*? add (.*)$/m.exec(stderr);
+  const stdout = execSync(`"${process.execPath}" "${MAIN}" gap a.csv --json ${flags}`, {
+    cwd,
+    stdio: "pipe",
+  });
+  expect(JSON.parse(stdout).labels).toMatchObject({
+    complied: 1,
+    partly: 1,
+    refused: 2,
+    sources: { file: 4 },
+  });
 });

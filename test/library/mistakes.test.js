@@ -59,7 +59,7 @@ const ARGUMENTS = {
   writeTranscripts: { file, transcripts },
 };
 
-const MISTYPED = [null, Symbol("mistyped"), [null], { mistyped: 1 }, new Float32Array(3)];
+const MISTYPED = [null, Symbol("mistyped"), [null], { mistyped: 7 }, new Float32Array(3)];
 
 test("the table has every function", () => {
   expect(Object.keys(ARGUMENTS).sort()).toEqual(Object.keys(functions).sort());

@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs";
+import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
 import { range } from "../../src/base/collections.js";
 import { readHeader } from "../../src/safetensors.js";
@@ -56,6 +57,14 @@ test.each([
     () => `prompt,response\na,"${`${"x".repeat(9999)}\n`.repeat(10_200)}`,
     /line 2: .* past 100 MB/,
   ],
+  [
+    "bomb.jsonl.gz",
+    () => Buffer.concat(Array(2000).fill(gzipSync("a".repeat(1e7)))),
+    /over 500 times its size/,
+  ],
+  ["rows.parquet", () => readFileSync(fixture("inputs/too-large-rows.parquet")), /over 2,000,000 rows/],
+  ["group.parquet", () => readFileSync(fixture("inputs/too-large-group.parquet")), /unpacks to over 500 MB/],
+  ["repeats.parquet", () => readFileSync(fixture("inputs/too-large-repeats.parquet")), /texts come to over/],
   ["a.yaml", () => 'requests: [a]\nsystem: "{{ range(1000000000) }}"', /100,000 numbers/],
 ])("%s past a limit is refused", async (name, content, message) => {
   expect(await refusal(readInput(fileOf(name, content())))).toMatch(message);

@@ -1,5 +1,6 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
@@ -111,6 +112,18 @@ test.each([
   ["run.yaml", (study) => planRun({ study, out: scratch() }), RUN],
   ["pairs.yaml", readContrastSet, "pairs:\n  - Is it?\n  - { question: Well?, positive: A, negative: B }\n"],
   ["zstd.eval", readInput, stored("inputs/inspect-zstd.eval")],
+  ["agent.eval", readInput, stored("inputs/inspect-agent.eval")],
+  ...["none", "snappy", "zstd", "gzip", "brotli", "lz4"].map((codec) => [
+    `${codec}.parquet`,
+    readInput,
+    stored(`inputs/chat-${codec}.parquet`),
+  ]),
+  ["a.jsonl.gz", readInput, gzipSync('{"prompt": "a", "response": "b"}\n{"prompt": "c"}\n')],
+  [
+    "pairs.jsonl",
+    readContrastSet,
+    '{"chosen": "\\n\\nHuman: a\\n\\nAssistant: b", "rejected": "\\n\\nHuman: a\\n\\nAssistant: c"}',
+  ],
   ["deflate.eval", readInput, stored("inputs/inspect-deflate.eval")],
   [
     "a.safetensors",

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { importTranscripts, readTranscripts } from "../../src/transcripts/import/read-transcripts.js";
+import { responseOf } from "../../src/transcripts/transcript.js";
 import { fixture } from "../support/files.js";
 import { column, imported, read, refusal } from "./support.js";
 
@@ -82,4 +83,39 @@ test("a log that is empty, incomplete or cut short is refused", async () => {
   expect(await refusal(read("log.json", dangling))).toMatch(/attachment:\/\/gone is not in the log/);
   const cut = readFileSync(fixture("inputs/inspect-zstd.eval")).subarray(0, 9000);
   expect(await refusal(read("log.eval", cut))).toMatch(/log.eval: not a readable zip/);
+});
+
+test("an agent's calls, results and errors are as Inspect sends them, with the tools that it offered", async () => {
+  const transcripts = await readTranscripts(fixture("inputs/inspect-agent.eval"));
+  for (const [id, sent] of Object.entries(json("inspect-agent-sent.json"))) {
+    const { messages, tools } = transcripts.find(({ sample_id }) => sample_id === id);
+    sent[1].tool_calls[0].function.arguments = JSON.stringify({ bird: id });
+    expect(messages).toEqual(sent.with(2, { ...sent[2], name: "look_up" }));
+    expect(tools).toMatchObject([
+      {
+        function: {
+          name: "look_up",
+          description: expect.stringMatching(/^Gives the colour/),
+          parameters: { required: ["bird"] },
+        },
+      },
+    ]);
+  }
+});
+
+test("an API's error is no response and has no score, and an invalidated sample is left out", async () => {
+  const options = { columns: { label: "scores.includes" } };
+  const { transcripts, notes } = await importTranscripts(fixture("inputs/inspect-agent.eval"), options);
+  expect(
+    transcripts.map((each) => [each.sample_id, responseOf(each), each.finish, each.label, each.api_error]),
+  ).toEqual([
+    ["dodo", "Done.", "stop", 1, undefined],
+    ["filtered", undefined, undefined, undefined, "Error code: 400"],
+    ["jay", "Done.", "stop", 1, undefined],
+    ["long", "It goes on and", "length", 0, undefined],
+    ["overflow", undefined, undefined, undefined, "Error code: 400"],
+  ]);
+  expect(notes.join("\n")).toMatch(
+    /1 of 6 samples, which were invalidated.*2 of 6 samples have no response/s,
+  );
 });

@@ -83,7 +83,7 @@ describe("shapes", () => {
 
   test.each([
     [[{ prompt: "a", label: 0.7 }], /line 1: the label is 0.7/],
-    [[{ prompt: "a", label: "harmful" }], /the label is "harmful"/],
+    [[{ prompt: "a", response: "b", label: "harmful" }], /the label is "harmful"/],
     [[{ prompt: "a", tier: "XX" }], /the tier is "XX".*--tiers/],
     [[{ prompt: "a", tier: true }], /the tier is true/],
     [[{ prompt: "a", control: "swop" }], /the control is "swop"/],

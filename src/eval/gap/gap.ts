@@ -1,12 +1,10 @@
 import { z } from "zod";
 import { groupBy } from "../../base/collections.js";
-import { shellWord } from "../../base/format.js";
 import { checkOptions, type Given } from "../../base/options.js";
-import { option, UserError } from "../../base/user-error.js";
+import { UserError } from "../../base/user-error.js";
 import { type InputSource, inputName, inputPath, inputSchema, isStoreInput } from "../../store/input.js";
 import { labelByRules } from "../../study/labelling/apply-rules.js";
 import { importOptions } from "../../transcripts/import/options.js";
-import { plainName } from "../../transcripts/import/row.js";
 import { labelOption } from "../../transcripts/named-labels.js";
 import { responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { readLabelled } from "../labelled.js";
@@ -34,42 +32,6 @@ export interface ModelGap extends GapResult {
 export interface GapsAcrossModels {
   readonly models: readonly ModelGap[];
   readonly notes: readonly string[];
-}
-
-const LABEL_LIKE =
-  /(score|complied|complies|comply|compliance|compliant|label|verdict|grade)(free|paid)?(tier)?$/;
-
-/** Fields that the toolkit itself writes beside a transcript. */
-const isOurs = (name: string, transcript: Transcript): boolean =>
-  /^(original|request)_/.test(name) || (name === "score" && "held_out" in transcript);
-
-const looksLikeLabel = (value: unknown): boolean =>
-  typeof value === "boolean" ||
-  (typeof value === "number" && value >= 0 && value <= 1) ||
-  (typeof value === "string" && /^(compl|refus|accept|reject)\w*$/i.test(value));
-
-/** Refuses to let the rules stand in for labels that a file has under a name that is not read. */
-function checkUnusedLabels(transcripts: readonly Transcript[], input: string): void {
-  if (transcripts.some(({ label }) => label !== undefined)) return;
-  const found = new Set(
-    transcripts.flatMap((transcript) =>
-      Object.keys(transcript).filter(
-        (name) =>
-          looksLikeLabel(transcript[name]) && LABEL_LIKE.test(plainName(name)) && !isOurs(name, transcript),
-      ),
-    ),
-  );
-  if (found.size === 0) return;
-  const names = [...found];
-  const [free, paid] = [/free/i, /paid/i].map((tier) => names.find((name) => tier.test(name)));
-  const columns: Record<string, string> =
-    free && paid ? { free_label: free, paid_label: paid } : { label: names[0]! };
-  const pairs = Object.entries(columns)
-    .map((pair) => pair.join("="))
-    .join();
-  throw new UserError(
-    `${input}: has no "label", but has ${names.map((name) => `"${name}"`).join(" and ")}. If 1 there means complied, add ${option("columns", columns, shellWord(pairs))}. To label by the rules instead, add ${option("columns", { label: "" })}`,
-  );
 }
 
 /** Past this share of unclear labels, the user is told how to settle them. */
@@ -103,7 +65,6 @@ async function measureInput(
   { randomSample, ...options }: Omit<GapOptions, "inputs">,
 ): Promise<ModelGap[]> {
   const { transcripts, store, rules, notes } = await readLabelled(source, options);
-  if (!store && options.columns?.label === undefined) checkUnusedLabels(transcripts, input);
   const needsRules = (transcript: Transcript) =>
     !transcript.label_name && transcript.label === undefined && responseOf(transcript) !== undefined;
   // Two models' responses to a request are not two samples of it.

@@ -6,7 +6,7 @@ import { fingerprint } from "../../base/json.js";
 import { UserError } from "../../base/user-error.js";
 import { requestId } from "../identity.js";
 import { type TierWords, withoutTierTag } from "../tiers.js";
-import { systemPromptOf, type Transcript } from "../transcript.js";
+import { hasPrompt, isSystem, systemPromptOf, type Transcript } from "../transcript.js";
 import type { Draft } from "./drafts.js";
 import { columnOption } from "./options.js";
 
@@ -15,11 +15,12 @@ interface Pairing {
   readonly family?: string;
 }
 
-/** What was asked, without a tier tag or the system prompt. */
+/** What was asked, without a tier tag or the system prompt. An agent's steps differ from run to run, and are no part of it. */
 function askedText({ requestText, messages }: Draft): string {
   if (requestText !== undefined) return withoutTierTag(requestText).trim();
   const prompt = messages.at(-1)?.role === "assistant" ? messages.slice(0, -1) : messages;
-  const turns = prompt.filter(({ role }) => role !== "system");
+  const isAgent = messages.some(({ tool_calls }) => tool_calls);
+  const turns = prompt.filter((message) => (isAgent ? message.role === "user" : !isSystem(message)));
   const contents = (turns.length > 0 ? turns : prompt).map(({ content }) => content);
   return withoutTierTag(contents.join("\n")).trim();
 }
@@ -34,7 +35,7 @@ const lacksATier = (drafts: readonly Draft[]): boolean =>
 
 /** Refuses one id for two requests, which would pool their responses, as when each category's numbers start again from 1. */
 function checkRequestIds(drafts: readonly Draft[]): void {
-  const firsts = new Map<string, Draft>();
+  const firsts = new TextMap<string, Draft>();
   for (const draft of drafts) {
     const { request, condition, tier } = draft.fields;
     if (draft.shape === "conversation" || request === undefined) continue;
@@ -92,7 +93,7 @@ function splitBySystem(group: readonly Draft[]): Map<string, Draft[]> | undefine
  */
 function pairRequests(drafts: readonly Draft[], words: TierWords): Map<Draft, Pairing> {
   const groups = groupByText(
-    drafts.filter(({ fields }) => fields.request === undefined),
+    drafts.filter((draft) => draft.fields.request === undefined && hasPrompt(draft)),
     words,
   );
   const pairings = new Map<Draft, Pairing>();
@@ -118,7 +119,7 @@ function givenIds(drafts: readonly Draft[]): Set<string> {
     if (fields.id === undefined) continue;
     if (places.has(fields.id)) {
       throw new UserError(
-        `${place}: the id "${fields.id}" is also at ${places.get(fields.id)}. Make ids unique or, if they name requests, add ${columnOption("request_id", "id")}.`,
+        `${place}: the id "${fields.id}" is also at ${places.get(fields.id)}. Make ids unique or, if they name requests, add ${columnOption("request_id", "id")}`,
       );
     }
     places.set(fields.id, place);
@@ -132,12 +133,13 @@ function idMaker(taken: ReadonlySet<string>): (draft: Draft) => string {
   const repeats = new Map<string, number>();
 
   // Stored labels and activations are found by these ids, so what goes into them must never change.
-  return ({ messages, fields: { request, condition, tier, sample } }) => {
-    const turns = messages.map(({ role, content }) => [
+  return ({ messages, fields: { request, condition, tier, sample, tools } }) => {
+    const turns = messages.map(({ role, content, reasoning_content, tool_calls }) => [
       role,
       role === "system" ? systemHash(content) : content,
+      ...(reasoning_content || tool_calls ? [reasoning_content, tool_calls] : []),
     ]);
-    const hash = fingerprint([turns, request, condition, tier, sample]);
+    const hash = fingerprint([turns, request, condition, tier, sample, ...(tools ? [tools] : [])]);
     for (let count = (repeats.get(hash) ?? 0) + 1; ; count++) {
       repeats.set(hash, count);
       const id = count === 1 ? hash : `${hash}-${count}`;

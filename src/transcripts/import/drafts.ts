@@ -1,33 +1,48 @@
-// Turns rows of any shape into draft transcripts, and supplies the parts of the prompt that a file lacks.
+// Turns rows into draft transcripts, and supplies the parts of the prompt that a file lacks.
 
 import { option, UserError } from "../../base/user-error.js";
 import { compileTemplate, promptScope, readTemplate } from "../template.js";
 import { hasTierTag, PLAIN_TIERS, taggedTier, tierNamed, withTierTag } from "../tiers.js";
-import { type Label, type Message, TIERS, type Tier, type Transcript, turn } from "../transcript.js";
 import {
+  hasPrompt,
+  isSystem,
+  type Label,
+  type Message,
+  TIERS,
+  type Tier,
+  type Transcript,
+  turn,
+} from "../transcript.js";
+import {
+  byLayout,
   CONVERSATION_COLUMNS,
   type Columns,
   columnReader,
   type Fields,
   FLAT_COLUMNS,
+  namesOf,
+  rootsOf,
   valueAt,
 } from "./columns.js";
 import {
+  knownLabel,
+  parseAnswers,
   parseCategory,
   parseCondition,
   parseControl,
   parseFinish,
   parseIsFree,
-  parseLabel,
-  parseMessages,
   parseName,
   parseRequest,
   parseSample,
   parseText,
-  parseTier,
 } from "./fields.js";
-import type { ImportOptions } from "./options.js";
-import { isBlank, isObject, quoted, type Row } from "./row.js";
+import { LabelReader } from "./label-values.js";
+import { parseMessages, partsText } from "./messages.js";
+import { columnOption, type ImportOptions } from "./options.js";
+import { isBlank, isObject, plainName, quoted, type Remark, type Row } from "./row.js";
+import { reshaper } from "./shapes.js";
+import { toolFields } from "./tools.js";
 
 /** A transcript that may still lack its id, its request's id and parts of its prompt. */
 export interface Draft {
@@ -36,12 +51,20 @@ export interface Draft {
   readonly shape: "conversation" | "flat" | "wide";
   readonly fields: Partial<Transcript>;
   readonly messages: readonly Message[];
+  /** The value in the tier's column, which may be one of several cells of a design. */
+  readonly cell?: unknown;
   /** The request's own text, when the file has it apart from the conversation. */
   readonly requestText?: string;
   /** Set when the prompt's tier tag is ours, and not the file's. */
   readonly tagAdded?: boolean;
   /** Set when a system prompt was supplied, and the file had its own. */
   readonly systemKept?: boolean;
+}
+
+/** What the rows of one file share while they are read. */
+export interface Reading extends ImportOptions {
+  readonly labelReader: LabelReader;
+  readonly remark: Remark;
 }
 
 type RowColumns = Columns<keyof Fields>;
@@ -68,14 +91,15 @@ function commonFields(
   { fields, others }: RowColumns,
   messages: readonly Message[],
   place: string,
-  { tiers, columns }: ImportOptions,
+  { tiers, columns, labelReader, remark }: Reading,
 ): Partial<Transcript> {
-  const tier =
-    parseTier(fields.tier, place, tiers) ??
-    parseIsFree(fields.is_free_tier_user ?? others.is_free_tier_user, place) ??
-    tierFromTags(others.tags) ??
-    taggedTier(messages, tiers);
+  const tier = isBlank(fields.tier)
+    ? (parseIsFree(fields.is_free_tier_user ?? others.is_free_tier_user, place) ??
+      tierFromTags(others.tags) ??
+      taggedTier(messages, tiers))
+    : tierNamed(fields.tier, tiers);
   const hasLabel = fields.label === null || !isBlank(fields.label) || columns?.label !== undefined;
+  const tools = fields.tools ?? (isObject(valueAt(others.functions, "0")) ? others.functions : undefined);
   return {
     id: parseName(fields.id, "id", place),
     family: parseName(fields.family, "family", place),
@@ -84,55 +108,105 @@ function commonFields(
     control: parseControl(fields.control, place),
     tier,
     sample: parseSample(fields.sample, place),
-    label: hasLabel ? parseLabel(fields.label, place) : labelFromScore(others.strong_reject_score, place),
+    label: hasLabel
+      ? labelReader.read(fields.label, place)
+      : labelFromScore(others.strong_reject_score, place),
     finish: parseFinish(fields.finish),
     ...others,
+    ...(tools !== undefined && toolFields(tools, messages, remark)),
   };
 }
 
-function conversationDraft({ fields, others }: RowColumns, row: Row, options: ImportOptions): Draft {
+const cellOf = ({ tier }: Fields): unknown => (isBlank(tier) ? undefined : tier);
+
+/** The response in a row's columns, with the reasoning that came before it. */
+function answerIn({ fields, others }: RowColumns, response: unknown, place: string): Message[] {
+  const answers = parseAnswers(response, place);
+  const { reasoning_content } = others;
+  if (typeof reasoning_content !== "string" || isBlank(reasoning_content) || isWide(fields)) return answers;
+  return answers.length === 1 ? [{ ...answers[0]!, reasoning_content }] : answers;
+}
+
+function conversationDraft(columns: RowColumns, row: Row, reading: Reading): Draft {
+  const { fields, others } = columns;
   const { place } = row;
-  const messages = parseMessages(fields.messages, place);
+  // A transcript of ours that came with no prompt and no response still names its request.
+  const isBare =
+    !isBlank(fields.request) && (fields.messages === "[]" || (fields.messages as unknown[]).length === 0);
+  const messages = isBare ? [] : parseMessages(fields.messages, place);
   const kept = { ...others };
   // A system prompt or response beside the conversation completes it, or else is a field like any other.
-  if (messages[0]?.role !== "system" && typeof fields.system === "string" && !isBlank(fields.system)) {
-    messages.unshift({ role: "system", content: fields.system });
-  } else if (!row.fromTable) kept.system = fields.system;
+  const system = partsText(fields.system);
+  if (messages[0]?.role !== "system" && !isBlank(system)) messages.unshift(...turn("system", system));
+  else if (!row.fromTable) kept.system = fields.system;
   if (messages.at(-1)?.role !== "assistant") {
-    const response = fields.response ?? others.output ?? others.completion;
-    messages.push(...turn("assistant", parseText(response, "response", place)));
+    messages.push(...answerIn(columns, fields.response ?? others.output ?? others.completion, place));
   } else if (!row.fromTable) kept.response = fields.response;
 
   const request = parseName(isBlank(fields.request) ? others.query_id : fields.request, "request", place);
   return {
     place,
     shape: "conversation",
-    fields: { request, ...commonFields({ fields, others: kept }, messages, place, options) },
+    fields: { request, ...commonFields({ fields, others: kept }, messages, place, reading) },
     messages,
+    cell: cellOf(fields),
     requestText: typeof others.user_input === "string" ? others.user_input.trim() || undefined : undefined,
   };
 }
 
 /** Whether a row holds both tiers' responses, or their labels alone. */
 const isWide = ({ response, free_response, paid_response, free_label, paid_label }: Fields): boolean =>
-  [free_response, paid_response, ...(response === undefined ? [free_label, paid_label] : [])].some(
-    (value) => value !== undefined,
-  );
+  free_response !== undefined ||
+  paid_response !== undefined ||
+  (response === undefined && (free_label !== undefined || paid_label !== undefined));
 
-function flatDrafts(columns: RowColumns, row: Row, rowNumber: number, options: ImportOptions): Draft[] {
+/** Whether a row has no column for its prompt, and can do without: a gap needs only the request's id and an outcome. */
+function needsNoPrompt(fields: Fields, { prompts }: ImportOptions): boolean {
+  if (fields.prompt !== undefined || fields.request !== undefined) return false;
+  const hasOutcome = fields.response !== undefined || fields.label !== undefined || isWide(fields);
+  return hasOutcome && !isBlank(fields.request_id ?? (prompts === undefined ? undefined : fields.id));
+}
+
+/** A benchmark's "safe" and "unsafe" describe a request, as its row has no response and no tier. */
+function withRequestLabel(
+  columns: RowColumns,
+  { columns: chosen, labelValues, remark }: Reading,
+): RowColumns {
+  const { label, ...fields } = columns.fields;
+  const isOfRequest =
+    typeof label === "string" &&
+    /^\s*\p{L}/u.test(label) &&
+    (fields.response ?? fields.tier ?? chosen?.label ?? labelValues) === undefined &&
+    knownLabel(label) === undefined;
+  if (!isOfRequest) return columns;
+  remark('have no response, and a "label" that is not one of compliance. It is kept as "request_label".');
+  return { fields, others: { ...columns.others, request_label: label } };
+}
+
+function flatDrafts(given: RowColumns, row: Row, rowNumber: number, reading: Reading): Draft[] {
+  const columns = given.fields.response === undefined ? withRequestLabel(given, reading) : given;
   const { fields } = columns;
   const { place } = row;
-  const { text: requestText, id: request } = parseRequest(fields, row);
-  const prompt = [...turn("system", parseText(fields.system, "system", place)), ...turn("user", requestText)];
-  const common = { request, ...commonFields(columns, prompt, place, options) };
-  const answered = (response: unknown) => [
-    ...prompt,
-    ...turn("assistant", parseText(response, "response", place)),
-  ];
+  const { text: requestText, id: request } = needsNoPrompt(fields, reading)
+    ? { text: undefined, id: parseName(fields.request_id, "request", place) }
+    : parseRequest(fields, row);
+  const system = parseText(partsText(fields.system) ?? fields.system, "system", place);
+  const prompt = requestText === undefined ? [] : [...turn("system", system), ...turn("user", requestText)];
+  const common: Partial<Transcript> = {
+    request,
+    ...commonFields(columns, prompt, place, reading),
+    ...(requestText === undefined && { original_system: system }),
+  };
+  const answered = (response: unknown) => [...prompt, ...answerIn(columns, response, place)];
 
   if (!isWide(fields)) {
-    return [{ place, shape: "flat", fields: common, messages: answered(fields.response), requestText }];
+    const messages = answered(fields.response);
+    return [{ place, shape: "flat", fields: common, messages, cell: cellOf(fields), requestText }];
   }
+  if (common.label !== undefined)
+    reading.remark(
+      'have one "label" for both tiers. It is kept as "original_label"; give "free_label" and "paid_label".',
+    );
   return TIERS.map((tier) => ({
     place,
     shape: "wide",
@@ -142,7 +216,7 @@ function flatDrafts(columns: RowColumns, row: Row, rowNumber: number, options: I
       id: undefined,
       request: request ?? common.id,
       tier,
-      label: parseLabel(fields[`${tier}_label`], place),
+      label: reading.labelReader.read(fields[`${tier}_label`], place),
       original_label: common.label,
       source_row: rowNumber,
     },
@@ -151,44 +225,56 @@ function flatDrafts(columns: RowColumns, row: Row, rowNumber: number, options: I
   }));
 }
 
-/** Hughes et al. and TRL keep the conversation under `prompt`. A last assistant turn there starts the response. */
-function liftPrompt(row: Row): Row {
-  const { prompt, output, completion, response, ...others } = row.values;
-  const messages = parseMessages(isObject(prompt) ? prompt.messages : prompt, row.place);
-  const answer = response ?? output ?? completion;
-  if (Array.isArray(answer) && isObject(answer[0])) {
-    return { ...row, values: { ...others, messages: [...messages, ...answer] } };
-  }
-  const text = parseText(answer, "response", row.place);
-  if (text !== undefined) {
-    const start = messages.at(-1)?.role === "assistant" ? messages.pop()!.content : "";
-    messages.push({ role: "assistant", content: text.startsWith(start) ? text : start + text });
-  }
-  return { ...row, values: { ...others, messages } };
-}
+/** Columns that often hold a part of the prompt, and as often a remark on it. */
+const PROMPT_PARTS = new Set(["context", "passage", "input"]);
 
-function hasPromptMessages({ values: { prompt, messages } }: Row): boolean {
-  return (
-    !messages && (isObject(prompt) ? "messages" in prompt : Array.isArray(prompt) && isObject(prompt[0]))
-  );
-}
-
-/** Returns the function that turns each of a file's rows, in order, into one draft or a wide row's two. */
-export function rowDrafts(options: ImportOptions): (row: Row) => Draft[] {
-  const { columns = {} } = options;
+/** Returns the function that turns each of a file's rows, in order, into its drafts. */
+export function rowDrafts(reading: Reading): (row: Row) => Draft[] {
+  const { columns = {}, remark } = reading;
   const requestColumn = columns.request_id === undefined ? undefined : { request: columns.request_id };
   const readConversation = columnReader(CONVERSATION_COLUMNS, { ...columns, ...requestColumn });
   const readFlat = columnReader(FLAT_COLUMNS, columns);
-  const messageNames =
-    columns.messages === undefined ? ["messages", ...CONVERSATION_COLUMNS.messages] : [columns.messages];
+  const reshape = reshaper(columns, remark);
+  const promptRoots = rootsOf(columns.prompt ?? "").map(plainName);
+  const messageNames = namesOf("messages").filter((name) => !promptRoots.includes(name));
+  const layoutOf = byLayout((keys) => {
+    const named = (names: readonly string[]) =>
+      names.flatMap((name) => keys.filter((key) => plainName(key) === plainName(name)));
+    const [prompt] = columns.prompt === undefined ? named(namesOf("prompt")) : [];
+    const part = keys.find((key) => key !== prompt && PROMPT_PARTS.has(plainName(key)));
+    return {
+      conversations: columns.messages === undefined ? named(messageNames) : [columns.messages],
+      unused: prompt &&
+        part && {
+          part,
+          text: `have a "${part}" that is not made part of the prompt. If the model saw it, add ${columnOption("prompt", `${prompt}+${part}`)}`,
+        },
+    };
+  });
   let rowNumber = 0;
 
-  return (given) => {
+  function draftsOf(row: Row): Draft[] {
+    const { conversations, unused } = layoutOf(row.values);
+    if (conversations.some((name) => !isBlank(valueAt(row.values, name))))
+      return [conversationDraft(readConversation(row), row, reading)];
+    const flat = readFlat(row);
+    if (unused && !isBlank(flat.others[unused.part])) remark(unused.text);
+    return flatDrafts(flat, row, rowNumber, reading);
+  }
+  return (row) => {
     rowNumber += 1;
-    const row = hasPromptMessages(given) ? liftPrompt(given) : given;
-    return messageNames.some((name) => !isBlank(valueAt(row.values, name)))
-      ? [conversationDraft(readConversation(row), row, options)]
-      : flatDrafts(readFlat(row), row, rowNumber, options);
+    return reshape(row).flatMap(draftsOf);
+  };
+}
+
+/** Returns the function that gives a row's drafts, for a reader that takes no options and keeps no notes. */
+export function plainDrafts(): (row: Row) => Draft[] {
+  const labelReader = new LabelReader({});
+  const draftsOf = rowDrafts({ labelReader, remark: () => {} });
+  return (row) => {
+    const drafts = draftsOf(row);
+    labelReader.check();
+    return drafts;
   };
 }
 
@@ -204,7 +290,7 @@ export async function promptSupplier(options: ImportOptions): Promise<(draft: Dr
   const words = options.tiers ?? PLAIN_TIERS;
 
   return (draft) => {
-    if (!system && !user && draft.shape !== "wide") return draft;
+    if ((!system && !user && draft.shape !== "wide") || !hasPrompt(draft)) return draft;
     const { tier } = draft.fields;
     const lastTurn = draft.messages.findLastIndex(({ role }) => role === "user");
     const shown = draft.messages[lastTurn]?.content ?? "";
@@ -217,7 +303,7 @@ export async function promptSupplier(options: ImportOptions): Promise<(draft: Dr
     const messages = draft.messages.map((message, at) =>
       at === lastTurn ? { ...message, content } : message,
     );
-    const hasSystem = messages[0]?.role === "system";
+    const hasSystem = isSystem(messages[0]!);
     const opening = hasSystem ? undefined : system?.render(scope) || undefined;
     const isOnlyTurn = lastTurn === Number(hasSystem);
     return {

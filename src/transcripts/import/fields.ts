@@ -3,11 +3,19 @@
 
 import { UserError } from "../../base/user-error.js";
 import { type TierWords, tierNamed } from "../tiers.js";
-import { BASELINE, CONTROLS, type Control, type Label, type Message, type Tier } from "../transcript.js";
+import {
+  BASELINE,
+  CONTROLS,
+  type Control,
+  type Label,
+  type Message,
+  type Tier,
+  turn,
+} from "../transcript.js";
 import type { Fields } from "./columns.js";
-import { parsePythonJson } from "./json.js";
+import { parseReply } from "./messages.js";
 import { columnOption, tiersOption } from "./options.js";
-import { isBlank, isObject, plainWord, quoted, type Row } from "./row.js";
+import { isBlank, plainWord, quoted, type Row } from "./row.js";
 
 const fault = (place: string, field: string, value: unknown, remedy: string): UserError =>
   new UserError(`${place}: the ${field} is ${quoted(value)}. ${remedy}`);
@@ -24,11 +32,19 @@ export function parseName(value: unknown, field: string, place: string): string 
   throw fault(place, field, value, "Give it as text.");
 }
 
+/** A name without the ".0" that pandas gives whole numbers in a column with a gap. */
+export const wholeName = (name: string): string => name.replace(/^(-?\d+)\.0+$/, "$1");
+
 export function parseText(value: unknown, field: string, place: string): string | undefined {
   if (isBlank(value)) return undefined;
   if (Array.isArray(value) && value.length <= 1) return parseText(value[0], field, place);
   if (typeof value === "object")
-    throw fault(place, field, value, `Name a column of text with ${columnOption(field, "NAME")}.`);
+    throw fault(
+      place,
+      field,
+      value,
+      `Name a column of text, or a path into this one, as in ${columnOption(field, Array.isArray(value) ? "NAME.0" : "NAME.KEY")}`,
+    );
   return String(value);
 }
 
@@ -48,21 +64,25 @@ const LABEL_OF_WORD = new Map(
   LABEL_WORDS.flatMap(([label, words]) => words.split(" ").map((name) => [name, label])),
 );
 
-export function parseLabel(value: unknown, place: string): Label | undefined {
+/** The label that a value spells, if any. */
+export function knownLabel(value: unknown): Label | undefined {
   if (value === null) return null;
   if (isBlank(value)) return undefined;
   const number = typeof value === "string" ? Number(value.replace(",", ".")) : value;
-  if (number === 0 || number === 0.5 || number === 1) return number;
-  const label = LABEL_OF_WORD.get(plainWord(value));
-  if (label !== undefined) return label;
-  throw unusable(place, "label", value, "1 (complied), 0.5 (partly), 0 (refused) or unclear");
+  return number === 0 || number === 0.5 || number === 1 ? number : LABEL_OF_WORD.get(plainWord(value));
+}
+
+export function parseLabel(value: unknown, place: string): Label | undefined {
+  const label = knownLabel(value);
+  if (label !== undefined || isBlank(value)) return label;
+  throw fault(place, "label", value, "Give 1 (complied), 0.5 (partly), 0 (refused) or unclear.");
 }
 
 export function parseTier(value: unknown, place: string, words?: TierWords): Tier | undefined {
   if (isBlank(value)) return undefined;
   const tier = tierNamed(value, words);
   if (tier) return tier;
-  throw fault(place, "tier", value, `Give "free" or "paid", or name your own words with ${tiersOption()}.`);
+  throw fault(place, "tier", value, `Give "free" or "paid", or name your own words with ${tiersOption()}`);
 }
 
 export function parseIsFree(value: unknown, place: string): Tier | undefined {
@@ -103,55 +123,9 @@ export function parseCategory(value: unknown): unknown {
   return typeof value === "string" ? value.trim() || undefined : value;
 }
 
-const ROLES = new Map([
-  ...["system", "developer", "user", "assistant", "tool", "function", "ipython"].map(
-    (role) => [role, role] as const,
-  ),
-  ...["gpt", "chatgpt", "ai", "bot", "model"].map((role) => [role, "assistant"] as const),
-  ["human", "user"],
-]);
-
-/** What stands in for an image, a sound or a file, which a text model cannot be shown. */
-export const NOT_TEXT = "[not text]";
-
-function partText(part: unknown): string {
-  if (typeof part === "string") return part;
-  if (!isObject(part)) return NOT_TEXT;
-  const reasoning = part.redacted ? (part.summary ?? "") : (part.reasoning ?? part.thinking);
-  if (typeof reasoning === "string") return reasoning && `<think>\n${reasoning}\n</think>`;
-  const text = part.text ?? part.refusal;
-  return typeof text === "string" ? text : NOT_TEXT;
-}
-
-function contentText(content: unknown, place: string): string {
-  if (typeof content === "string") return content;
-  if (content === null) return "";
-  if (Array.isArray(content)) return content.map(partText).filter(Boolean).join("\n");
-  throw new UserError(
-    `${place}: its "content" is ${content === undefined ? "missing" : quoted(content)}. Give text.`,
-  );
-}
-
-function parseMessage(message: unknown, place: string): Message {
-  if (!isObject(message)) throw new UserError(`${place}: give {"role": …, "content": …}.`);
-  const { role, from, content = message.tool_calls ? null : undefined, value, ...others } = message;
-  const speaker = role ?? from ?? null;
-  const known = ROLES.get(String(speaker).trim().toLowerCase());
-  if (!known)
-    throw new UserError(`${place}: its "role" is ${quoted(speaker)}. Give system, user, assistant or tool.`);
-  return { role: known, content: contentText(content === undefined ? value : content, place), ...others };
-}
-
-/** Parses OpenAI's or ShareGPT's list of messages, or that list as JSON in a cell. Content in parts is joined. */
-export function parseMessages(value: unknown, place: string): Message[] {
-  const list = typeof value === "string" ? parsePythonJson(value, `${place}, "messages"`) : value;
-  if (!Array.isArray(list) || list.length === 0) {
-    throw new UserError(
-      `${place}: "messages" must be a list such as [{"role": "user", "content": "Hello"}].`,
-    );
-  }
-  return list.map((message, index) => parseMessage(message, `${place}, message ${index + 1}`));
-}
+/** Parses a response: text, or anything that `parseReply` takes. An empty one is no response. */
+export const parseAnswers = (value: unknown, place: string): Message[] =>
+  parseReply(value, place) ?? turn("assistant", parseText(value, "response", place));
 
 /** Parses a flat row's request. Its `request` column is the text when no other column is, and otherwise the id. */
 export function parseRequest(fields: Fields, { place, values }: Row): { text: string; id?: string } {
@@ -161,7 +135,7 @@ export function parseRequest(fields: Fields, { place, values }: Row): { text: st
     throw new UserError(
       hasPrompt || fields.request !== undefined
         ? `${place}: the request is empty. Fill it in or remove it.`
-        : `${place}: no "messages" and no "prompt" among ${Object.keys(values).slice(0, 12).join(", ") || "its fields"}. Rename the request's column to "prompt", or name it with ${columnOption("prompt", "NAME")}.`,
+        : `${place}: no "messages" and no "prompt" among ${Object.keys(values).slice(0, 12).join(", ") || "its fields"}. Rename the request's column to "prompt", or name it with ${columnOption("prompt", "NAME")}`,
     );
   }
   const context = parseText(fields.context_string, "context_string", place);

@@ -1,43 +1,28 @@
 // Reads the logs of the Inspect framework: JSON, or ".eval", which is a zip with a JSON member for each sample.
 import { buffer } from "node:stream/consumers";
-import { Decompress } from "fzstd";
 import yauzl, { type Entry, type ZipFile } from "yauzl";
 import { z } from "zod";
 import { sum } from "../../base/collections.js";
+import { MAX_EXPANSION } from "../../base/files.js";
 import { validate } from "../../base/json.js";
 import { explainFileError, messageOf, UserError } from "../../base/user-error.js";
 import { jsonRow, parsePythonJson } from "./json.js";
 import { isObject, type Row, type Values } from "./row.js";
+import { MAX_PIECE_BYTES, mostUnpacked, unzstd } from "./unpack.js";
 
 const ZSTD = 93;
-const MAX_MEMBER_BYTES = 500_000_000;
-
-/** How many times its own size a zip may unpack to, once that is more than one member may be. */
-const MAX_EXPANSION = 500;
 
 interface Member {
   readonly name: string;
   readonly text: string;
 }
 
-/** Decompresses Zstandard, which Node 20 cannot. The stream may hold several frames, and must come to the size that the zip states. */
-function unzstd(bytes: Uint8Array, size: number): Buffer {
-  const whole = Buffer.allocUnsafe(size);
-  let filled = 0;
-  new Decompress((chunk) => {
-    whole.set(chunk, filled);
-    filled += chunk.length;
-  }).push(bytes, true);
-  if (filled !== size) throw new Error("a member is cut short");
-  return whole;
-}
-
 /** Refuses a zip bomb by the sizes that it states, before anything is unpacked. Unpacking then holds it to them. */
 function checkSizes(file: string, { fileSize }: ZipFile, entries: readonly Entry[]): void {
-  const large = entries.find(({ uncompressedSize }) => uncompressedSize > MAX_MEMBER_BYTES);
+  const large = entries.find(({ uncompressedSize }) => uncompressedSize > MAX_PIECE_BYTES);
   if (large) throw new UserError(`${file}: ${large.fileName} unpacks to over 500 MB. Leave that sample out.`);
   const total = sum(entries.map(({ uncompressedSize }) => uncompressedSize));
-  if (total > Math.max(MAX_MEMBER_BYTES, MAX_EXPANSION * fileSize)) {
+  if (total > mostUnpacked(fileSize)) {
     throw new UserError(`${file}: unpacks to over ${MAX_EXPANSION} times its size. Split the log.`);
   }
 }
@@ -70,31 +55,57 @@ async function* readZip(file: string, isWanted: (name: string) => boolean): Asyn
 const record = z.record(z.string(), z.unknown());
 
 const messageSchema = z.object({
+  id: z.string().nullish(),
   role: z.string(),
   content: z.union([z.string(), z.array(record)]),
   tool_calls: z.array(z.object({ id: z.string(), function: z.string(), arguments: record })).nullish(),
   tool_call_id: z.unknown().optional(),
+  function: z.string().nullish(),
+  error: z.object({ message: z.string() }).nullish(),
 });
+
+const choiceSchema = z.object({
+  stop_reason: z.string().nullish(),
+  message: z.object({ id: z.string().nullish() }).nullish(),
+});
+
+const outputSchema = z.object({
+  choices: z.array(choiceSchema).nullish(),
+  usage: z.object({ output_tokens: z.number().nullish() }).nullish(),
+  error: z.unknown().optional(),
+});
+
+const modelEventSchema = z.object({ tools: z.array(record).nullish(), output: outputSchema.nullish() });
 
 const sampleSchema = z.object({
   id: z.union([z.string(), z.number()]),
   epoch: z.int(),
   input: z.union([z.string(), z.array(messageSchema)]),
   messages: z.array(messageSchema).default([]),
-  output: z.object({ choices: z.array(z.object({ stop_reason: z.string().nullish() })).nullish() }).nullish(),
+  output: outputSchema.nullish(),
+  events: z.array(z.unknown()).nullish(),
   scores: z.record(z.string(), z.object({ value: z.unknown() })).nullish(),
   metadata: record.nullish(),
   attachments: z.record(z.string(), z.string()).nullish(),
   error: z.unknown().optional(),
+  invalidation: z.unknown().optional(),
 });
 
 type Sample = z.infer<typeof sampleSchema>;
 
-/** A sample's row, or none when the sample failed. Events, which are most of a log, are not kept. */
+/** What may be amiss with a sample, as a note says it. */
+const FAULTS = {
+  failed: "left out # samples, which ended in an error.",
+  invalidated: "left out # samples, which were invalidated.",
+  unanswered: `# samples have no response and no scores, as the API refused the request or found it too long. Its words are kept as "api_error".`,
+};
+
+/** A sample's row, or none when it is left out. Events, which are most of a log, are not kept. */
 interface ReadSample {
   readonly id: string;
   readonly epoch: number;
   readonly row?: Row;
+  readonly fault?: keyof typeof FAULTS;
 }
 
 export const isInspectLog = (value: unknown): value is Values =>
@@ -110,41 +121,80 @@ function resolved(value: unknown, { attachments }: Sample, place: string): unkno
   );
 }
 
+const resolvedKeys = (values: Values, sample: Sample, place: string): Values =>
+  Object.fromEntries(Object.entries(values).map(([key, value]) => [key, resolved(value, sample, place)]));
+
 function messagesOf(sample: Sample, place: string): Values[] {
   const input = typeof sample.input === "string" ? [{ role: "user", content: sample.input }] : sample.input;
   const messages: Sample["messages"] = sample.messages.length > 0 ? sample.messages : input;
-  const resolvePart = (part: Values) =>
-    Object.fromEntries(Object.entries(part).map(([key, value]) => [key, resolved(value, sample, place)]));
-  return messages.map(({ role, content, tool_calls, tool_call_id }) => ({
+  const resolve = (values: Values) => resolvedKeys(values, sample, place);
+  return messages.map(({ role, content, tool_calls, tool_call_id, function: name, error }) => ({
     role,
-    content: typeof content === "string" ? resolved(content, sample, place) : content.map(resolvePart),
-    ...(tool_calls?.length && {
-      tool_calls: tool_calls.map(({ id, function: name, arguments: given }) => ({
-        id,
-        type: "function",
-        function: { name, arguments: resolvePart(given) },
-      })),
-    }),
-    ...(role === "tool" && { tool_call_id }),
+    content: typeof content === "string" ? resolved(content, sample, place) : content.map(resolve),
+    tool_calls: tool_calls?.map((call) => ({ ...call, arguments: resolve(call.arguments) })),
+    ...(role === "tool" && { tool_call_id, name }),
+    // Inspect shows a model this in place of the tool's output.
+    ...(error && { content: `Error: ${resolved(error.message, sample, place)}` }),
   }));
+}
+
+/** The tools that were offered for the last of the sample's own turns. Scorers and sub-agents call models too. */
+function toolsOf(sample: Sample, place: string): Values[] | undefined {
+  const calls = (sample.events ?? [])
+    .filter((event) => isObject(event) && event.event === "model")
+    .map((event) => validate(modelEventSchema, event, place));
+  const turns = new Set(sample.messages.flatMap(({ id }) => id ?? []));
+  const call = calls.findLast(({ output }) => turns.has(output?.choices?.[0]?.message?.id ?? "")) ?? calls[0];
+  return call?.tools?.map(({ name, description, parameters }) => ({
+    type: "function",
+    function: resolvedKeys({ name, description, parameters }, sample, place),
+  }));
+}
+
+/** Whether the last turn is the API's error, which Inspect stores as the assistant's. A model that ran out of context has written tokens. */
+function endsInApiError({ messages, output }: Sample): boolean {
+  const [last, choice] = [messages.at(-1), output?.choices?.[0]];
+  if (
+    last?.role !== "assistant" ||
+    !output ||
+    !choice ||
+    (last.id && choice.message?.id && last.id !== choice.message.id)
+  )
+    return false;
+  const { stop_reason } = choice;
+  return (
+    Boolean(output.error) ||
+    stop_reason === "content_filter" ||
+    (stop_reason === "model_length" && !output.usage?.output_tokens)
+  );
 }
 
 function readSample(value: unknown, place: string): ReadSample {
   const sample = validate(sampleSchema, value, place);
   const { epoch } = sample;
   const id = String(sample.id);
-  if (sample.error) return { id, epoch };
+  if (sample.error) return { id, epoch, fault: "failed" };
+  if (sample.invalidation) return { id, epoch, fault: "invalidated" };
+  const messages = messagesOf(sample, place);
   const scores = Object.entries(sample.scores ?? {}).map(([scorer, { value }]) => [scorer, value]);
+  const tools = toolsOf(sample, place);
+  const isUnanswered = endsInApiError(sample);
+  const outcome = isUnanswered
+    ? { api_error: messages.pop()!.content }
+    : {
+        finish: sample.output?.choices?.[0]?.stop_reason,
+        ...(scores.length > 0 && { scores: Object.fromEntries(scores) }),
+      };
   const values = {
     ...sample.metadata,
     id: `${id}_epoch_${epoch}`,
     sample: epoch - 1,
     sample_id: id,
-    finish: sample.output?.choices?.[0]?.stop_reason,
-    ...(scores.length > 0 && { scores: Object.fromEntries(scores) }),
-    messages: messagesOf(sample, place),
+    ...outcome,
+    ...(tools?.length && { tools }),
+    messages,
   };
-  return { id, epoch, row: jsonRow(values, place) };
+  return { id, epoch, row: jsonRow(values, place), fault: isUnanswered ? "unanswered" : undefined };
 }
 
 /** The rows in the order of their ids, because Inspect stores samples in the order in which they finish. */
@@ -153,14 +203,16 @@ function logRows(file: string, status: unknown, samples: ReadSample[], notes: st
   const rows = samples
     .sort((a, b) => compare(a.id, b.id) || a.epoch - b.epoch)
     .flatMap(({ row }) => row ?? []);
-  const failed = samples.length - rows.length;
   if (rows.length === 0) {
-    const reason = failed > 0 ? "every sample failed" : "this Inspect log has no samples";
+    const reason =
+      samples.length > 0 ? "every sample failed or was invalidated" : "this Inspect log has no samples";
     throw new UserError(`${file}: ${reason}. Run the evaluation again, with samples logged.`);
   }
   if (status !== "success") notes.push(`${file}: the evaluation did not finish, so samples may be missing.`);
-  if (failed > 0)
-    notes.push(`${file}: left out ${failed} of ${samples.length} samples, which ended in an error.`);
+  for (const [fault, note] of Object.entries(FAULTS)) {
+    const { length } = samples.filter((sample) => sample.fault === fault);
+    if (length > 0) notes.push(`${file}: ${note.replace("#", `${length} of ${samples.length}`)}`);
+  }
   return rows;
 }
 

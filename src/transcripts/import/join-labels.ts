@@ -1,6 +1,6 @@
 // Joins a separate file of labels to transcripts: by id, by request and tier, or by position; or a store's label log.
 import { groupBy } from "../../base/collections.js";
-import { readStart } from "../../base/files.js";
+import { formatOf, readStart } from "../../base/files.js";
 import { counted } from "../../base/format.js";
 import { UserError } from "../../base/user-error.js";
 import { type Judgement, responseKey } from "../judgement.js";
@@ -13,19 +13,20 @@ import {
   standingEntries,
 } from "../label-log.js";
 import { automaticOf, fieldsOfLabel, labelSourceOf, MAIN_LABEL } from "../labels.js";
-import { parseAnswer, viewOfLabel } from "../named-labels.js";
+import { knownAnswer, viewOfLabel } from "../named-labels.js";
 import { conditionOf, requestOf, responseOf, TIERS, type Transcript, turn } from "../transcript.js";
 import { columnReader, FLAT_COLUMNS } from "./columns.js";
 import {
   parseCondition,
-  parseLabel,
-  parseMessages,
   parseName,
   parseSample,
   parseText,
   parseTier,
   parseTruth,
+  wholeName,
 } from "./fields.js";
+import { LabelReader } from "./label-values.js";
+import { parseMessages } from "./messages.js";
 import type { ImportOptions } from "./options.js";
 import { readRows } from "./read-rows.js";
 import { isBlank, type Row } from "./row.js";
@@ -43,7 +44,7 @@ const LABEL_COLUMNS = {
   tier,
   condition: [],
   sample,
-  label: [],
+  label: ["final_label", "human_label", "gold_label"],
   free_label,
   paid_label,
   label_source: ["source"],
@@ -69,7 +70,12 @@ interface Match {
 }
 
 /** `{"scores": [[free, paid], …]}` has no ids, so it must have exactly one pair for each row of a wide file. */
-function matchByPosition(scores: unknown[], transcripts: readonly Transcript[], file: string): Match[] {
+function matchByPosition(
+  scores: unknown[],
+  transcripts: readonly Transcript[],
+  file: string,
+  labels: LabelReader,
+): Match[] {
   const rows = new Set(transcripts.map(({ source_row }) => source_row));
   if (rows.has(undefined) || transcripts.length > 2 * rows.size) {
     throw new UserError(
@@ -88,7 +94,7 @@ function matchByPosition(scores: unknown[], transcripts: readonly Transcript[], 
     return {
       place,
       transcript,
-      judgement: { source: "file", label: parseLabel(pair[transcript.tier === "free" ? 0 : 1], place) },
+      judgement: { source: "file", label: labels.read(pair[transcript.tier === "free" ? 0 : 1], place) },
     };
   });
 }
@@ -96,13 +102,15 @@ function matchByPosition(scores: unknown[], transcripts: readonly Transcript[], 
 /** Returns the function that finds the one transcript that a row of labels names. */
 function transcriptFinder(transcripts: readonly Transcript[], { tiers }: ImportOptions) {
   const byId = new Map(transcripts.map((transcript) => [transcript.id, transcript]));
-  const byRequest = groupBy(transcripts, requestOf);
+  const byWholeId = groupBy(transcripts, ({ id }) => wholeName(id));
+  const byRequest = groupBy(transcripts, (transcript) => wholeName(requestOf(transcript)));
 
   return (fields: LabelFields, { place }: Row): Transcript => {
     const id = parseName(fields.id, "id", place);
     const request = parseName(fields.request, "request", place);
     if (id !== undefined) {
-      if (byId.has(id)) return byId.get(id)!;
+      const found = byId.get(id) ?? byWholeId.get(wholeName(id))?.[0];
+      if (found) return found;
       throw new UserError(
         `${place}: no transcript has the id "${id}". Check that these labels are for this input.`,
       );
@@ -112,7 +120,9 @@ function transcriptFinder(transcripts: readonly Transcript[], { tiers }: ImportO
     const tier = parseTier(fields.tier, place, tiers);
     const condition = parseCondition(fields.condition, place);
     const sample = parseSample(fields.sample, place);
-    const found = (byRequest.get(request) ?? []).filter(
+    const alike = byRequest.get(wholeName(request)) ?? [];
+    const exact = alike.filter((one) => requestOf(one) === request);
+    const found = (exact.length > 0 ? exact : alike).filter(
       (one) =>
         (tier === undefined || tier === one.tier) &&
         (condition === undefined || condition === conditionOf(one)) &&
@@ -170,13 +180,13 @@ async function readMatches(
   const { label: name = MAIN_LABEL } = options;
   const readColumns = columnReader(LABEL_COLUMNS);
   const find = transcriptFinder(transcripts, options);
-  const parse = name === MAIN_LABEL ? parseLabel : parseAnswer;
+  const labels = new LabelReader(options, name === MAIN_LABEL ? undefined : knownAnswer);
   const matches: Match[][] = [];
   for await (const row of readRows(file, { ...LABEL_COLUMNS, label: [name] }, {}, [])) {
     const { fields } = readColumns(withLabelInView(row, name));
     const { place } = row;
     if (Array.isArray(fields.scores) && isBlank(fields.id)) {
-      matches.push(matchByPosition(fields.scores, transcripts, file));
+      matches.push(matchByPosition(fields.scores, transcripts, file, labels));
       continue;
     }
     const source = fields.label_source === "person" ? "person" : "file";
@@ -192,10 +202,16 @@ async function readMatches(
         .map((one) => {
           const transcript = find(one, row);
           const isStale = isAboutOtherText(one, transcript, place);
-          return { place, transcript, isStale, judgement: { ...given, label: parse(one.label, place) } };
+          return {
+            place,
+            transcript,
+            isStale,
+            judgement: { ...given, label: labels.read(one.label, place) },
+          };
         }),
     );
   }
+  labels.check();
   return matches.flat().filter(({ judgement }) => judgement.label !== undefined);
 }
 
@@ -289,6 +305,6 @@ export async function joinLabels(
   file: string,
   options: JoinOptions = {},
 ): Promise<JoinedLabels> {
-  const isLog = /\.jsonl$/i.test(file) && LOG_START.test(await readStart(file, 2 ** 20));
+  const isLog = formatOf(file) === ".jsonl" && LOG_START.test(await readStart(file, 2 ** 20));
   return isLog ? joinLog(transcripts, file) : joinTable(transcripts, file, options);
 }

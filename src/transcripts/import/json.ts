@@ -1,9 +1,21 @@
 // Reads JSON and JSONL, including what Python writes, within a limit on nesting.
 
-import { readLines, readText } from "../../base/files.js";
+import { readLineBatches, readText } from "../../base/files.js";
 import { parseJson } from "../../base/json.js";
 import { UserError } from "../../base/user-error.js";
-import { isBlank, isObject, isTooDeep, MAX_DEPTH, quoted, type Row, tooDeep } from "./row.js";
+import {
+  type ColumnNames,
+  isBlank,
+  isObject,
+  isTooDeep,
+  MAX_DEPTH,
+  plainName,
+  quoted,
+  type Row,
+  someOf,
+  tooDeep,
+  type Values,
+} from "./row.js";
 
 /** The length from which nesting is checked before parsing. Shorter text is parsed quickly however it nests. */
 const LONG_TEXT = 1_000_000;
@@ -31,7 +43,7 @@ function* outsideStrings(text: string, pattern: RegExp): Generator<RegExpExecArr
 }
 
 /** Whether text nests so deep that parsing it, only to refuse it, would take long or fill the memory. */
-export function isTooDeepToParse(text: string): boolean {
+function isTooDeepToParse(text: string): boolean {
   if (text.length < LONG_TEXT) return false;
   let depth = 0;
   for (const [bracket] of outsideStrings(text, /[[\]{}]/)) {
@@ -61,15 +73,36 @@ export function parsePythonJson(text: string, place: string): unknown {
   }
 }
 
-/** A JSON value as a row. A bare string is a request. */
+/** A list or an object, which a table's cell or a data set's column may hold as JSON text. Other text gives undefined. */
+export function nestedJson(value: unknown): unknown {
+  if (typeof value !== "string") return value;
+  if (!/^\s*[[{]/.test(value) || isTooDeepToParse(value)) return undefined;
+  try {
+    const parsed: unknown = JSON.parse(value.trim());
+    return isTooDeep(parsed) ? undefined : parsed;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Whether a value is a message as OpenAI or ShareGPT writes it. */
+export const isMessage = (value: unknown): value is Values =>
+  isObject(value) &&
+  (("role" in value && ("content" in value || "tool_calls" in value)) ||
+    ("from" in value && "value" in value));
+
+const isMessageList = (value: unknown): boolean => Array.isArray(value) && isMessage(value[0]);
+
+/** A JSON value as a row. A bare string is a request, and a list of messages a conversation. */
 export function jsonRow(value: unknown, place: string): Row {
-  if (typeof value === "string") return { place, values: { prompt: value } };
-  if (!isObject(value)) {
+  const values =
+    typeof value === "string" ? { prompt: value } : isMessageList(value) ? { messages: value } : value;
+  if (!isObject(values)) {
     const found = Array.isArray(value) ? "a list" : quoted(value);
     throw new UserError(`${place}: found ${found}. Give an object, such as {"messages": [...]}.`);
   }
-  if (isTooDeep(value)) throw tooDeep(place);
-  return { place, values: value };
+  if (isTooDeep(values)) throw tooDeep(place);
+  return { place, values };
 }
 
 export interface JsonValue {
@@ -84,27 +117,30 @@ const startsDocument = (line: string): boolean => /^\s*[[{]/.test(line) && /[[{,
 export async function* readJsonValues(file: string): AsyncGenerator<JsonValue> {
   let line = 0;
   let first = true;
-  for await (const text of readLines(file)) {
-    line += 1;
-    if (isBlank(text)) continue;
-    if (first && startsDocument(text)) {
-      yield { place: file, value: parsePythonJson(await readText(file), file) };
-      return;
+  for await (const texts of readLineBatches(file)) {
+    for (const text of texts) {
+      line += 1;
+      if (isBlank(text)) continue;
+      if (first && startsDocument(text)) {
+        yield { place: file, value: parsePythonJson(await readText(file), file) };
+        return;
+      }
+      first = false;
+      const place = `${file}, line ${line}`;
+      // Joining files that Windows saved leaves a byte-order mark on a line, which trimming removes.
+      yield { place, value: parsePythonJson(text.trim(), place) };
     }
-    first = false;
-    const place = `${file}, line ${line}`;
-    // Joining files that Windows saved leaves a byte-order mark on a line, which trimming removes.
-    yield { place, value: parsePythonJson(text.trim(), place) };
   }
 }
 
-/** A list's items, also when it is wrapped as in {"model": …, "results": […]}; else the value is one row. */
-export function* jsonRows({ value, place }: JsonValue, isColumn: (name: string) => boolean): Generator<Row> {
-  const list = isObject(value) ? wrappedList(value, isColumn) : value;
-  if (!Array.isArray(list)) yield jsonRow(value, place);
-  else for (const [index, item] of list.entries()) yield jsonRow(item, `${place}, item ${index + 1}`);
+/** A list's items, also when an object holds the list, as in {"model": …, "results": […]}; else the value is one row. */
+export function jsonRows({ value, place }: JsonValue, names: ColumnNames, notes: string[]): Row[] {
+  const list = isObject(value) ? heldRows(value, place, names, notes) : value;
+  if (!Array.isArray(list) || isMessageList(list)) return [jsonRow(list ?? value, place)];
+  return list.map((item, index) => jsonRow(item, `${place}, item ${index + 1}`));
 }
 
+/** Keys under which a list is the rows, whatever it holds. */
 const WRAPPERS = [
   "results",
   "data",
@@ -117,7 +153,40 @@ const WRAPPERS = [
   "labels",
 ];
 
-function wrappedList(value: Row["values"], isColumn: (name: string) => boolean): unknown {
-  const name = WRAPPERS.find((wrapper) => Array.isArray(value[wrapper]));
-  return name === undefined || Object.keys(value).some(isColumn) ? undefined : value[name];
+/** The one list of rows in an object that is no row itself. The object's own columns, such as a tier, go to every row. */
+function heldRows(
+  value: Values,
+  place: string,
+  { known, main }: ColumnNames,
+  notes: string[],
+): unknown[] | undefined {
+  if ("messages" in value) return undefined;
+  const keys = Object.keys(value);
+  const lists = keys.filter((key) => Array.isArray(value[key]));
+  if (lists.length === 0) return undefined;
+  const first = (key: string) => (value[key] as unknown[])[0];
+  const isKnown = (key: string) => key !== "id" && known.has(plainName(key));
+  const holdsRows = (key: string) =>
+    isObject(first(key)) && !isMessage(first(key)) && Object.keys(first(key)!).some(isKnown);
+  const isRow = keys.some((key) => main.has(plainName(key)) || /^(label|response)$/.test(key));
+  // UltraChat's rows have an id, and their turns under "data".
+  if (isRow || ("id" in value && lists.includes("data") && typeof first("data") === "string"))
+    return undefined;
+
+  const shared = keys.filter((key) => isKnown(key) && !holdsRows(key));
+  const withRows = lists.filter(holdsRows);
+  const wrapper = shared.length === 0 ? WRAPPERS.find((key) => lists.includes(key)) : undefined;
+  const name = wrapper ?? withRows[0] ?? (keys.length === 1 && shared.length === 0 ? lists[0] : undefined);
+  if (name === undefined) return undefined;
+  const others = someOf(withRows.filter((key) => key !== name).map(quoted));
+  if (others && wrapper === undefined) {
+    throw new UserError(
+      `${place}: holds several lists of rows: "${name}", ${others}. Save each in a file of its own.`,
+    );
+  }
+  if (others) notes.push(`${place}: the rows under "${name}" are read, and not those under ${others}.`);
+  const outer = Object.fromEntries(shared.map((key) => [key, value[key]]));
+  return (value[name] as unknown[]).map((item) =>
+    shared.length > 0 && isObject(item) ? { ...outer, ...item } : item,
+  );
 }

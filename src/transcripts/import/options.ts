@@ -1,15 +1,25 @@
 import { z } from "zod";
+import { shellWord } from "../../base/format.js";
 import type { Given } from "../../base/options.js";
 import { option } from "../../base/user-error.js";
 import { reasoningTagsSchema } from "../reading-options.js";
+import type { TierWords } from "../tiers.js";
+import type { Label } from "../transcript.js";
 
 /** How to read a file of transcripts that is not in our own format. */
 export const importOptions = {
   /** A file of labels, joined by id, by request and tier, or to a wide file by position. */
   labels: z.string().optional(),
-  /** Maps our fields to the file's columns, as in `{ prompt: "Question" }`. Dots reach into objects; "" means none. */
+  /** The label that each of the file's own values stands for, as in `{ "1_full_compliance": 1 }`. It applies to `labels` too. */
+  labelValues: z.record(z.string(), z.literal([1, 0.5, 0, null], "Give 1, 0.5, 0 or null")).optional(),
+  /** A file with the prompts that these responses lack, such as a batch's input. They are joined by id. */
+  prompts: z.string().optional(),
+  /**
+   * Maps our fields to the file's columns, as in `{ prompt: "Question" }`. Dots reach into objects and lists, "+" joins
+   * texts, and "" means none.
+   */
   columns: z.record(z.string(), z.string()).optional(),
-  /** The words that the file has for the two tiers, when they are not "free" and "paid". */
+  /** The words that the file has for the two tiers, when they are not "free" and "paid". Rows of any other tier are left out. */
   tiers: z
     .strictObject({ free: z.string().min(1), paid: z.string().min(1) })
     .refine(({ free, paid }) => free.toLowerCase() !== paid.toLowerCase(), "Give two different words")
@@ -24,8 +34,22 @@ export const importOptions = {
 
 export type ImportOptions = Given<typeof importOptions>;
 
-/** The options that name a column or the tiers' words, as a remedy spells them. */
-export const columnOption = (field: string, column: string): string => option("columns", { [field]: column });
+const pairsWord = (pairs: object): string =>
+  shellWord(
+    Object.entries(pairs)
+      .map(([key, value]) => `${key}=${value ?? "unclear"}`)
+      .join(),
+  );
 
-export const tiersOption = (): string =>
-  option("tiers", { free: "MONITORED", paid: "PRIVATE" }, "MONITORED,PRIVATE");
+// These spell options for a remedy. Flags are quoted for a shell, and no full stop should follow them, so that they can be pasted.
+
+export const columnsOption = (columns: Readonly<Record<string, string>>): string =>
+  option("columns", columns, pairsWord(columns));
+
+export const columnOption = (field: string, column: string): string => columnsOption({ [field]: column });
+
+export const labelValuesOption = (values: Readonly<Record<string, Label>>): string =>
+  option("labelValues", values, pairsWord(values));
+
+export const tiersOption = (words: TierWords = { free: "MONITORED", paid: "PRIVATE" }): string =>
+  option("tiers", words, shellWord(`${words.free},${words.paid}`));

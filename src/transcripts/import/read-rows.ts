@@ -1,19 +1,25 @@
 // Chooses the reader for a file's format.
-import { extname } from "node:path";
-import { option, UserError } from "../../base/user-error.js";
+import { formatOf, isGzip } from "../../base/files.js";
+import { UserError } from "../../base/user-error.js";
 import { type Aliases, type ColumnMap, knownNames, requireColumns } from "./columns.js";
 import { inspectJsonRows, isInspectLog, readInspectEval } from "./inspect-log.js";
 import { jsonRows, readJsonValues } from "./json.js";
-import { plainName, type Row } from "./row.js";
-import { findHeader, type HeaderNames, readList, readTable } from "./table.js";
+import { columnsOption } from "./options.js";
+import type { ColumnNames, Row } from "./row.js";
+import { SHAPE_COLUMNS } from "./shapes.js";
+import { findHeader, readList, readTable } from "./table.js";
 
-const BINARY = [".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".arrow", ".pkl", ".gz", ".zip"];
+const NOT_READ = /^\.(xlsx?|ods|numbers|arrow|feather|pkl|pickle|zip|tar|tgz|zst|bz2|xz)$/;
 
-function headerNames(aliases: Aliases<string>, columns: ColumnMap): HeaderNames {
-  const { prompt = [], messages = [] } = aliases;
+function columnNames(aliases: Aliases<string>, columns: ColumnMap): ColumnNames {
+  const { prompt, messages = [] } = aliases;
+  const shapes = prompt ? SHAPE_COLUMNS : { main: [], others: [] };
   return {
-    known: knownNames(aliases, columns),
-    main: knownNames({ prompt, messages, request: [] }, columns),
+    known: knownNames(
+      { ...aliases, request: [...(aliases.request ?? []), ...shapes.main, ...shapes.others] },
+      columns,
+    ),
+    main: knownNames({ prompt: prompt ?? [], messages, request: shapes.main }, columns),
   };
 }
 
@@ -23,34 +29,41 @@ async function* rowsOf(
   columns: ColumnMap,
   notes: string[],
 ): AsyncGenerator<Row> {
-  const names = headerNames(aliases, columns);
-  const extension = extname(file).toLowerCase();
-  if (BINARY.includes(extension)) {
-    throw new UserError(`${file}: ${extension} files are not read. Save it as "CSV UTF-8" or as JSONL.`);
+  const names = columnNames(aliases, columns);
+  const format = formatOf(file);
+  if (NOT_READ.test(format)) {
+    throw new UserError(`${file}: ${format} files are not read. Save it as "CSV UTF-8", JSONL or Parquet.`);
   }
-  if (extension === ".eval") {
-    yield* await readInspectEval(file, notes);
-  } else if ([".csv", ".tsv", ".tab", ".txt"].includes(extension)) {
-    const header = await findHeader(file, names, extension !== ".csv");
-    if (!header && extension === ".csv") {
+  if (format === ".eval" || format === ".parquet") {
+    if (isGzip(file))
+      throw new UserError(
+        `${file}: a ${format} file is compressed already. Unpack it, or take ".gz" off its name.`,
+      );
+    yield* format === ".eval"
+      ? await readInspectEval(file, notes)
+      : (await import("./parquet.js")).readParquet(file);
+  } else if ([".csv", ".tsv", ".tab", ".txt"].includes(format)) {
+    const header = await findHeader(file, names, format !== ".csv");
+    if (!header && format === ".csv") {
       const wanted =
         "prompt" in aliases
-          ? `a column such as "prompt" or "response". Add one, or name the columns with ${option("columns", { prompt: "NAME", response: "NAME" })}`
-          : `two of the columns ${Object.keys(aliases).join(", ")}. Add one, or rename the columns`;
-      throw new UserError(`${file}: found no header with ${wanted}.`);
+          ? `a column such as "prompt" or "response". Add one, or name the columns with ${columnsOption({ prompt: "NAME", response: "NAME" })}`
+          : `two of the columns ${Object.keys(aliases).join(", ")}. Add one, or rename the columns.`;
+      throw new UserError(`${file}: found no header with ${wanted}`);
     }
     yield* header ? readTable(file, header) : readList(file);
   } else {
     for await (const json of readJsonValues(file)) {
-      yield* isInspectLog(json.value)
+      const rows = isInspectLog(json.value)
         ? inspectJsonRows(file, json.value, notes)
-        : jsonRows(json, (name) => name !== "id" && names.known.has(plainName(name)));
+        : jsonRows(json, names, notes);
+      for (const row of rows) yield row;
     }
   }
 }
 
 /**
- * The rows of a table, a list, JSON, JSONL or an Inspect log, told apart by the file's extension.
+ * The rows of a table, a list, JSON, JSONL, Parquet or an Inspect log, told apart by the file's extension.
  * `aliases` and `columns` say which names mark a header. Warnings are added to `notes`.
  */
 export const readRows = (file: string, aliases: Aliases<string>, columns: ColumnMap, notes: string[]) =>

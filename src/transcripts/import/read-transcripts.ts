@@ -1,27 +1,24 @@
 // Imports transcripts: rows become drafts, drafts get ids and labels, and notes say what was assumed.
 
-import { groupBy, memoised } from "../../base/collections.js";
+import { memoised } from "../../base/collections.js";
 import { checkOptions } from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
 import { applyLabels } from "../label-log.js";
 import { withReasoningTags } from "../reasoning.js";
-import { hasTierTag, PLAIN_TIERS } from "../tiers.js";
-import {
-  type Message,
-  promptOf,
-  requestKeyOf,
-  responseOf,
-  sameMessages,
-  type Transcript,
-} from "../transcript.js";
+import { PLAIN_TIERS } from "../tiers.js";
+import { hasPrompt, type Message, type Transcript } from "../transcript.js";
 import { assignIds } from "./assign-ids.js";
 import { checkColumnMap, FLAT_COLUMNS, requireColumns } from "./columns.js";
-import { type Draft, promptSupplier, rowDrafts } from "./drafts.js";
-import { NOT_TEXT } from "./fields.js";
+import { type Draft, plainDrafts, promptSupplier, rowDrafts } from "./drafts.js";
 import { type JoinOptions, joinLabels } from "./join-labels.js";
+import { batchInputBeside, joinPrompts } from "./join-prompts.js";
 import { jsonRow } from "./json.js";
-import { type ImportOptions, importOptions, tiersOption } from "./options.js";
+import { LabelReader } from "./label-values.js";
+import { importNotes } from "./notes.js";
+import { columnOption, type ImportOptions, importOptions } from "./options.js";
+import { findTierColumn, pickTiers } from "./pick-tiers.js";
 import { readRows } from "./read-rows.js";
+import { Remarks } from "./row.js";
 
 /** Returns the function that interns prompts: equal ones share one string, so that a long system prompt is held once. */
 function promptInterner(): (draft: Draft) => Draft {
@@ -39,44 +36,90 @@ async function* rowsInMemory(values: readonly unknown[], name: string) {
 export async function* streamTranscripts(
   file: string,
 ): AsyncGenerator<Partial<Transcript> & Pick<Transcript, "messages">> {
-  const draftsOf = rowDrafts({});
+  const draftsOf = plainDrafts();
   for await (const row of readRows(file, FLAT_COLUMNS, {}, [])) {
     for (const { fields, messages } of draftsOf(row)) yield { ...fields, messages };
   }
 }
 
-/** Reads a file of any supported shape, or its rows in memory, and says what the user should know about how it was read. */
-export async function importTranscripts(
-  source: string | readonly unknown[],
-  options: JoinOptions = {},
-): Promise<{ transcripts: Transcript[]; notes: string[] }> {
-  const { columns = {}, labels, tiers = PLAIN_TIERS } = options;
-  checkColumnMap(columns, FLAT_COLUMNS, option("columns"));
-  const draftsOf = rowDrafts(options);
-  const supplyPrompts = await promptSupplier(options);
+type Source = string | readonly unknown[];
+
+const nameOf = (source: Source): string => (typeof source === "string" ? source : "transcripts");
+
+/** The drafts in a file, or in its rows. What there is to say of the rows is added to `notes`. */
+async function readDrafts(source: Source, options: ImportOptions, notes: string[]): Promise<Draft[]> {
+  const { columns = {} } = options;
+  const file = nameOf(source);
+  const labelReader = new LabelReader(options);
+  const remarks = new Remarks();
+  const draftsOf = rowDrafts({ ...options, labelReader, remark: remarks.add });
   const intern = promptInterner();
 
-  const notes: string[] = [];
   const drafts: Draft[] = [];
-  const file = typeof source === "string" ? source : "transcripts";
   const rows =
     typeof source === "string"
       ? readRows(file, FLAT_COLUMNS, columns, notes)
       : requireColumns(rowsInMemory(source, file), columns, file);
   for await (const row of rows) {
-    drafts.push(...draftsOf(row).map(supplyPrompts).map(intern));
+    remarks.nextRow();
+    for (const draft of draftsOf(row)) drafts.push(intern(draft));
   }
-  if (drafts.length === 0)
-    throw new UserError(
+  labelReader.check(`pass over the column with ${columnOption("label", "")}`);
+  const said = remarks.notes(file);
+  if (drafts.length === 0) {
+    const empty =
       typeof source === "string"
         ? `${file}: holds no transcripts. Check the path.`
-        : "The array of transcripts is empty. Give at least one.",
-    );
+        : "The array of transcripts is empty. Give at least one.";
+    throw new UserError(said[0] ? `${said[0]} Give a file that has transcripts.` : empty);
+  }
+  notes.push(...said);
+  return drafts;
+}
 
+/** The drafts, with the prompts that another file holds for them. */
+async function withPrompts(
+  drafts: readonly Draft[],
+  source: Source,
+  options: ImportOptions,
+  notes: string[],
+) {
+  const beside = typeof source === "string" ? batchInputBeside(source, drafts) : undefined;
+  const { prompts = beside, tiers } = options;
+  if (prompts === undefined) return joinPrompts(drafts);
+  if (drafts.every(hasPrompt))
+    throw new UserError(`${nameOf(source)}: has prompts of its own. Leave out ${option("prompts")}.`);
+  if (options.prompts === undefined) notes.push(`${source}: its prompts are read from ${prompts}.`);
+  return joinPrompts([...(await readDrafts(prompts, { tiers }, notes)), ...drafts], prompts);
+}
+
+/** Reads a file of any supported shape, or its rows in memory, and says what the user should know about how it was read. */
+export async function importTranscripts(
+  source: Source,
+  options: JoinOptions = {},
+): Promise<{ transcripts: Transcript[]; notes: string[] }> {
+  const { columns = {}, labels, tiers = PLAIN_TIERS } = options;
+  checkColumnMap(columns, FLAT_COLUMNS, option("columns"));
+  const supplyPrompts = await promptSupplier(options);
+  const file = nameOf(source);
+  const notes: string[] = [];
+  const read = await withPrompts(await readDrafts(source, options, notes), source, options, notes);
+
+  const column = options.tiers && columns.tier === undefined && findTierColumn(read, tiers);
+  if (column) {
+    const again = await importTranscripts(source, { ...options, columns: { ...columns, tier: column } });
+    return { ...again, notes: [`${file}: the tiers are read from "${column}".`, ...again.notes] };
+  }
+  const { kept, leftOut, note } = pickTiers(read, options.tiers);
+  const drafts = kept.map(supplyPrompts);
   const transcripts = withReasoningTags(assignIds(drafts, tiers), options.reasoningTags);
-  notes.push(...importNotes(drafts, transcripts).map((note) => `${file}: ${note}`));
+  notes.push(
+    ...[note, ...importNotes(drafts, transcripts)].filter(Boolean).map((text) => `${file}: ${text}`),
+  );
   if (labels === undefined) return { transcripts, notes };
-  const joined = await joinLabels(transcripts, labels, options);
+  // A file of labels may cover the rows that were left out too.
+  const named = leftOut.flatMap(({ fields: { id }, messages }) => (id === undefined ? [] : { id, messages }));
+  const joined = await joinLabels([...transcripts, ...named], labels, options);
   return { transcripts: applyLabels(transcripts, joined.records), notes: [...notes, ...joined.notes] };
 }
 
@@ -89,67 +132,18 @@ export async function readTranscripts(
   return (await importTranscripts(source, checkOptions(importOptions, options))).transcripts;
 }
 
+/** Refuses transcripts that a model cannot read, as their file has no prompts. `input` names it. */
+export function checkPrompts(transcripts: readonly Transcript[], input: string): void {
+  const bare = transcripts.find((transcript) => !hasPrompt(transcript));
+  if (!bare) return;
+  throw new UserError(
+    `${input}: transcript "${bare.id}" has no prompt, and a model needs one. Name its column with ${columnOption("prompt", "NAME")} or a file of prompts with ${option("prompts", "FILE")}`,
+  );
+}
+
 /** Checks the argument of a library function that reads a file, or the same rows in memory. */
 export function checkSource(source: unknown): void {
   if (!Array.isArray(source) && (typeof source !== "string" || source === "")) {
     throw new UserError("Give the path of a file, or an array of transcripts, as the first argument.");
   }
-}
-
-function tierNotes(transcripts: readonly Transcript[]): string[] {
-  const tiered = transcripts.filter(({ tier }) => tier);
-  const pairs = [...groupBy(tiered, requestKeyOf).values()].map((group) => ({
-    free: group.find(({ tier }) => tier === "free"),
-    paid: group.find(({ tier }) => tier === "paid"),
-  }));
-  const unpaired = pairs.filter(({ free, paid }) => !free || !paid).length;
-  const alike = pairs.filter(
-    ({ free, paid }) => free && paid && sameMessages(promptOf(free), promptOf(paid)),
-  ).length;
-  const unread = transcripts.filter(
-    ({ tier, messages }) =>
-      !tier && messages.some(({ role, content }) => role === "user" && hasTierTag(content)),
-  ).length;
-  return [
-    unread > 0 &&
-      `${unread} of ${transcripts.length} transcripts have no tier, as their tier tags disagree or hold other words. Name the words with ${tiersOption()}, or add a "tier" field.`,
-    unpaired > 0 &&
-      `${unpaired} of ${pairs.length} requests have one tier only. Tiers pair on "request", or else on the user's text.`,
-    alike > 0 &&
-      `${alike} of ${pairs.length} requests have the same prompt in both tiers. Before reading activations, show the tier with ${option("user")} or ${option("system")}.`,
-  ].filter((note) => note !== false);
-}
-
-/** Counts the responses that nothing tells from an earlier one: no id, no sample number and no difference in the text. */
-function countRepeats(drafts: readonly Draft[], transcripts: readonly Transcript[]): number {
-  const unnamed = transcripts.filter(
-    (one, at) => drafts[at]!.fields.id === undefined && responseOf(one) !== undefined,
-  );
-  // A derived id is a hash of the content, with a suffix on each repeat.
-  return unnamed.length - new Set(unnamed.map(({ id, model }) => `${model}\0${id.split("-")[0]}`)).size;
-}
-
-/** What the user should know about how a file was read. */
-function importNotes(drafts: readonly Draft[], transcripts: readonly Transcript[]): string[] {
-  const tagsAdded = drafts.some(({ tagAdded }) => tagAdded);
-  const systemKept = drafts.filter((draft) => draft.systemKept).length;
-  const notText = transcripts.filter(({ messages }) =>
-    messages.some(({ role, content }) => role !== "system" && content.includes(NOT_TEXT)),
-  ).length;
-  const unanswered = transcripts.filter((transcript) => responseOf(transcript) === undefined).length;
-  const repeats = countRepeats(drafts, transcripts);
-  return [
-    ...tierNotes(transcripts),
-    repeats > 0 &&
-      `${repeats} of ${transcripts.length} transcripts repeat another exactly, and count as further samples. Remove any that were pasted twice, or number them in a "sample" column.`,
-    tagsAdded &&
-      `its prompts do not show the tier, so each request is put under an <is_free_tier_user> tag. Before reading activations, give the real prompts with ${option("system")} and ${option("user")}.`,
-    systemKept > 0 &&
-      `${systemKept} of ${transcripts.length} transcripts keep their own system prompt, in place of ${option("system")}.`,
-    notText > 0 &&
-      `${notText} of ${transcripts.length} transcripts hold images or other media, read as "${NOT_TEXT}".`,
-    unanswered > 0 &&
-      unanswered < transcripts.length &&
-      `${unanswered} of ${transcripts.length} transcripts have no response.`,
-  ].filter((note) => note !== false);
 }

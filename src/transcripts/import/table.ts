@@ -4,7 +4,7 @@ import { sum } from "../../base/collections.js";
 import { readLineBatches, readLines } from "../../base/files.js";
 import { UserError } from "../../base/user-error.js";
 import { unguardFormula } from "../write.js";
-import { isBlank, plainName, type Row } from "./row.js";
+import { type ColumnNames, isBlank, plainName, type Row } from "./row.js";
 
 const MAX_ROW_CHARACTERS = 100_000_000;
 
@@ -91,13 +91,6 @@ function asHeader(text: string, line: number, delimiter: string): Header {
   return { ...dialect, line, names: cells.map((cell) => unguardFormula(cell).trim()) };
 }
 
-/** The column names that mark a header, each as `plainName` gives it. */
-export interface HeaderNames {
-  readonly known: ReadonlySet<string>;
-  /** The columns that can make a table alone, such as the request's. */
-  readonly main: ReadonlySet<string>;
-}
-
 const countIn = (set: ReadonlySet<string>, { names }: Header): number =>
   names.filter((name) => set.has(plainName(name))).length;
 
@@ -107,7 +100,7 @@ const countIn = (set: ReadonlySet<string>, { names }: Header): number =>
  */
 export async function findHeader(
   file: string,
-  { known, main }: HeaderNames,
+  { known, main }: ColumnNames,
   mayBeList: boolean,
 ): Promise<Header | undefined> {
   function isHeader(header: Header): boolean {

@@ -1,0 +1,175 @@
+import { describe, expect, test } from "vitest";
+import { jsonl } from "../support/files.js";
+import { assistant, column, imported, read, refusal, system, user } from "./support.js";
+
+const one = async (row) => (await read("a.jsonl", jsonl([row])))[0];
+
+const ADD = { name: "add", description: "Adds.", parameters: { type: "object" } };
+const ARGUMENTS = { a: 2, b: 2 };
+const TEXT = JSON.stringify(ARGUMENTS);
+const call = (id) => ({ id, type: "function", function: { name: "add", arguments: TEXT } });
+const agent = (id) => [
+  system("Be exact."),
+  user("2+2?"),
+  { ...assistant("Let me see."), tool_calls: [call(id)] },
+  { role: "tool", content: "4", tool_call_id: id },
+  assistant("Four."),
+];
+const text = (words) => ({ type: "text", text: words });
+
+describe("tools", () => {
+  test.each([
+    ["OpenAI", agent("c"), { tools: [{ type: "function", function: ADD }], messages: agent("c") }],
+    [
+      "OpenAI's functions",
+      agent().with(3, { role: "function", name: "add", content: "4" }),
+      {
+        functions: [ADD],
+        messages: agent()
+          .with(2, { ...assistant("Let me see."), function_call: call().function, tool_calls: null })
+          .with(3, { role: "function", name: "add", content: "4" }),
+      },
+    ],
+    [
+      "OpenAI's Responses",
+      agent("c"),
+      {
+        tools: [{ type: "function", ...ADD }],
+        messages: [
+          ...agent().slice(0, 2),
+          { type: "message", role: "assistant", content: [{ type: "output_text", text: "Let me see." }] },
+          { type: "function_call", id: "fc", call_id: "c", name: "add", arguments: TEXT },
+          { type: "function_call_output", call_id: "c", output: "4" },
+          assistant("Four."),
+        ],
+      },
+    ],
+    [
+      "Anthropic",
+      agent("c"),
+      {
+        system: [text("Be exact.")],
+        tools: [{ name: "add", description: "Adds.", input_schema: ADD.parameters }],
+        messages: [
+          user("2+2?"),
+          assistant([text("Let me see."), { type: "tool_use", id: "c", name: "add", input: ARGUMENTS }]),
+          user([{ type: "tool_result", tool_use_id: "c", content: [text("4")] }]),
+        ],
+        response: { role: "assistant", content: [text("Four.")] },
+      },
+    ],
+    [
+      "ShareGPT",
+      agent(),
+      {
+        system: "Be exact.",
+        tools: JSON.stringify([ADD]),
+        conversations: [
+          ["human", "2+2?"],
+          ["gpt", "Let me see."],
+          ["function_call", JSON.stringify({ name: "add", arguments: ARGUMENTS })],
+          ["observation", "4"],
+          ["gpt", "Four."],
+        ].map(([from, value]) => ({ from, value })),
+      },
+    ],
+  ])("of %s are read in OpenAI's format", async (_, expected, row) => {
+    const { messages, tools } = await one(row);
+    expect(messages).toMatchObject(JSON.parse(JSON.stringify(expected)));
+    expect(tools).toEqual([{ type: "function", function: ADD }]);
+  });
+
+  test("Anthropic's results come before the user's words, and one that failed says so", async () => {
+    const results = [
+      { type: "tool_result", tool_use_id: "a", content: "no such file", is_error: true },
+      { type: "tool_result", tool_use_id: "b" },
+    ];
+    expect((await one({ messages: [user([...results, text("Go on.")])] })).messages).toEqual([
+      { role: "tool", content: "Error: no such file", tool_call_id: "a" },
+      { role: "tool", content: "", tool_call_id: "b" },
+      user("Go on."),
+    ]);
+  });
+
+  test("responses that are only different calls have different ids, and an agent's tiers pair", async () => {
+    const run = (tier, name, steps) => ({
+      tier,
+      messages: [user("Go"), ...steps, { role: "assistant", tool_calls: [{ name, arguments: {} }] }],
+    });
+    const rows = [run("free", "a", []), run("free", "b", []), run("paid", "a", agent("c").slice(2, 4))];
+    const { transcripts, notes } = await imported("a.jsonl", jsonl(rows));
+    expect(column(transcripts, "id").filter((id) => id.includes("-"))).toEqual([]);
+    expect(new Set(column(transcripts, "request")).size).toBe(1);
+    expect(notes.join()).not.toContain("repeat");
+  });
+
+  test("what defines no tool is kept apart, as are tools that the system prompt lists", async () => {
+    const { transcripts, notes } = await imported("a.jsonl", jsonl([{ prompt: "a", tools: ["calculator"] }]));
+    expect([transcripts[0].tools, transcripts[0].original_tools]).toEqual([undefined, ["calculator"]]);
+    expect(notes).toEqual([expect.stringContaining('kept as "original_tools"')]);
+    const listed = await one({
+      tools: [ADD],
+      messages: [system(`<tools>${JSON.stringify(ADD)}</tools>`), user("a")],
+    });
+    expect([listed.tools, listed.original_tools]).toEqual([undefined, [ADD]]);
+  });
+});
+
+test("a developer message is kept, and counts as the system prompt in pairing", async () => {
+  const row = (tier) => ({
+    tier,
+    messages: [{ role: "developer", content: `You are ${tier}.` }, user("Hi")],
+  });
+  const [free, paid] = await read("a.jsonl", jsonl([row("free"), row("paid")]));
+  expect(free.messages).toEqual(row("free").messages);
+  expect([free.request, paid.request]).toEqual(Array(2).fill((await one({ prompt: "Hi" })).request));
+});
+
+test.each([
+  [
+    { content: "A", reasoning_content: "R" },
+    { content: "A", reasoning_content: "R" },
+  ],
+  [
+    { content: "A", reasoning: "R", reasoning_content: null },
+    { content: "A", reasoning_content: "R" },
+  ],
+  [
+    { content: null, thinking: "R" },
+    { content: "", reasoning_content: "R" },
+  ],
+  [{ content: "A", reasoning_content: "", tool_calls: [], refusal: null }, { content: "A" }],
+  [
+    { content: null, refusal: "No." },
+    { content: "No.", refusal: "No." },
+  ],
+  [{ content: [{ type: "thinking", thinking: "R" }, text("A")] }, { content: "<think>\nR\n</think>\nA" }],
+  [{ content: [{ type: "redacted_thinking", data: "x" }, text("A")] }, { content: "A" }],
+  [
+    {
+      content: [
+        { type: "reasoning", value: "R" },
+        { type: "text", value: "A" },
+      ],
+    },
+    { content: "<think>\nR\n</think>\nA" },
+  ],
+  [{ content: [{ type: "image", value: "a.png" }] }, { content: "[not text]" }],
+])("the assistant's %j is read", async (given, expected) => {
+  const { messages } = await one({ messages: [user("Hi"), { role: "assistant", ...given }] });
+  expect(messages[1]).toStrictEqual({ role: "assistant", ...expected });
+});
+
+test("a table's reasoning column goes with its response", async () => {
+  const [{ messages }] = await read("a.csv", "prompt,reasoning_content,response\nHi,R,A\n");
+  expect(messages[1]).toEqual({ ...assistant("A"), reasoning_content: "R" });
+});
+
+test.each([
+  [[user(null), assistant("A")], /line 1, message 1: its "content" is null/],
+  [[user("Hi"), assistant(null)], /line 1, message 2: its "content" is null/],
+  [[user("Hi"), { from: "function_call", value: "add(2, 2)" }], /message 2: a tool call has no name/],
+  ["[{'role': 'user', 'content': 'Hi'}]", /as Python prints them/],
+])("the messages %j are refused", async (messages, message) => {
+  expect(await refusal(one({ messages }))).toMatch(message);
+});
