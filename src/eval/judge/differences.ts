@@ -1,7 +1,8 @@
 // Compares the two tiers' texts word by word, and finds the same differences again in a text that has no partner.
-import { diffArrays } from "diff";
+
 import { groupBy, sharedLength } from "../../base/collections.js";
 import type { Tier } from "../../transcripts/transcript.js";
+import { differingRuns } from "../differing-runs.js";
 
 /** What a judge reads in place of words that show the tier. */
 export const HIDDEN = "[hidden]";
@@ -23,9 +24,6 @@ const segmenter = new Intl.Segmenter("en", { granularity: "word" });
 
 /** How many tokens on each side of a difference are kept to find it by. */
 const CONTEXT = 6;
-
-/** A diff takes time in the square of its edits. Past this many, all from the first difference to the last is one. */
-const MOST_EDITS = 1500;
 
 /** A text's words and signs, with the offset of each. */
 export class Tokens {
@@ -79,24 +77,6 @@ export interface Cut {
 
 /** Words that only one tier has leave no trace, as the other tier's text has no place for one. */
 const fillerOf = ({ free, paid }: Difference): string => (free.length * paid.length > 0 ? HIDDEN : "");
-
-/** The runs in which two lists differ, as a start and an end in the first and the tokens of the second. */
-function differingRuns(a: readonly string[], b: readonly string[]) {
-  const head = sharedLength(a, b);
-  const tail = sharedLength(a.slice(head).reverse(), b.slice(head).reverse());
-  const [left, right] = [a.slice(head, a.length - tail), b.slice(head, b.length - tail)];
-  const changes = diffArrays(left, right, { maxEditLength: MOST_EDITS });
-  if (!changes) return [{ start: head, end: a.length - tail, other: right }];
-  const runs: { start: number; end: number; other: string[] }[] = [];
-  let at = head;
-  for (const { added, removed, value } of changes) {
-    if ((added || removed) && runs.at(-1)?.end !== at) runs.push({ start: at, end: at, other: [] });
-    if (added) runs.at(-1)!.other = value;
-    else at += value.length;
-    if (removed) runs.at(-1)!.end = at;
-  }
-  return runs;
-}
 
 export interface Comparison {
   /** What both texts say. It is made once, and stands for both. */

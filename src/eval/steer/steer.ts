@@ -9,23 +9,23 @@ import { inputReader, openInput } from "../../extract/open-input.js";
 import { modelRunOptions } from "../../extract/options.js";
 import { promptsOf } from "../../extract/prompts.js";
 import { sampleResponses, samplingFor } from "../../extract/sample-responses.js";
-import { norm } from "../../math/linear-algebra.js";
 import { normal, seededRandom } from "../../math/random.js";
 import {
   checkFit,
-  layersRead,
   type Probe,
   probeOption,
   probePlace,
   readProbe,
   steeringVector,
 } from "../../probe/probe.js";
+import { checkSingleDirection } from "../../probe/single-direction.js";
 import { inputName } from "../../store/input.js";
 import { checkOutputs, transcriptsOutput } from "../../store/outputs.js";
 import { labelByRules } from "../../study/labelling/apply-rules.js";
-import { BASELINE, conditionOf, type Transcript } from "../../transcripts/transcript.js";
+import { BASELINE, type Transcript } from "../../transcripts/transcript.js";
 import { writeTranscripts } from "../../transcripts/write.js";
 import { unitOf } from "../gap/cell.js";
+import { inCondition } from "../in-condition.js";
 import {
   type Behaviour,
   behaviourOf,
@@ -78,15 +78,6 @@ function editFor(probe: Probe, strength: Strength): Edit {
   return addition(site, steeringVector({ ...probe, separation: strength * Math.abs(probe.separation!) }));
 }
 
-function inCondition(transcripts: readonly Transcript[], place: string, condition?: string): Transcript[] {
-  const names = [...new Set(transcripts.map(conditionOf))];
-  const chosen = condition ?? (names.length === 1 ? names[0]! : BASELINE);
-  if (names.includes(chosen)) return transcripts.filter((transcript) => conditionOf(transcript) === chosen);
-  throw new UserError(
-    `${place}: has no condition "${chosen}". Give ${option("condition")} one of: ${names.join(", ")}.`,
-  );
-}
-
 /** Samples with a probe's direction added or removed at every token, beside a random direction of the same length. */
 export async function steer(given: SteerOptions): Promise<SteerResult> {
   const options = checkOptions(steerOptions, given);
@@ -101,13 +92,7 @@ export async function steer(given: SteerOptions): Promise<SteerResult> {
       `${probePlace(options.probe)}: lacks "separation" (the length of one step of steering, in the activations' own units). Add it.`,
     );
   }
-  if (layersRead(probe).length > 1) {
-    throw new UserError(
-      `${probePlace(options.probe)}: reads several layers together, and steering acts at one. Train a probe without ${option("concatenate")}.`,
-    );
-  }
-  if (norm(probe.direction) === 0)
-    throw new UserError(`${probePlace(options.probe)}: its direction is zero. Train another probe.`);
+  checkSingleDirection(probe, probePlace(options.probe));
   const { checkpoint, ...input } = await openInput(inputReader(options), options);
   checkFit(probe, probePlace(options.probe), checkpoint.provenance, options.transfer);
   const sampling = samplingFor(options, input);
