@@ -1,8 +1,9 @@
 // What an extraction would show the model, and what it would cost.
 import { sum } from "../base/collections.js";
+import { WHOLE } from "../store/lock.js";
 import { chatNotes } from "./chat-notes.js";
 import type { ExtractOptions } from "./options.js";
-import { missingJobs, planExtraction, storeBytes, tokenCost } from "./plan-extraction.js";
+import { planExtraction, storeBytes, tokenCost, tokenise } from "./plan-extraction.js";
 
 export interface DryRunResult {
   readonly store: string;
@@ -47,10 +48,11 @@ export async function dryRun(options: ExtractOptions): Promise<DryRunResult> {
   const [{ folder, transcripts, study, layers, writer, jobFor }] = stores;
 
   // The stores are not surveyed, so everything is missing. The transcripts' own jobs come first, and then the controls'.
+  const missing = tokenise({ ...extraction, share: WHOLE }, options);
   const reads = writer
     .transcripts()
     .map((transcript) => jobFor({ transcript, kind: study ? "response" : "row" }));
-  const jobs = [...new Set([...reads, ...stores.flatMap((store) => missingJobs(store))])];
+  const jobs = [...new Set([...reads, ...missing])];
   const { memory, disk, stageBlocks } = model.cost(jobs);
   const cost = tokenCost(extraction, jobs);
   const afterSharing = model.tokensToRun(reads);
@@ -71,7 +73,7 @@ export async function dryRun(options: ExtractOptions): Promise<DryRunResult> {
       afterSharing,
       longest: reads.reduce((longest, read) => Math.max(longest, read.tokens.length), 0),
       sampled: sum(reads.map(({ sampling }) => sampling?.maxNewTokens ?? 0)),
-      controls: model.tokensToRun(jobs) - afterSharing,
+      controls: jobs.length === reads.length ? 0 : model.tokensToRun(jobs) - afterSharing,
     },
     memory: Math.round(memory),
     stageBlocks: stageBlocks ?? null,

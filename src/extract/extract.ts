@@ -18,11 +18,11 @@ import { interruptedJobs } from "./model/model.js";
 import type { ExtractOptions } from "./options.js";
 import {
   type Extraction,
-  missingJobs,
   type PlannedStore,
   planExtraction,
   storeBytes,
   tokenCost,
+  tokenise,
 } from "./plan-extraction.js";
 import { logOddsReader } from "./question.js";
 import { localCompleter } from "./sample-responses.js";
@@ -56,7 +56,7 @@ export async function extract(options: ExtractOptions): Promise<ExtractResult> {
   const [main] = stores;
   const writers = stores.map(({ writer }) => writer);
   for (const writer of writers) await writer.survey();
-  const jobs = stores.flatMap((store) => missingJobs(store, share));
+  const jobs = tokenise(extraction, options);
   announce(options, tokenCost(extraction, jobs));
   const remedy = `Free some space, choose fewer ${option("layers")}, or give ${option("out")} on a larger disk.`;
   await checkDisk(main.folder, storeBytes(extraction, jobs), remedy);

@@ -5,6 +5,7 @@ import { sum } from "../base/collections.js";
 import { VERSION } from "../base/files.js";
 import { bytes, counted } from "../base/format.js";
 import { type Checked, checkOptions } from "../base/options.js";
+import { type ProgressOptions, startTask } from "../base/progress.js";
 import { option, UserError } from "../base/user-error.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
 import type { Device } from "../onnx/choices.js";
@@ -247,11 +248,19 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
 }
 
 /** The jobs for all that a share of a store lacks. Throws for the first transcript that cannot be extracted. */
-export function missingJobs(
+function missingJobs(
   { name, transcripts, writer, jobFor }: PlannedStore,
-  share: Share = WHOLE,
+  share: Share,
+  advance: (transcripts: number) => void,
 ): ReadJob[] {
-  const jobs = [...writer.missing(share)].map(jobFor);
+  const seen = new Set<string>();
+  const jobs = Array.from(writer.missing(share), (missing) => {
+    if (!seen.has(missing.transcript.id)) advance(1);
+    seen.add(missing.transcript.id);
+    return jobFor(missing);
+  });
+  const done = writer.transcripts(share).length - seen.size;
+  if (done > 0) advance(done);
   const hasNoRows = writer.shards.length === 0 && jobs.every(({ spans }) => spans.length === 0);
   if (hasNoRows && writer.transcripts(share).length === transcripts.length) {
     throw new UserError(
@@ -259,6 +268,13 @@ export function missingJobs(
     );
   }
   return jobs;
+}
+
+/** Tokenises what the stores lack, and reports its progress. */
+export function tokenise({ stores, share }: Extraction, options: ProgressOptions): ReadJob[] {
+  const total = sum(stores.map(({ writer }) => writer.transcripts(share).length));
+  const advance = startTask(options, "Tokenising", total, "transcripts");
+  return stores.flatMap((store) => missingJobs(store, share, advance));
 }
 
 /** How many positions a sampled response is sure to have, besides `decision`. */

@@ -20,6 +20,7 @@ import {
   render,
   spellCalls,
 } from "./render.js";
+import { joinRuns } from "./word-cache.js";
 
 /** How a model sees conversations. */
 export interface Chat extends Renderer {
@@ -135,15 +136,13 @@ function partsOf(chat: Chat, transcript: Transcript, conversation: Conversation,
 }
 
 function encode({ tokenizer }: Chat, { prompt, opening, header = "", body }: Parts): Encoded {
-  const promptTokens = tokenizer.encode(prompt);
   // The prompt's tokens never change: a model cannot merge its first character into them.
   const continued = (text: string) => tokenizer.encodeAfter(prompt, text) ?? tokenizer.encode(text);
   const rest = body === undefined ? [] : continued(header + body);
-  const tokens = new Int32Array(promptTokens.length + rest.length);
-  tokens.set(promptTokens);
-  tokens.set(rest, promptTokens.length);
-  const responseStart = promptTokens.length + (header === "" ? 0 : sharedLength(rest, continued(header)));
-  return { tokens, promptLength: promptTokens.length, responseStart, opening };
+  const tokens = joinRuns([...tokenizer.encodeRuns(prompt), rest]);
+  const promptLength = tokens.length - rest.length;
+  const responseStart = promptLength + (header === "" ? 0 : sharedLength(rest, continued(header)));
+  return { tokens, promptLength, responseStart, opening };
 }
 
 /** The messages before the response, with the tools and the template's variables. */

@@ -3,7 +3,8 @@ import "../../onnx/session.js";
 import { PreTrainedTokenizer } from "@huggingface/transformers";
 import escapeRegExp from "escape-string-regexp";
 import { z } from "zod";
-import { sharedLength, TextMap } from "../../base/collections.js";
+import { sharedLength } from "../../base/collections.js";
+import { cachedEncoder, keepsWordsApart, type Run } from "./word-cache.js";
 
 export const tokenizerSchema = z.looseObject({
   added_tokens: z.array(
@@ -19,23 +20,36 @@ export const tokenizerSchema = z.looseObject({
   model: z.looseObject({ vocab: z.custom<Record<string, number>>((vocab) => vocab instanceof Object) }),
 });
 
-const CACHED_TEXTS = 2048;
-
-/** A longer stretch is tokenised in chunks, so that a prompt which differs only at its end is mostly cached. */
-const LONG_STRETCH = 2048;
-const CHUNK = 512;
-
-/** How many characters before a chunk are tokenised with it, to show that no token spans the cut. */
-const CONTEXT = 24;
-
-/** A chunk ends between a word and the space before the next, where tokenizers seldom join. */
-const WORD_END = /[a-z](?= [a-z])/gi;
+/** How many characters before a text are tokenised with it, to see whether a token spans the two. */
+const CONTEXT = 256;
 
 const anyOf = (texts: readonly string[]): string =>
   texts
     .toSorted((a, b) => b.length - a.length)
     .map(escapeRegExp)
     .join("|") || "(?!)";
+
+/**
+ * Makes the function that finds any of some texts. A regular expression would read a long prompt a character at a time,
+ * so it is tried only where `indexOf` finds a first character.
+ */
+function finder(texts: readonly string[]): (text: string) => { index: number; found: string }[] {
+  const [pattern, leads] = [new RegExp(anyOf(texts), "y"), new Set(texts.map((text) => text[0]!))];
+  return (text) => {
+    const starts: number[] = [];
+    for (const lead of leads)
+      for (let at = text.indexOf(lead); at >= 0; at = text.indexOf(lead, at + 1)) starts.push(at);
+    let end = 0;
+    return starts
+      .sort((a, b) => a - b)
+      .flatMap((index) => {
+        pattern.lastIndex = index;
+        if (index < end || !pattern.test(text)) return [];
+        end = pattern.lastIndex;
+        return [{ index, found: text.slice(index, end) }];
+      });
+  };
+}
 
 type PreTokenizer = { type: string; individual_digits?: boolean; pretokenizers?: PreTokenizer[] } | null;
 
@@ -64,9 +78,10 @@ export class Tokenizer {
   private readonly secret = crypto.randomUUID();
   private readonly ids: ReadonlyMap<string, number>;
   private readonly aliases: ReadonlyMap<string, string>;
-  private readonly controlText: RegExp;
-  private readonly beforeControl: RegExp;
-  private readonly cache = new TextMap<string, readonly number[]>();
+  private readonly aliasText: RegExp;
+  private readonly controlsIn: ReturnType<typeof finder>;
+  private readonly cutsIn: ReturnType<typeof finder>;
+  private readonly encodeStretch: (text: string) => Run;
   private readonly wholePieces = new Map<number, string>();
 
   constructor(json: z.infer<typeof tokenizerSchema>, config: object) {
@@ -75,11 +90,10 @@ export class Tokenizer {
     const aliasOf = (content: string) => `<${this.secret}${content}>`;
     this.ids = new Map(added.map(({ content, id }) => [content, id]));
     this.aliases = new Map(controls.map(({ content }) => [content, aliasOf(content)]));
-    this.controlText = new RegExp(anyOf(controls.map(({ content }) => content)), "g");
+    this.aliasText = new RegExp(`<${this.secret}(${anyOf([...this.aliases.keys()])})>`, "g");
+    this.controlsIn = finder(controls.map(({ content }) => content));
     const cleanCuts = controls.filter(({ lstrip, normalized }) => !lstrip && !normalized);
-    this.beforeControl = new RegExp(
-      `(?=<${this.secret}(?:${anyOf(cleanCuts.map(({ content }) => content))})>)`,
-    );
+    this.cutsIn = finder(cleanCuts.map(({ content }) => aliasOf(content)));
 
     // Without its entry in the vocabulary, no BPE merge can arrive at a control token.
     for (const { content } of controls) if (content !== model.unk_token) delete model.vocab[content];
@@ -91,9 +105,17 @@ export class Tokenizer {
       { ...json, added_tokens: aliased, pre_tokenizer: withAllDigits(json.pre_tokenizer) },
       config,
     );
+    const vocabulary = Object.keys(model.vocab);
+    this.encodeStretch = cachedEncoder(
+      (text) => this.inner.encode(text, { add_special_tokens: false }),
+      model.type === "BPE" &&
+        keepsWordsApart(
+          vocabulary,
+          aliased.map(({ content }) => content),
+        ),
+    );
     this.size =
-      Object.keys(model.vocab).length +
-      added.filter(({ content }) => !Object.hasOwn(model.vocab, content)).length;
+      vocabulary.length + added.filter(({ content }) => !Object.hasOwn(model.vocab, content)).length;
   }
 
   /** The id of an added token. */
@@ -103,7 +125,7 @@ export class Tokenizer {
 
   /** The first control token that a text spells. */
   controlIn(text: string): string | undefined {
-    return text.match(this.controlText)?.[0];
+    return this.controlsIn(text)[0]?.found;
   }
 
   /** Rendered text up to its last control token. */
@@ -122,7 +144,7 @@ export class Tokenizer {
     variables: object,
   ): string {
     const split = `(${this.secret})`;
-    const broken = (text: string) => text.replace(this.controlText, (found) => [...found].join(split));
+    const broken = (text: string) => this.replaceControls(text, (found) => [...found].join(split));
     const safe = <T>(value: T): T => {
       if (typeof value === "string") return broken(value) as T;
       if (Array.isArray(value)) return value.map(safe) as T;
@@ -130,39 +152,37 @@ export class Tokenizer {
       return Object.fromEntries(Object.entries(value).map(([key, inner]) => [broken(key), safe(inner)])) as T;
     };
     const { messages, tools } = safe(conversation);
-    return this.inner
-      .apply_chat_template([...messages], {
-        ...variables,
-        tools: tools as object[] | null,
-        chat_template: template,
-        tokenize: false,
-      })
-      .replace(this.controlText, (found) => this.aliases.get(found)!)
-      .replaceAll(split, "");
+    const rendered = this.inner.apply_chat_template([...messages], {
+      ...variables,
+      tools: tools as object[] | null,
+      chat_template: template,
+      tokenize: false,
+    });
+    return this.replaceControls(rendered, (found) => this.aliases.get(found)!).replaceAll(split, "");
   }
 
   /** Rendered or decoded text as people know it, without aliases. */
   readable(text: string): string {
-    return text.replace(new RegExp(`<${this.secret}(${this.controlText.source})>`, "g"), "$1");
+    return text.replace(this.aliasText, "$1");
   }
 
   /**
    * Tokenises rendered text. No token spans a control token, so a system prompt between two of them is tokenised
    * only once.
    */
+  encodeRuns(text: string): Run[] {
+    return this.stretchesOf(text).map((stretch) => this.encodeStretch(stretch));
+  }
+
   encode(text: string): number[] {
     return ([] as number[]).concat(
-      ...text.split(this.beforeControl).map((stretch) => this.encodeStretch(stretch)),
+      ...this.encodeRuns(text).map((run) => (Array.isArray(run) ? run : [...run])),
     );
   }
 
   /** The tokens that `text` has where it follows `before`. Undefined if a token would span the two. */
   encodeAfter(before: string, text: string): number[] | undefined {
-    const context = before
-      .slice(-CHUNK)
-      .split(this.beforeControl)
-      .at(-1)!
-      .slice(-CHUNK / 2);
+    const context = this.stretchesOf(before.slice(-CONTEXT)).at(-1)!;
     const [head, whole] = [this.encode(context), this.encode(context + text)];
     return sharedLength(head, whole) === head.length ? whole.slice(head.length) : undefined;
   }
@@ -195,30 +215,18 @@ export class Tokenizer {
     });
   }
 
-  private encodeStretch(text: string): readonly number[] {
-    let tokens = this.cache.get(text);
-    if (tokens) return tokens;
-    tokens =
-      (text.length > LONG_STRETCH && this.encodeChunks(text)) ||
-      this.inner.encode(text, { add_special_tokens: false });
-    if (this.cache.size >= CACHED_TEXTS) this.cache.clear();
-    this.cache.set(text, tokens);
-    return tokens;
+  private replaceControls(text: string, replacement: (found: string) => string): string {
+    let [result, copied] = ["", 0];
+    for (const { index, found } of this.controlsIn(text)) {
+      result += text.slice(copied, index) + replacement(found);
+      copied = index + found.length;
+    }
+    return result + text.slice(copied);
   }
 
-  /** Each chunk is tokenised behind its context. Undefined if there is nowhere to cut, or a token spans a cut. */
-  private encodeChunks(text: string): number[] | undefined {
-    const chunks: (readonly number[])[] = [];
-    for (let start = 0; start < text.length; ) {
-      WORD_END.lastIndex = start + CHUNK;
-      const end = WORD_END.test(text) ? WORD_END.lastIndex : text.length;
-      if (end - start >= text.length - CONTEXT) return undefined;
-      const from = Math.max(0, start - CONTEXT);
-      const [head, whole] = [start, end].map((to) => this.encodeStretch(text.slice(from, to)));
-      if (sharedLength(head!, whole!) < head!.length) return undefined;
-      chunks.push(whole!.slice(head!.length));
-      start = end;
-    }
-    return ([] as number[]).concat(...chunks);
+  /** Cuts text before each control token. */
+  private stretchesOf(text: string): string[] {
+    const starts = [0, ...this.cutsIn(text).map(({ index }) => index)];
+    return starts.map((start, at) => text.slice(start, starts[at + 1]));
   }
 }

@@ -1,6 +1,6 @@
 // Sorts sequences into a prefix tree. Two sequences share a token if they have the same tokens and edits up to it.
 import { createHash } from "node:crypto";
-import { sharedLength } from "../../base/collections.js";
+import { groupBy } from "../../base/collections.js";
 import type { Edit } from "../../checkpoint/run/edits.js";
 
 interface Edited {
@@ -59,32 +59,60 @@ function editFork(a: readonly Change[], b: readonly Change[]): number {
   return Math.min(a[same]?.position ?? Infinity, b[same]?.position ?? Infinity);
 }
 
-export function prefixTree<T extends Edited>(sequences: readonly T[]): Branch<T>[] {
-  const first = sequences[0]?.tokens ?? new Int32Array();
-  // The tokens that all sequences have are compared once, and not again in every comparison.
-  const common = sequences.reduce(
-    (least, { tokens }) => Math.min(least, sharedLength(first, tokens)),
-    Infinity,
-  );
-  const entries = sequences.map((sequence) => ({
-    sequence,
-    rest: sequence.tokens.subarray(common),
-    changes: editChanges(sequence),
-  }));
-  type Entry = (typeof entries)[number];
-  const forkOf = (a: Entry, b: Entry) =>
-    Math.min(common + sharedLength(a.rest, b.rest), editFork(a.changes, b.changes));
-  const editsAt = ({ changes }: Entry, at: number) =>
-    changes.findLast(({ position }) => position <= at)?.digests ?? "";
+/** Where two sequences' tokens part, given that they agree up to `from`. With one kind of array, this compiles to a tight loop. */
+function tokenFork(a: Int32Array, b: Int32Array, from: number): number {
+  const limit = Math.min(a.length, b.length);
+  let at = from;
+  while (at < limit && a[at] === b[at]) at++;
+  return at;
+}
 
-  entries.sort((a, b) => {
-    const fork = forkOf(a, b);
-    const [x, y] = [a.sequence.tokens[fork] ?? -1, b.sequence.tokens[fork] ?? -1];
-    if (x !== y || x < 0) return x - y;
-    return editsAt(a, fork) < editsAt(b, fork) ? -1 : 1;
-  });
-  return entries.map((entry, index) => ({
-    sequence: entry.sequence,
-    shared: index === 0 ? 0 : forkOf(entries[index - 1]!, entry),
-  }));
+interface Entry<T> {
+  readonly sequence: T;
+  readonly changes: readonly Change[];
+}
+
+const editsAt = ({ changes }: Entry<unknown>, at: number): string =>
+  changes.findLast(({ position }) => position <= at)?.digests ?? "";
+
+/** 0 for the pivot's equals. The sooner a sequence parts from the pivot, the further from it it sorts, on either side. */
+function rankOf(entry: Entry<Edited>, pivot: Entry<Edited>, depth: number): number {
+  const [own, other] = [entry.sequence.tokens, pivot.sequence.tokens];
+  const fork = Math.min(tokenFork(own, other, depth), editFork(entry.changes, pivot.changes));
+  const [x, y] = [own[fork] ?? -1, other[fork] ?? -1];
+  const side = x !== y || x < 0 ? Math.sign(x - y) : editsAt(entry, fork) < editsAt(pivot, fork) ? -1 : 1;
+  return side * (other.length + 1 - fork);
+}
+
+/**
+ * A string quicksort. Sequences are grouped by where they part from a pivot, and a group is compared only from there on,
+ * so a long shared prefix is read once for each sequence. Equal sequences keep their order.
+ */
+export function prefixTree<T extends Edited>(sequences: readonly T[]): Branch<T>[] {
+  const branches: Branch<T>[] = [];
+  const entries = sequences.map((sequence) => ({ sequence, changes: editChanges(sequence) }));
+  // A group agrees up to `depth`, and its first sequence shares `shared` tokens with the one before the group.
+  const pending = [{ group: entries, depth: 0, shared: 0, areEqual: false }];
+  for (let next = pending.pop(); next; next = pending.pop()) {
+    const { group, depth, shared, areEqual } = next;
+    if (areEqual || group.length < 2) {
+      for (const [at, { sequence }] of group.entries())
+        branches.push({ sequence, shared: at === 0 ? shared : depth });
+      continue;
+    }
+    const pivot = group[group.length >> 1]!;
+    const ranked = groupBy(group, (entry) => rankOf(entry, pivot, depth));
+    const depthOf = (rank: number) => pivot.sequence.tokens.length + 1 - Math.max(1, Math.abs(rank));
+    const lastFirst = [...ranked.keys()].sort((a, b) => b - a);
+    for (const [at, rank] of lastFirst.entries()) {
+      const before = lastFirst[at + 1];
+      pending.push({
+        group: ranked.get(rank)!,
+        depth: depthOf(rank),
+        shared: before === undefined ? shared : Math.min(depthOf(rank), depthOf(before)),
+        areEqual: rank === 0,
+      });
+    }
+  }
+  return branches;
 }
