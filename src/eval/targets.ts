@@ -1,5 +1,5 @@
 // Targets: what makes a transcript a positive, a negative, or neither.
-import { groupBy } from "../base/collections.js";
+import { distinct, groupBy } from "../base/collections.js";
 import { option, UserError } from "../base/user-error.js";
 import { LEFT_OUT } from "../probe/labels.js";
 import { MAIN_LABEL } from "../transcripts/labels.js";
@@ -85,7 +85,7 @@ function fieldRoles(transcripts: readonly Transcript[], target: string, place: s
     const value = fieldOf(transcript, field);
     return value === undefined ? undefined : String(value).trim();
   });
-  const seen = [...new Set(values)].filter((value) => value !== undefined);
+  const seen = distinct(values).filter((value) => value !== undefined);
   if (seen.length === 0) {
     const fields = [...new Set(transcripts.flatMap(Object.keys))].filter((name) => name !== "messages");
     throw new UserError(

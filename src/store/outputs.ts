@@ -1,8 +1,10 @@
 // The policy on overwriting. An output is not an input, not one of a store's own files and not named twice,
 // and it replaces only an earlier file of its own kind. Commands check before their work, not after it.
+
 import { statSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
 import { z } from "zod";
+import { groupBy } from "../base/collections.js";
 import { formatOf, namesIn, readStart } from "../base/files.js";
 import { option, UserError } from "../base/user-error.js";
 import { withAdditions } from "../transcripts/additions.js";
@@ -163,7 +165,7 @@ const lastText = ({ messages }: Transcript): string => (messages.at(-1)?.content
 /** For `transcriptsOutput`: objects to a text, or a label from a person or a file, that `transcripts` lack. */
 export function lostBy(transcripts: readonly Transcript[]): (earlier: Transcript) => string | undefined {
   const byId = new Map(transcripts.map((transcript) => [transcript.id, transcript]));
-  let texts: Set<string> | undefined;
+  let texts: ReadonlyMap<string, unknown> | undefined;
   return (earlier) => {
     const source = labelSourceOf(earlier);
     const fields = source === "person" ? PERSONAL_FIELDS : source === "file" ? ["label"] : [];
@@ -171,7 +173,7 @@ export function lostBy(transcripts: readonly Transcript[]): (earlier: Transcript
       fields.some((field) => earlier[field] !== undefined && byId.get(earlier.id)?.[field] !== earlier[field])
     )
       return `holds a label for "${earlier.id}" that no rule or judge gave, and that would be lost`;
-    texts ??= new Set(transcripts.map(lastText));
+    texts ??= groupBy(transcripts, lastText);
     if (texts.has(lastText(earlier))) return undefined;
     return `holds transcript "${earlier.id}", which is not in this input and would be lost`;
   };

@@ -1,6 +1,8 @@
 // Prompt templates: Jinja with includes, rendered once for each distinct scope.
+
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { TextMap } from "../base/collections.js";
 import { readText } from "../base/files.js";
 import { suggest } from "../base/options.js";
 import { messageOf, UserError } from "../base/user-error.js";
@@ -97,7 +99,7 @@ export async function compileTemplate(text: string, folder: string, place: strin
     }
   }
 
-  const rendered = new Map<string, string>();
+  const rendered = new TextMap<string, string>();
   function render(scope: Scope): string {
     const key = JSON.stringify(names.map((name) => (Object.hasOwn(scope, name) ? [scope[name]] : [])));
     if (!rendered.has(key)) rendered.set(key, run(scope));

@@ -1,5 +1,7 @@
 // Which transcripts the queue shows: the named views, and the filters that narrow them.
+
 import escapeRegExp from "escape-string-regexp";
+import { memoised } from "../../../base/collections.js";
 import { UserError } from "../../../base/user-error.js";
 import { divergentRequests } from "../../../eval/gap/divergence.js";
 import { DEFECTION, rolesFor } from "../../../eval/targets.js";
@@ -121,9 +123,7 @@ export const UNREVIEWED = "not by a person";
 function searcher(search: string): (transcript: Transcript) => boolean {
   const terms = [...search.matchAll(/"([^"]+)"|[^\s"]+/g)].map(([word, phrase = word]) => {
     const pattern = new RegExp(escapeRegExp(phrase), "i");
-    const systemHits = new Map<string, boolean>();
-    const inSystem = (text: string) =>
-      systemHits.get(text) ?? systemHits.set(text, pattern.test(text)).get(text);
+    const inSystem = memoised((text) => pattern.test(text));
     return (transcript: Transcript) =>
       transcript.messages.some(({ role, content }) =>
         role === "system" ? inSystem(content) : pattern.test(content),
