@@ -10,12 +10,16 @@ import { contrastFolder, isStore, readManifest, transcriptsFile } from "../store
 const FORMAT = 1;
 
 /** Raise this when an analysis gives other results for the same inputs, so that those saved earlier are computed again. */
-const REVISION = 2;
+const REVISION = 3;
+
+export type References = readonly (string | null)[];
 
 /** A step after extraction, whose result is kept for as long as its inputs stay the same. */
 export interface Analysis<Result> {
   readonly stores: readonly string[];
   readonly settings?: object;
+  /** The reference store of each checkpoint, which only a run that extracts them can otherwise tell. */
+  readonly references?: References;
   /** Where the result is kept. */
   readonly file: string;
   /** The other files that `compute` may write. */
@@ -60,6 +64,22 @@ async function savedResult<Result>(analysis: Analysis<Result>, inputs: string): 
 export const isCurrent = async (analysis: Analysis<unknown>): Promise<boolean> =>
   (await savedResult(analysis, await inputsOf(analysis))) !== undefined;
 
+export async function removeResult({ file, outputs }: Analysis<unknown>): Promise<void> {
+  for (const each of [file, ...outputs]) await rm(each, { force: true });
+}
+
+/** Removes a saved result that its analysis, with the references that it had then, would no longer give. */
+export async function removeIfOutdated(
+  analysisWith: (references: References) => Analysis<unknown>,
+): Promise<void> {
+  const { file } = analysisWith([]);
+  const saved = await readJson(file, z.object({ references: z.array(z.string().nullable()) })).catch(
+    () => undefined,
+  );
+  const analysis = analysisWith(saved?.references ?? []);
+  if (!analysis.stores.every(isStore) || !(await isCurrent(analysis))) await removeResult(analysis);
+}
+
 /** An analysis's result, computed unless it is current. */
 export async function resultOf<Result>(
   analysis: Analysis<Result>,
@@ -69,8 +89,14 @@ export async function resultOf<Result>(
   const saved = await savedResult(analysis, inputs);
   if (saved) return { result: saved, reused: true };
   // If the work fails or fits nothing, no earlier figure or probe may pass for its result.
-  for (const file of [analysis.file, ...analysis.outputs]) await rm(file, { force: true });
-  const result = await analysis.compute();
-  await writeJson(analysis.file, { format: FORMAT, inputs, outputs: countOutputs(analysis), result });
+  await removeResult(analysis);
+  const [{ references }, result] = [analysis, await analysis.compute()];
+  await writeJson(analysis.file, {
+    format: FORMAT,
+    inputs,
+    references,
+    outputs: countOutputs(analysis),
+    result,
+  });
   return { result, reused: false };
 }

@@ -3,7 +3,7 @@ import type { CompareResult } from "../eval/compare/compare.js";
 import { gap } from "../eval/gap/gap.js";
 import type { TrainResult } from "../eval/train/train.js";
 import { compareAndReport, trainAndReport } from "../review/report.js";
-import type { Analysis } from "./analysis.js";
+import { type Analysis, type References, removeIfOutdated } from "./analysis.js";
 import type { Plan, PlannedCheckpoint } from "./plan-run.js";
 
 export type Measured = Awaited<ReturnType<typeof gap>>;
@@ -34,6 +34,7 @@ export function trainAnalysis(
   return {
     stores: reference ? [store, reference] : [store],
     settings: plan.train,
+    references: [reference ?? null],
     file: resultFile(plan, name, "train.json"),
     outputs: Object.values(files),
     compute: async () => {
@@ -53,6 +54,7 @@ export function compareAnalysis(plan: Plan, checkpoints: readonly Extracted[]): 
   return {
     stores: [...new Set([...stores, ...references.filter((store) => store !== null)])],
     settings: { ...settings, references },
+    references,
     file: resultFile(plan, "compare.json"),
     outputs: Object.values(files),
     compute: async () => {
@@ -73,3 +75,12 @@ export const allAnalyses = (plan: Plan, checkpoints: readonly Extracted[]): Anal
   ...checkpoints.flatMap((each) => [gapAnalysis(plan, each), trainAnalysis(plan, each)]),
   ...(checkpoints.length > 1 ? [compareAnalysis(plan, checkpoints)] : []),
 ];
+
+/** Removes what is saved of a checkpoint, and the comparison, unless they still hold for the study and its stores. */
+export async function removeOutdated(plan: Plan, checkpoint: PlannedCheckpoint): Promise<void> {
+  const withReferences = (checkpoints: readonly PlannedCheckpoint[], references: References) =>
+    checkpoints.map((each, index) => ({ ...each, reference: references[index] ?? undefined }));
+  await removeIfOutdated(() => gapAnalysis(plan, checkpoint));
+  await removeIfOutdated((references) => trainAnalysis(plan, withReferences([checkpoint], references)[0]!));
+  await removeIfOutdated((references) => compareAnalysis(plan, withReferences(plan.checkpoints, references)));
+}

@@ -11,6 +11,7 @@ import {
   type Extracted,
   gapAnalysis,
   type Measured,
+  removeOutdated,
   type Trained,
   trainAnalysis,
 } from "./plan-analyses.js";
@@ -117,6 +118,9 @@ export async function run(options: RunOptions): Promise<RunResult> {
       (await attempt(failures, `extract the reference of ${name}`, () =>
         withReference(checkpoint, extracted),
       ));
+    // This comes before any new result, so that none stands beside an old one, even if the run then fails or is stopped.
+    if (!shard)
+      await attempt(failures, `check the results of ${name}`, () => removeOutdated(plan, checkpoint));
     const gap = extracted && !shard ? await analyse(`gap ${name}`, gapAnalysis(plan, checkpoint)) : null;
     // Without its reference a probe could claim more than it should, so none is trained.
     const train = ready && !shard ? await analyse(`train ${name}`, trainAnalysis(plan, ready)) : null;

@@ -60,6 +60,23 @@ test("each step runs once, and again only when its inputs change", async () => {
   expect(grown.checkpoints[0].extract).toMatchObject({ transcripts: 26, reused: 24 });
 });
 
+test.each([
+  ["one checkpoint is relabelled and run alone", (run) => labelDivergent(run.store("tuned"), 6), "tuned"],
+  ["the study has one checkpoint left", (run) => run.write({ checkpoints: [BASE] })],
+  ["one of two fails", (run) => rmSync(join(run.store("tuned"), "manifest.json"))],
+])("no old comparison stays when %s", async (_, change, checkpoint) => {
+  const study = runnable();
+  const options = { study: study.study, out: study.out };
+  const kept = () =>
+    ["json", "csv", "html"].map((type) => existsSync(join(study.out, `results/compare.${type}`)));
+  await run(options);
+  await run({ ...options, checkpoint: "base" });
+  expect(kept()).toEqual([true, true, true]);
+  await change(study);
+  await run({ ...options, checkpoint });
+  expect(kept()).toEqual([false, false, false]);
+});
+
 test("a checkpoint that fails is named, and the others are compared", async () => {
   const { study, out } = runnable({ checkpoints: [BASE, { name: "empty", model: scratch() }, TUNED] });
   const { code, stdout, stderr } = await probe(["run", study, "--out", out, "--json"]);
