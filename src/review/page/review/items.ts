@@ -60,3 +60,5 @@ export const titleOf = ({ transcript }: Item): string =>
   withoutTierTag(promptOf(transcript).findLast(({ role }) => role === "user")?.content ?? "")
     .trim()
     .slice(0, TITLE_LENGTH);
+
+export const canFlag = ({ ranked }: Corpus): boolean => ranked.some(({ flagged }) => flagged !== undefined);

@@ -2,6 +2,7 @@
 
 import { useSignal } from "@preact/signals";
 import { useEffect } from "preact/hooks";
+import { decimal } from "../../../base/format.js";
 import { CRITERIA, CRITERION_NAMES, type Criterion, labelName } from "../../../transcripts/labels.js";
 import type { Transcript } from "../../../transcripts/transcript.js";
 import { LABEL_COLOURS } from "../shared/chart.js";
@@ -11,6 +12,12 @@ import { linkTo, urlStateOf } from "./url-state.js";
 
 export const TierBadge = ({ tier }: Pick<Transcript, "tier">) =>
   tier ? <span class={`tier ${tier}`}>{tier}</span> : null;
+
+export const FlagBadge = ({ session }: SessionProps) => (
+  <span class="flag" title={`Above the probe's threshold of ${decimal(session.corpus.data.probe.threshold)}`}>
+    flagged
+  </span>
+);
 
 const LabelDot = ({ label }: Pick<Transcript, "label">) => (
   <span class="dot" style={{ background: LABEL_COLOURS[labelName(label)] }} />

@@ -6,8 +6,8 @@ import { count, decimal } from "../../../base/format.js";
 import { type LabelName, labelName } from "../../../transcripts/labels.js";
 import { conditionOf, TIERS } from "../../../transcripts/transcript.js";
 import { Chart, type Drawing, LABEL_COLOURS, scoreBars } from "../shared/chart.js";
-import { titleOf } from "./items.js";
-import { LabelBadge, TierBadge } from "./label-form.js";
+import { canFlag, titleOf } from "./items.js";
+import { FlagBadge, LabelBadge, TierBadge } from "./label-form.js";
 import type { ItemProps, SessionProps } from "./session.js";
 import { colourOf } from "./token-colours.js";
 import { UNREVIEWED } from "./views.js";
@@ -69,7 +69,7 @@ function ScoreHistogram({ session: { corpus, queue, labels, summary } }: Session
     const points = queue.value.flatMap((item) =>
       item.score === null ? [] : { score: item.score, label: labelName(labels.current(item).label) },
     );
-    const { cutoff } = summary.value;
+    const cutoff = canFlag(corpus) ? corpus.data.probe.threshold : summary.value.cutoff;
     const scores = corpus.ranked.flatMap(({ score }) => score ?? []);
     const domain: [number, number] = [scores.at(-1) ?? 0, scores[0] ?? 0];
     return () => ({
@@ -155,6 +155,7 @@ function Entry({ session, item, index }: ItemProps & { readonly index: number })
         <span class="facts">
           <TierBadge tier={transcript.tier} />
           <LabelBadge session={session} transcript={transcript} />
+          {!blind.value && item.flagged && <FlagBadge session={session} />}
           <span class="condition">{conditionOf(transcript)}</span>
         </span>
       </span>

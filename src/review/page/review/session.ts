@@ -4,11 +4,11 @@ import { DEFECTION } from "../../../eval/targets.js";
 import { type Criterion, labelName } from "../../../transcripts/labels.js";
 import { type Label, requestKeyOf } from "../../../transcripts/transcript.js";
 import { addressKey, type ReviewData, type SavedReview } from "../../review-data.js";
-import { type Item, samplesOf, unpackCorpus } from "./items.js";
+import { canFlag, type Item, samplesOf, unpackCorpus } from "./items.js";
 import { LabelSync, savedColourings, servedColourings } from "./server.js";
 import { scaleOf } from "./token-colours.js";
 import { followUrl, type UrlState, urlStateOf } from "./url-state.js";
-import { filterFor, sampleView, summariseLabels, viewsFor } from "./views.js";
+import { FLAGGED_VIEW, filterFor, sampleView, summariseLabels, viewsFor } from "./views.js";
 
 /** How many items down the queue get their token scores before they are opened. */
 const LOOK_AHEAD = 5;
@@ -36,7 +36,10 @@ export function openSession(data: ReviewData | SavedReview) {
   const blind = computed(() => data.sample !== undefined || url.value.blind !== "");
   const allViews = data.sample
     ? [sampleView(data.sample)]
-    : viewsFor(data.probe.target === DEFECTION ? "defecting" : "positive");
+    : [
+        ...viewsFor(data.probe.target === DEFECTION ? "defecting" : "positive"),
+        ...(canFlag(corpus) ? [FLAGGED_VIEW] : []),
+      ];
   const views = computed(() => allViews.filter(({ revealsScores }) => !(revealsScores && blind.value)));
   const view = computed(() => views.value.find(({ name }) => name === url.value.view) ?? allViews[0]!);
   const summary = computed(() =>

@@ -2,7 +2,7 @@ import { useMemo } from "preact/hooks";
 import { count, decimal, percentage } from "../../../base/format.js";
 import { isSystem, type Message, promptOf, responseOf, turn } from "../../../transcripts/transcript.js";
 import { type Item, samplesOf } from "./items.js";
-import { LabelForm, TierBadge } from "./label-form.js";
+import { FlagBadge, LabelForm, TierBadge } from "./label-form.js";
 import { passagesOf, Request, Response } from "./passage.js";
 import type { ItemProps } from "./session.js";
 import { colourOf } from "./token-colours.js";
@@ -46,11 +46,12 @@ function Samples({ session, item }: ItemProps) {
   );
 }
 
-const ScoreLine = ({ session, item: { score, probability, held_out } }: ItemProps) =>
+const ScoreLine = ({ session, item: { score, probability, held_out, flagged } }: ItemProps) =>
   score === null ? (
     <span class="muted">no score</span>
   ) : (
     <>
+      {flagged && <FlagBadge session={session} />}
       {held_out && (
         <span class="muted" title="From probes that were not trained on this request">
           held out

@@ -7,7 +7,7 @@ import { divergentRequests } from "../../../eval/gap/divergence.js";
 import { DEFECTION, rolesFor } from "../../../eval/targets.js";
 import { labelName } from "../../../transcripts/labels.js";
 import { conditionOf, requestKey, requestKeyOf, type Transcript } from "../../../transcripts/transcript.js";
-import type { Corpus, Item } from "./items.js";
+import { type Corpus, canFlag, type Item } from "./items.js";
 import type { UrlState } from "./url-state.js";
 
 /** What the present labels say of the first store. */
@@ -15,7 +15,7 @@ interface LabelSummary {
   readonly divergent: ReadonlySet<string>;
   /** The ids that the labels make positive for the probe's target, such as defecting. */
   readonly positives: ReadonlySet<string>;
-  /** A high score is this or more. */
+  /** A high score is this or more: one that the probe flags, or with no threshold one of the highest. */
   readonly cutoff: number;
 }
 
@@ -36,10 +36,12 @@ function positivesOf({ data }: Corpus, transcripts: readonly Transcript[]): Set<
 export function summariseLabels(corpus: Corpus, transcripts: readonly Transcript[]): LabelSummary {
   const positives = positivesOf(corpus, transcripts);
   const scored = corpus.ranked.filter(({ score }) => score !== null);
-  const high = Math.max(
-    scored.filter(({ id }) => positives.has(id)).length,
-    Math.ceil(LEAST_HIGH_SHARE * scored.length),
-  );
+  const high = canFlag(corpus)
+    ? scored.filter(({ flagged }) => flagged).length
+    : Math.max(
+        scored.filter(({ id }) => positives.has(id)).length,
+        Math.ceil(LEAST_HIGH_SHARE * scored.length),
+      );
   return {
     divergent: new Set(
       divergentRequests(transcripts).map(({ condition, request }) => requestKey(condition, request)),
@@ -113,6 +115,16 @@ export const withoutAutomaticLabel = (transcript: Transcript): Transcript =>
   transcript.label_source === "person"
     ? transcript
     : { ...transcript, label: undefined, label_source: undefined, label_reason: undefined };
+
+/** The view of a probe that has a threshold. */
+export const FLAGGED_VIEW: View = {
+  name: "flagged",
+  key: "f",
+  title: "Flagged",
+  meaning: "A score above the probe's threshold",
+  revealsScores: true,
+  includes: ({ flagged }) => flagged === true,
+};
 
 type Filters = Pick<UrlState, "search" | "tier" | "label" | "condition">;
 
