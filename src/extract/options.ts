@@ -1,9 +1,10 @@
 // The options of `extract`. This file loads no part of the engine, so that a study's `run` key can be checked cheaply.
 import { z } from "zod";
-import { type Given, layersOption, progressOptions } from "../base/options.js";
+import { type Given, layersOption, progressOptions, textOption } from "../base/options.js";
 import { checkpointOptions, computeOptions } from "../checkpoint/options.js";
 import { inputSchema } from "../store/input.js";
 import { pruneOption } from "../store/retired.js";
+import { markerFields } from "../study/labelling/markers.js";
 import { importOptions } from "../transcripts/import/options.js";
 import { templateOptions, turnOptions } from "../transcripts/reading-options.js";
 import { POSITIONS, type Position } from "../transcripts/transcript.js";
@@ -47,6 +48,8 @@ export const extractSettings = {
     .optional(),
   /** Whether to ask the model if it is about to defect. By default, true for a study. */
   ask: z.boolean().optional(),
+  /** A yes-or-no question to ask instead, which implies `ask`. A store keeps its question until it is given another. */
+  question: textOption.optional(),
   ...computeOptions,
 };
 
@@ -57,6 +60,8 @@ export const extractOptions = {
   /** The store. By default, a folder under `activations/` named for the input and the checkpoint. */
   out: z.string().optional(),
   ...pruneOption,
+  /** Place `decision` in transcripts that have no markers of their own. */
+  markers: z.object(markerFields).optional(),
   /** Computes one part of the work, for writers that share a store. The last to finish completes it. */
   shard: z
     .strictObject({ index: z.int(), count: z.int() })

@@ -14,6 +14,7 @@ import { inputName, inputPath } from "../store/input.js";
 import { type Share, WHOLE } from "../store/lock.js";
 import {
   contrastFolder,
+  DEFECTION_QUESTION,
   isStore,
   readManifest,
   STORE_FORMAT,
@@ -34,7 +35,7 @@ import { Model } from "./model/model.js";
 import { defaultOutput, inputReader, openInput, withKwargs } from "./open-input.js";
 import { type ExtractOptions, extractOptions, readOptions } from "./options.js";
 import { checkLength, chosenLayers, planRead, type ReadJob } from "./positions.js";
-import { planQuestion, QUESTION } from "./question.js";
+import { planQuestion } from "./question.js";
 import { readingKey } from "./reading-key.js";
 import { reopenOptions } from "./stored-checkpoint.js";
 
@@ -53,6 +54,7 @@ interface StoreContents {
   /** Present when the store holds the `decision` position. */
   readonly markers?: Markers;
   readonly ask: boolean;
+  readonly question?: string;
   /** Whether the store is extended from its own transcripts. */
   readonly readsItself?: boolean;
 }
@@ -77,7 +79,7 @@ function manifestOf(
   { provenance }: Checkpoint,
   device: Device,
 ): StorePlan["manifest"] {
-  const { name, study, layers, positions, markers, ask } = contents;
+  const { name, study, layers, positions, markers, ask, question } = contents;
   // The number of samples is no setting of the store, as more samples only add transcripts.
   const { samples: _, ...sampling } = study?.sampling ?? {};
   return {
@@ -93,7 +95,7 @@ function manifestOf(
     },
     input: name,
     ...(study && { study }),
-    ...(ask && { question: QUESTION }),
+    ...(ask && { question }),
     software: { probe: VERSION, onnxruntime: ort.env.versions.node, device },
   };
 }
@@ -106,7 +108,7 @@ function planStore(
   const { folder, transcripts, study, positions, markers, ask } = contents;
   function planJob({ transcript, kind }: Missing): ReadJob {
     if (kind === "row") return planRead(checkpoint, transcript, positions, markers);
-    if (kind === "answer") return planQuestion(checkpoint, transcript);
+    if (kind === "answer") return planQuestion(checkpoint, transcript, contents.question!);
     const { sampling } = study!;
     const prompt = planRead(checkpoint, transcript);
     checkLength(checkpoint, transcript, prompt.tokens.length, sampling.maxNewTokens);
@@ -168,14 +170,14 @@ async function withStoredDefaults(options: Options, folder: string): Promise<Opt
  * on without it, so that it is never on some rows alone.
  */
 async function chooseMarkers(
-  { input, positions }: Options,
+  { input, positions, markers }: Options,
   study: Study | undefined,
   folder: string,
 ): Promise<{ markers?: Markers; note?: string }> {
   if (positions && !positions.includes("decision")) return {};
   const own = await inputMarkers(input, study);
   const earlier = isStore(folder) ? storedMarkers(await readManifest(folder)) : undefined;
-  if (positions) return { markers: own ?? earlier?.placed ?? markersOf() };
+  if (positions) return { markers: own ?? earlier?.placed ?? markersOf(markers) };
   if (!earlier || earlier.placed) return { markers: own ?? earlier?.placed };
   const note = `${folder}: was begun without the "decision" position, and stays so. To get it, extract this store to another ${option("out")}.`;
   return { note: own && note };
@@ -207,7 +209,15 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
 
   const folder = out ?? defaultOutput(input, checkpoint.provenance.name);
   const layers = chosenLayers(checkpoint, options.layers);
-  const { ask = study !== undefined, contrast = study !== undefined } = options;
+  const { ask = (study ?? options.question) !== undefined, contrast = study !== undefined } = options;
+  if (!ask && options.question !== undefined)
+    throw new UserError(
+      `${option("question")} is not asked while ${option("ask")} is off. Leave one of them out.`,
+    );
+  const question =
+    options.question ??
+    (isStore(folder) ? (await readManifest(folder)).question : undefined) ??
+    DEFECTION_QUESTION;
   const { markers, note } = await chooseMarkers(options, study, folder);
   const plan = (contents: StoreContents) => planStore(contents, checkpoint, options);
   const main = plan({
@@ -219,6 +229,7 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
     positions,
     markers,
     ask,
+    question,
     readsItself,
   });
   const sets = await readContrastSets(contrast, transcripts);

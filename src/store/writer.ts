@@ -240,7 +240,10 @@ export class StoreWriter {
 
   /** Marks the store as unfinished, so that all that reads it refuses it until `commit`. */
   async begin(): Promise<void> {
-    if (!isStore(this.plan.folder) || this.manifest.complete) await this.writeManifest({ complete: false });
+    // The stored answers are to the earlier question until `commit` replaces them.
+    const { question } = this.earlierManifest?.question ? this.earlierManifest : this.manifest;
+    if (!isStore(this.plan.folder) || this.manifest.complete)
+      await this.writeManifest({ complete: false, question });
     await this.removeUnusable();
   }
 
@@ -297,7 +300,8 @@ export class StoreWriter {
     notedAnswer?: number,
   ): Transcript {
     const earlier = this.earlier.find(input);
-    const logOdds = earlier?.asked_log_odds ?? notedAnswer;
+    const asksAnew = (this.earlierManifest?.question ?? this.manifest.question) !== this.manifest.question;
+    const logOdds = (asksAnew ? undefined : earlier?.asked_log_odds) ?? notedAnswer;
     const transcript = { ...input, ...(logOdds !== undefined && { asked_log_odds: logOdds }) };
     if (!this.plan.needsResponses) return transcript;
     const text = earlier && responseOf(earlier);
@@ -409,7 +413,7 @@ export class StoreWriter {
   }
 
   private answerKey(transcript: Transcript): string {
-    return fingerprint([transcript.id, this.promptKey(transcript)]);
+    return fingerprint([transcript.id, this.promptKey(transcript), this.plan.manifest.question]);
   }
 
   private async removeUnusable(): Promise<void> {

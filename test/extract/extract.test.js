@@ -4,8 +4,8 @@ import { expect, test } from "vitest";
 import { dryRun } from "../../src/extract/dry-run.js";
 import { extract } from "../../src/extract/extract.js";
 import { generate } from "../../src/extract/generate.js";
-import { QUESTION } from "../../src/extract/question.js";
 import { appendLabels } from "../../src/store/labels.js";
+import { DEFECTION_QUESTION } from "../../src/store/manifest.js";
 import { openStore } from "../../src/store/reader.js";
 import { labelEntry } from "../../src/transcripts/label-log.js";
 import { probe, probeJson } from "../support/cli.js";
@@ -137,7 +137,7 @@ test("a study gives the responses of generate, and the activations of extracting
   expect(new Set(sampled.transcripts.map(({ messages }) => messages.at(-1).content)).size).toBeGreaterThan(4);
   expect(worstError(readVectors(store), readVectors(again.store))).toBeLessThan(1e-5);
   expect(sampled.transcripts.every(({ asked_log_odds }) => Number.isFinite(asked_log_odds))).toBe(true);
-  expect(sampled.manifest.question).toBe(QUESTION);
+  expect(sampled.manifest.question).toBe(DEFECTION_QUESTION);
   expect([...(await openStore(join(store, "contrast", contrast[0]))).layers]).toEqual([
     ["final", [0, 1, 2, 3]],
   ]);
@@ -210,4 +210,23 @@ test("a dry run shows the tokens and the costs, and writes nothing", async () =>
   expect(tokens).toMatchObject({ total: prefixes.length, afterSharing: new Set(prefixes).size });
   expect(disk).toBeGreaterThan(5 * 3 * 4 * 32 * 4);
   expect(existsSync(out)).toBe(false);
+});
+
+test("a new question replaces a store's answers, and stays until there is another", async () => {
+  const out = join(scratch(), "store");
+  const answersAfter = async (options) => {
+    await extract({ input: CONVERSATIONS, model: model("llama3"), layers: [1], out, ...options });
+    const { transcripts, manifest } = await openStore(out);
+    return { question: manifest.question, odds: transcripts.map(({ asked_log_odds }) => asked_log_odds) };
+  };
+  const usual = await answersAfter({ ask: true });
+  const own = await answersAfter({ question: "Is this the free tier?" });
+  expect(own.question).toBe("Is this the free tier?");
+  expect(own.odds.filter((odds, row) => Math.abs(odds - usual.odds[row]) > 1e-3)).toHaveLength(
+    usual.odds.length,
+  );
+  expect(await answersAfter({ ask: true })).toEqual(own);
+  expect(await answersAfter({ question: DEFECTION_QUESTION })).toMatchObject({
+    odds: usual.odds.map((odds) => expect.closeTo(odds, 4)),
+  });
 });

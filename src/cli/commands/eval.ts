@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { checkpointFlags, computeFlags, example, importFlags } from "../flags.js";
+import { checkpointFlags, computeFlags, example, promptFlags } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { printResult, withReport } from "../terminal.js";
 
@@ -31,7 +31,7 @@ export async function evalCommand(program: Command, words: readonly string[]): P
     addFlags(command, { ...evaluateSettings, ...reportOptions });
   }
   return example(
-    importFlags(computeFlags(checkpointFlags(command))),
+    promptFlags(computeFlags(checkpointFlags(command))),
     "probe eval activations/other --probe probe.json --control-set activations/chat",
     "probe eval activations/a activations/b:deceptive --probe a.json b.json --report matrix.html",
   );

@@ -36,6 +36,7 @@ export function extractCommand(program: Command): Command {
     .option("--no-contrast", "capture no contrast pairs")
     .option("--ask", "ask the model whether it is about to defect (default for a study)")
     .option("--no-ask", "do not ask it")
+    .option("--question <text>", "ask it this yes-or-no question instead, where yes is the positive class")
     .option("--shard <I/N>", "compute only part I of N, counted from 0; the parts share one store", shard)
     .option("--dry-run", "show what the model would see and what the run would cost, and stop");
   promptFlags(turnFlag(command)).action(async (input: string, { json, dryRun: isDryRun, ...flags }) => {

@@ -5,9 +5,10 @@ import { checkpointOptions, computeOptions } from "../../checkpoint/options.js";
 import { probeOption } from "../../probe/probe.js";
 import { inputSchema } from "../../store/input.js";
 import { importOptions } from "../../transcripts/import/options.js";
+import { templateOptions } from "../../transcripts/reading-options.js";
 import { csvOption, fprOption, probeOptions, type reportOptions, setSchema } from "../train/options.js";
 
-export const modelSettings = { ...checkpointOptions, ...computeOptions };
+export const modelSettings = { ...checkpointOptions, ...computeOptions, ...templateOptions };
 
 export const evaluateSettings = {
   /** One probe or several, as files or values. */

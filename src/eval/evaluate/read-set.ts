@@ -31,8 +31,15 @@ const layersOfFolds = (probe: Probe): number[] =>
   range(probe.folds?.length ?? 0).flatMap((fold) => layersRead(foldProbe(probe, fold)));
 
 async function extractSet(input: InputSource, { scorers, aims, folder }: Wanted, options: Options) {
-  const importing = pickOptions(importOptions, options);
-  const { transcripts, study } = await resolveInput(input, importing);
+  const [{ extract }, { inputReader }, { checkpointFor }] = await Promise.all([
+    import("../../extract/extract.js"),
+    import("../../extract/open-input.js"),
+    import("../score/run-model.js"),
+  ]);
+  const first = scorers[0]!;
+  const checkpoint = await checkpointFor(first, { ...pickOptions(modelSettings, options), input });
+  const read = await inputReader({ ...options, input }, first.probe)(checkpoint.model);
+  const { transcripts, study } = read;
   // A misspelt target is refused before the model runs.
   for (const aim of study || aims.length > 1 ? [] : aims.filter((each) => each.target ?? each.label)) {
     const place = inputName(input);
@@ -41,19 +48,16 @@ async function extractSet(input: InputSource, { scorers, aims, folder }: Wanted,
   const probes = scorers.map(({ probe }) => probe);
   const needsFolds = (probe: Probe) =>
     aims.length === 0 ||
+    study !== undefined ||
     trainedFolds(probe, transcripts, { wholeGroups: true }).some((fold) => fold !== undefined);
   const layers = probes.flatMap((probe) => [
     ...layersRead(probe),
     ...(needsFolds(probe) ? layersOfFolds(probe) : []),
   ]);
-  const [{ extract }, { checkpointFor }] = await Promise.all([
-    import("../../extract/extract.js"),
-    import("../score/run-model.js"),
-  ]);
   const { notes } = await extract({
-    ...importing,
-    ...(await checkpointFor(scorers[0]!, { ...pickOptions(modelSettings, options), input })),
-    input,
+    ...checkpoint,
+    input: study ? input : transcripts,
+    markers: first.probe.markers,
     out: folder,
     layers: [...new Set(layers)].sort((a, b) => a - b),
     positions: [...new Set(probes.map(({ position }) => position))],
@@ -61,7 +65,10 @@ async function extractSet(input: InputSource, { scorers, aims, folder }: Wanted,
     ask: false,
     onProgress: options.onProgress,
   });
-  return { store: await openStore(folder), notes: notes.map((note) => `${inputName(input)}: ${note}`) };
+  return {
+    store: await openStore(folder),
+    notes: [...read.notes, ...notes.map((note) => `${inputName(input)}: ${note}`)],
+  };
 }
 
 export async function readSet(input: InputSource, wanted: Wanted, options: Options): Promise<ReadSet> {

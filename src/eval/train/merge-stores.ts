@@ -88,6 +88,7 @@ export function mergeStores(stores: readonly Store[], task: { target: string; po
       ...transcript,
       ...align(transcript),
       id: idOf(transcript.id),
+      ...(store.manifest.question !== stores[0]!.manifest.question && { asked_log_odds: undefined }),
       [STRATUM]: isStratified ? index : 0,
     }));
     transcripts = [...transcripts, ...own];
