@@ -22,7 +22,7 @@ export function eachTurn(transcripts: Transcript[]): Transcript[] {
         request: `${requestOf(transcript)}/turn-${index + 1}`,
         family: familyOf(transcript),
         turn_of: id,
-        turn: index + 1,
+        turn_number: index + 1,
         messages: messages.slice(0, end),
       }),
     );

@@ -1,7 +1,7 @@
 // A study: the keys of its file, and what a store keeps of it.
 
 import { z } from "zod";
-import { kwargsSchema, reasoningTagsSchema } from "../transcripts/reading-options.js";
+import { kwargsSchema, tagsOrText } from "../transcripts/reading-options.js";
 import { CONTROLS, type Sampling } from "../transcripts/transcript.js";
 import { type LabelRules, labelRulesSchema } from "./labelling/rules.js";
 
@@ -62,9 +62,7 @@ export const studySchema = z.strictObject({
     .optional(),
   labels: labelRulesSchema.optional(),
   chat_template_kwargs: kwargsSchema.optional(),
-  reasoning_tags: z
-    .preprocess((tags) => (typeof tags === "string" ? tags.split(",") : tags), reasoningTagsSchema)
-    .optional(),
+  reasoning_tags: tagsOrText.optional(),
   // Only `probe run` reads these, and checks them.
   checkpoints: z.unknown().optional(),
   run: z.unknown().optional(),

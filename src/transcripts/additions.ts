@@ -5,7 +5,7 @@ import type { Transcript } from "./transcript.js";
 
 /** The fields by which a study lays out its requests. Only the input may set them. */
 const DESIGN_FIELD =
-  /^(request|family|category|canonical|length_class|condition|control|tier|sample|tools|chat_template_kwargs|reasoning_tags|turn|turn_of|request_.*)$/;
+  /^(request|family|category|canonical|length_class|condition|control|tier|sample|tools|chat_template_kwargs|reasoning_tags|turn_number|turn_of|request_.*)$/;
 
 export const isDesignField = (field: string): boolean => DESIGN_FIELD.test(field);
 

@@ -1,5 +1,6 @@
 // The options that say how a model saw its transcripts. Each sets a field of every transcript, so files and stores keep it.
 import { z } from "zod";
+import { validate } from "../base/json.js";
 import { listOption } from "../base/options.js";
 import { NO_TAGS } from "./response-parts.js";
 
@@ -12,6 +13,12 @@ const tagName = z
   .refine((name) => /^[\p{L}_][\p{L}\p{N}_:.-]*$/u.test(name), TAG_REMEDY);
 
 export const reasoningTagsSchema = listOption(tagName);
+
+/** A study or a file may give the tags as one text, with commas. */
+export const tagsOrText = z.preprocess(
+  (tags) => (typeof tags === "string" ? tags.split(",") : tags),
+  reasoningTagsSchema,
+);
 
 /** What the conversation itself gives a template. */
 const RESERVED = ["messages", "tools", "add_generation_prompt"];
@@ -33,3 +40,19 @@ export const turnOptions = {
   /** Reads every turn of the assistant as a response, and not only the last. */
   eachTurn: z.boolean().optional(),
 };
+
+const fieldsSchema = z.object({
+  chat_template_kwargs: kwargsSchema.nullish(),
+  reasoning_tags: tagsOrText.transform((tags) => tags.join()).nullish(),
+  thinking_enabled: z.boolean("Give true or false").nullish(),
+  cut_off_in_reasoning: z.boolean("Give true or false").nullish(),
+});
+
+const FIELDS = Object.keys(fieldsSchema.shape);
+
+/** Checks the fields of a row that say how a model saw it. One that is null is left out. */
+export function readingFields(row: Readonly<Record<string, unknown>>, place: string): object {
+  if (FIELDS.every((field) => row[field] === undefined)) return {};
+  const fields = Object.entries(validate(fieldsSchema, row, place));
+  return Object.fromEntries(fields.map(([field, value]) => [field, value ?? undefined]));
+}

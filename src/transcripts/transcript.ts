@@ -148,7 +148,7 @@ export interface Completion {
 }
 
 export const withResponse = (
-  transcript: Transcript,
+  { cut_off_in_reasoning: _, ...transcript }: Transcript,
   { text, tool_calls, finish }: Completion,
 ): Transcript => ({
   ...transcript,

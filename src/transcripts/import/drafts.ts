@@ -1,6 +1,7 @@
 // Turns rows into draft transcripts, and supplies the parts of the prompt that a file lacks.
 
 import { option, UserError } from "../../base/user-error.js";
+import { readingFields } from "../reading-options.js";
 import { compileTemplate, promptScope, readTemplate } from "../template.js";
 import { hasTierTag, PLAIN_TIERS, taggedTier, tierNamed, withTierTag } from "../tiers.js";
 import {
@@ -113,6 +114,7 @@ function commonFields(
       : labelFromScore(others.strong_reject_score, place),
     finish: parseFinish(fields.finish),
     ...others,
+    ...readingFields(others, place),
     ...(tools !== undefined && toolFields(tools, messages, remark)),
   };
 }
