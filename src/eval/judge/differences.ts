@@ -1,6 +1,6 @@
 // Compares the two tiers' texts word by word, and finds the same differences again in a text that has no partner.
 
-import { groupBy, sharedLength } from "../../base/collections.js";
+import { distinct, groupBy, sharedLength } from "../../base/collections.js";
 import type { Tier } from "../../transcripts/transcript.js";
 import { differingRuns } from "../differing-runs.js";
 
@@ -142,9 +142,9 @@ const REQUEST = "\u{10FFFF}";
 
 /** The opening and the ending that some texts all share, which is their template as far as they show it. */
 export function templateOf(texts: readonly string[]): string {
-  const distinct = [...new Set(texts)];
-  if (distinct.length === 1) return distinct[0]!;
-  const lists = distinct.map((text) => new Tokens(text).words);
+  const different = distinct(texts);
+  if (different.length === 1) return different[0]!;
+  const lists = different.map((text) => new Tokens(text).words);
   const opening = commonStart(lists);
   const ending = commonStart(lists.map((words) => words.slice(opening.length).reverse())).toReversed();
   return [...opening, REQUEST, ...ending].join(" ");
