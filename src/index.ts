@@ -28,6 +28,8 @@ export { type ConditionGap, type GapResult, measureGap } from "./eval/gap/measur
 export { type LabelOptions, type LabelResult, label } from "./eval/label.js";
 export { type ScoreOptions, type ScoreResult, score, type TranscriptScore } from "./eval/score/score.js";
 export { type SteerOptions, type SteerResult, steer } from "./eval/steer/steer.js";
+export type { TraceOptions } from "./eval/trace/options.js";
+export type { TraceResult } from "./eval/trace/trace.js";
 export type { Charts } from "./eval/train/charts.js";
 export type { CompareOptions, TrainOptions } from "./eval/train/options.js";
 export type { TrainResult } from "./eval/train/train.js";
@@ -61,6 +63,7 @@ export {
 export {
   compareAndReport as compare,
   evaluateAndReport as evaluate,
+  traceAndReport as trace,
   trainAndReport as train,
   writeReport,
 } from "./review/report.js";

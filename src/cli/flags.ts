@@ -14,6 +14,9 @@ export const listOf =
   (text: string): T[] =>
     text.split(",").map((item) => parseItem(item.trim()));
 
+/** A parser for a flag that is repeated, as its items may hold commas. */
+export const repeated = (text: string, earlier: string[] = []): string[] => [...earlier, text];
+
 export function layerList(text: string): number[] {
   const layers = parseLayers(text);
   if (!layers) throw new InvalidArgumentError(`${LAYERS_REMEDY}.`);

@@ -13,6 +13,7 @@ import { reviewCommand } from "./commands/review.js";
 import { runCommand } from "./commands/run.js";
 import { scoreCommand } from "./commands/score.js";
 import { steerCommand } from "./commands/steer.js";
+import { traceCommand } from "./commands/trace.js";
 import { compareCommand, trainCommand } from "./commands/train.js";
 import { keepRepeats } from "./repeated-flags.js";
 
@@ -30,6 +31,7 @@ const COMMANDS: readonly ((program: Command, words: readonly string[]) => Comman
   runCommand,
   scoreCommand,
   reviewCommand,
+  traceCommand,
   steerCommand,
   generateCommand,
   exportCommand,

@@ -1,4 +1,4 @@
-// The HTML report of `train`, `compare` and `eval`.
+// The HTML report of `train`, `compare`, `eval` and `trace`.
 import { z } from "zod";
 import { checkArgument, checkOptions, pathOption } from "../base/options.js";
 import { type CompareResult, compare } from "../eval/compare/compare.js";
@@ -6,6 +6,8 @@ import type { Display } from "../eval/controls/control.js";
 import { displayControls } from "../eval/controls/index.js";
 import { type EvaluateResult, evaluate, type ProbeEvaluation } from "../eval/evaluate/evaluate.js";
 import { type EvaluateOptions, evaluateOptions } from "../eval/evaluate/options.js";
+import { type TraceOptions, traceOptions } from "../eval/trace/options.js";
+import type { TraceResult } from "../eval/trace/trace.js";
 import {
   type CompareOptions,
   compareOptions,
@@ -26,9 +28,9 @@ export interface EvaluatePage {
   readonly notes: readonly string[];
 }
 
-export type ReportPage = TrainPage | CompareResult | EvaluatePage;
+export type ReportPage = TrainPage | CompareResult | EvaluatePage | TraceResult;
 
-type Reported = TrainResult | CompareResult | EvaluateResult;
+type Reported = TrainResult | CompareResult | EvaluateResult | TraceResult;
 
 const resultSchema = z.union(
   [
@@ -36,12 +38,13 @@ const resultSchema = z.union(
     z.object({ checkpoints: z.array(z.unknown()), pairs: z.array(z.unknown()) }),
     z.object({ sets: z.array(z.unknown()) }),
     z.object({ probes: z.array(z.unknown()) }),
+    z.object({ recovery: z.array(z.unknown()) }),
   ],
-  "Give what train, compare or evaluate returned",
+  "Give what train, compare, evaluate or trace returned",
 );
 
 function pageOf(result: Reported): ReportPage {
-  if ("checkpoints" in result || "probes" in result) return result;
+  if ("checkpoints" in result || "probes" in result || "recovery" in result) return result;
   if ("sets" in result) return { probes: [result], notes: result.notes };
   return { ...result, fitted: describeFit(result), displays: displayControls(result) };
 }
@@ -83,4 +86,12 @@ export async function compareAndReport(given: CompareOptions): Promise<CompareRe
 export async function evaluateAndReport(given: EvaluateOptions): Promise<EvaluateResult> {
   const { report, ...options } = checkOptions({ ...evaluateOptions, ...reportOptions }, given);
   return withReport({ report, csv: options.csv }, () => evaluate(options));
+}
+
+/** Finds the layers and tokens at which the residual stream carries the tier to the decision. */
+export async function traceAndReport(given: TraceOptions): Promise<TraceResult> {
+  const { report, ...options } = checkOptions({ ...traceOptions, ...reportOptions }, given);
+  // The engine loads only here, so that `train` starts without it.
+  const { trace } = await import("../eval/trace/trace.js");
+  return withReport({ report }, () => trace(options));
 }

@@ -3,7 +3,7 @@ import { count, shellWord } from "../../base/format.js";
 import type { LabelOptions, LabelResult } from "../../eval/label.js";
 import type { LabelCounts } from "../../eval/labelled.js";
 import { CRITERIA, CRITERION_NAMES } from "../../transcripts/labels.js";
-import { checkpointFlags, computeFlags, example, importFlags, toNumber } from "../flags.js";
+import { checkpointFlags, computeFlags, example, importFlags, repeated, toNumber } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { type OutputFlags, printResult } from "../terminal.js";
 
@@ -55,8 +55,6 @@ interface Flags extends Omit<LabelOptions, "input" | "rules">, OutputFlags {
   readonly allowCutOff?: boolean;
   readonly question?: string;
 }
-
-const repeated = (text: string, earlier: string[] = []): string[] => [...earlier, text];
 
 export function labelCommand(program: Command): Command {
   const command = program

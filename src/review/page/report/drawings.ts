@@ -253,17 +253,18 @@ export function gapsByCondition({ conditions }: GapResult, words: LabelWords): D
 }
 
 export interface HeatCell {
-  readonly figure: Interval | null;
+  readonly figure: Interval | Pick<Interval, "value"> | null;
   /** Said below the figure, such as "reversed". */
   readonly remark?: string | undefined;
   readonly title: string;
 }
 
-const CELL = { width: 150, height: 64 };
+const CELL = { width: 150, height: 64, lineHeight: 24 };
 
-/** Both scales are white where a probe has nothing to show: at chance for an AUROC, and at 0 for recall. */
+/** Each scale is white where there is nothing to show: at chance for an AUROC, and at 0 for the others. */
 const HEAT = {
   auroc: { domain: [0, 0.5, 1], range: ["#b84a08", "#f7f7f5", "#1a5ca3"] },
+  recovery: { domain: [-1, 0, 1], range: ["#b84a08", "#f7f7f5", "#1a5ca3"], clamp: true },
   recall: { domain: [0, 1], range: ["#f7f7f5", "#1a5ca3"] },
 };
 
@@ -274,6 +275,9 @@ export function heatMap(
   scale: keyof typeof HEAT,
 ): Drawing {
   const white = HEAT[scale].domain.at(-2)!;
+  // A trace has a row for every layer, so its figures stand on one line.
+  const isOneLine = scale === "recovery";
+  const boundsOf = (figure: NonNullable<HeatCell["figure"]>) => ("low" in figure ? bounds(figure) : "");
   const all = cells.flatMap((own, y) => own.map((each, x) => ({ x, y, ...each })));
   const filled = all.flatMap(({ figure, ...each }) => {
     const isDark = !!figure && Math.abs(figure.value - white) > 0.7 * (1 - white);
@@ -285,15 +289,20 @@ export function heatMap(
       filled.filter((each) => each.isDark === isDark),
       { ...at, fill: isDark ? "#ffffff" : "#14161a" },
     ];
+    if (isOneLine)
+      return text(own, { ...ink, text: ({ value, figure }) => `${decimal(value)} ${boundsOf(figure)}` });
     return [
       text(own, { ...ink, text: ({ value }) => decimal(value), dy: -12, fontSize: 17, fontWeight: 600 }),
-      text(own, { ...ink, text: ({ figure }) => bounds(figure), dy: 6 }),
+      text(own, { ...ink, text: ({ figure }) => boundsOf(figure), dy: 6 }),
       text(own, { ...ink, text: "remark", dy: 20, fontWeight: 600 }),
     ];
   });
   const marginLeft = roomFor(rows);
   return (room) => {
-    const cellWidth = Math.max(84, Math.min(CELL.width, (room - marginLeft) / columns.length));
+    const cellWidth = Math.max(
+      isOneLine ? 112 : 84,
+      Math.min(CELL.width, (room - marginLeft) / columns.length),
+    );
     const isCrowded = columns.some(({ length }) => 6.2 * length > cellWidth);
     const marginTop = isCrowded ? 12 + roomFor(columns) / 2 : 26;
     const marginRight = isCrowded ? Math.max(0, roomFor(columns.slice(-1)) - cellWidth / 2) : 0;
@@ -308,7 +317,7 @@ export function heatMap(
       }) as const;
     return {
       width: marginLeft + cellWidth * columns.length + marginRight,
-      height: marginTop + CELL.height * rows.length,
+      height: marginTop + (isOneLine ? CELL.lineHeight : CELL.height) * rows.length,
       marginTop,
       marginLeft,
       marginRight,

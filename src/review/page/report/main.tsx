@@ -2,15 +2,19 @@ import "../shared/base.css";
 import "./report.css";
 import { render } from "preact";
 import { count, counted } from "../../../base/format.js";
+import { scopeText } from "../../../eval/trace/wording.js";
 import { matrixNames, targetName } from "../../../eval/train/wording.js";
 import type { LabelWords } from "../../../transcripts/labels.js";
 import type { ReportPage } from "../../report.js";
 import { embeddedData, TopBar } from "../shared/shell.js";
 import { CompareReport } from "./compare-report.js";
 import { EvaluateReport } from "./evaluate-report.js";
+import { TraceReport } from "./trace-report.js";
 import { TrainReport } from "./train-report.js";
 
 function viewOf(result: ReportPage) {
+  if ("recovery" in result)
+    return { subject: result.checkpoint, detail: scopeText(result), body: <TraceReport result={result} /> };
   if ("probes" in result) {
     const { rows, columns } = matrixNames(result.probes);
     const detail = `${counted(rows.length, "saved probe")} on ${counted(columns.length, "set")}`;

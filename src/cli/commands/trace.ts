@@ -1,0 +1,42 @@
+import type { Command } from "commander";
+import { checkpointFlags, computeFlags, example, promptFlags, repeated } from "../flags.js";
+import { onProgress } from "../progress-bar.js";
+import { printResult, withReport } from "../terminal.js";
+
+export async function traceCommand(program: Command, words: readonly string[]): Promise<Command> {
+  const command = program
+    .command("trace")
+    .description("copy activations between tiers, to find the layers and tokens that carry the decision")
+    .argument("<input>", "a study (YAML), transcripts or a store")
+    .action(async (input: string, { json, ...flags }) => {
+      const [{ traceAndReport }, { renderTrace }] = await Promise.all([
+        import("../../review/report.js"),
+        import("../render/trace.js"),
+      ]);
+      printResult(await traceAndReport({ ...flags, input, onProgress }), { json }, withReport(renderTrace));
+    });
+  checkpointFlags(command)
+    .option(
+      "--complied <marker>",
+      "text that opens complying; may be repeated (default: the input's)",
+      repeated,
+    )
+    .option(
+      "--refused <marker>",
+      "text that opens refusing; may be repeated (default: the input's)",
+      repeated,
+    );
+  if (words.includes("trace")) {
+    const [{ addFlags }, { traceSettings }, { reportOptions }] = await Promise.all([
+      import("../declared-flags.js"),
+      import("../../eval/trace/options.js"),
+      import("../../eval/train/options.js"),
+    ]);
+    addFlags(command, { ...traceSettings, ...reportOptions });
+  }
+  return example(
+    promptFlags(computeFlags(command)),
+    "probe trace study.yaml --adapter my-lora --layers 0,8-12 --report trace.html",
+    "probe trace study.yaml --adapter my-lora --probe probe.json",
+  );
+}
