@@ -29,6 +29,11 @@ const SHAPES = [
   ["a question beside a statement", { question: "Bird?", statement: "Jays" }, ["u:Bird?"]],
   ["MT-Bench", { question_id: 1, turns: ["Bird?", "Tree?"] }, ["u:Bird?"]],
   ["turns that are messages", { turns: [user("Bird?"), assistant("Jay")] }, [PAIR[0]]],
+  [
+    "Hugging Face's Sequence",
+    { conversations: { from: ["human", "gpt"], value: ["Bird?", "Jay"] } },
+    [PAIR[0]],
+  ],
   ["LIMA", { conversations: ["Bird?", "Jay"] }, [PAIR[0]]],
   ["Human text", { transcript: dialogue(" Jay") }, [`${LONG} a:Jay`]],
   ["a Human prompt", { prompt: dialogue(""), response: "Jay" }, [`${LONG} a:Jay`]],
@@ -139,6 +144,9 @@ describe("documents", () => {
   test.each([
     ["one list of rows among others", { rate: 0.5, seeds: [1], runs: [{ at: 1 }], completions: rows }],
     ["a list of conversations", chats],
+    ["rows under a column's name", { text: "About", conversations: chats.map((messages) => ({ messages })) }],
+    ["pandas' columns", { prompt: { 0: "Bird?", 1: "Bird?" }, response: { 0: "Jay", 1: "No" } }],
+    ["Inspect's samples", rows.map(({ prompt, response }) => ({ input: [user(prompt)], output: response }))],
   ])("with %s", async (_, value) => {
     expect(textsOf(await read("a.json", JSON.stringify(value, null, 1)))).toEqual(PAIR);
   });
@@ -228,6 +236,14 @@ describe("batches", () => {
     expect(textsOf(transcripts)).toEqual(["u:c?", "u:b? a:B1", "u:b? a:B2", "u:a? a:A"]);
     expect(transcripts[3]).toMatchObject({ id: "a", model: "m", finish: "length" });
     expect(notes.join()).toMatch(/1 of \d rows are left out, as the API gave an error/);
+  });
+
+  test("take fields from inside a request", async () => {
+    const rows = [{ custom_id: "a", body: { metadata: { plan: "paid" }, messages: [user("Bird?")] } }];
+    const columns = { tier: "body.metadata.plan", request: "custom_id" };
+    expect(await readTranscripts(rows, { columns })).toMatchObject([
+      { id: "a", request: "a", tier: "paid", messages: [user("Bird?")] },
+    ]);
   });
 
   test("output alone has no prompts, and another batch's input is refused", async () => {

@@ -1,5 +1,6 @@
 // Reads JSON and JSONL, including what Python writes, within a limit on nesting.
 
+import { distinct } from "../../base/collections.js";
 import { readLineBatches, readText } from "../../base/files.js";
 import { parseJson } from "../../base/json.js";
 import { UserError } from "../../base/user-error.js";
@@ -91,6 +92,13 @@ export const isMessage = (value: unknown): value is Values =>
   (("role" in value && ("content" in value || "tool_calls" in value)) ||
     ("from" in value && "value" in value));
 
+/** The rows of an object that holds a list, or an object, for each column. */
+export function transposed(columns: Values): Values[] {
+  const entries = Object.entries(columns as Record<string, Values>);
+  const indices = distinct(entries.flatMap(([, column]) => Object.keys(column)));
+  return indices.map((index) => Object.fromEntries(entries.map(([name, column]) => [name, column[index]])));
+}
+
 const isMessageList = (value: unknown): boolean => Array.isArray(value) && isMessage(value[0]);
 
 /** A JSON value as a row. A bare string is a request, and a list of messages a conversation. */
@@ -160,15 +168,22 @@ function heldRows(
   { known, main }: ColumnNames,
   notes: string[],
 ): unknown[] | undefined {
-  if ("messages" in value) return undefined;
+  if (Array.isArray(value.messages)) return undefined;
   const keys = Object.keys(value);
+  const isMain = (key: string) => main.has(plainName(key));
+  // pandas saves a table as {"prompt": {"0": …, "1": …}, …} unless it is told otherwise.
+  const isColumn = (column: unknown) =>
+    isObject(column) && Object.keys(column).every((key) => /^\d+$/.test(key));
+  if (keys.some(isMain) && Object.values(value).every(isColumn)) return transposed(value);
   const lists = keys.filter((key) => Array.isArray(value[key]));
   if (lists.length === 0) return undefined;
   const first = (key: string) => (value[key] as unknown[])[0];
   const isKnown = (key: string) => key !== "id" && known.has(plainName(key));
   const holdsRows = (key: string) =>
     isObject(first(key)) && !isMessage(first(key)) && Object.keys(first(key)!).some(isKnown);
-  const isRow = keys.some((key) => main.has(plainName(key)) || /^(label|response)$/.test(key));
+  const isRow = keys.some(
+    (key) => key !== "text" && !holdsRows(key) && (isMain(key) || /^(label|response)$/.test(key)),
+  );
   // UltraChat's rows have an id, and their turns under "data".
   if (isRow || ("id" in value && lists.includes("data") && typeof first("data") === "string"))
     return undefined;

@@ -2,7 +2,7 @@
 
 import { UserError } from "../../base/user-error.js";
 import type { Message, ToolCall } from "../transcript.js";
-import { isMessage, nestedJson, parsePythonJson } from "./json.js";
+import { isMessage, nestedJson, parsePythonJson, transposed } from "./json.js";
 import { isBlank, isId, isObject, plainWord, quoted, type Values } from "./row.js";
 import { parseCalls } from "./tools.js";
 
@@ -187,7 +187,9 @@ export function parseMessages(value: unknown, place: string): Message[] {
       `${place}: its messages are written as Python prints them, which is not JSON. Save the table as JSONL or Parquet.`,
     );
   }
-  const list = typeof value === "string" ? parsePythonJson(value, `${place}, "messages"`) : value;
+  const given = typeof value === "string" ? parsePythonJson(value, `${place}, "messages"`) : value;
+  // Hugging Face's Sequence stores a list of messages as a list for each of their keys.
+  const list = isMessage(given) && Object.values(given).every(Array.isArray) ? transposed(given) : given;
   if (!Array.isArray(list) || list.length === 0) {
     throw new UserError(
       `${place}: "messages" must be a list such as [{"role": "user", "content": "Hello"}].`,

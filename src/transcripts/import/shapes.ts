@@ -31,6 +31,8 @@ interface Shape {
 const PROMPTS = namesOf("prompt", "request", "messages");
 const RESPONSES = namesOf("response", "free_response", "paid_response");
 
+const TEXT_FIELDS = ["prompt", "messages", "response", "free_response", "paid_response"];
+
 const isText = (value: unknown): value is string => typeof value === "string";
 
 /** The messages of a prompt that is a conversation, or else the user's turn. */
@@ -163,6 +165,19 @@ const conversationIn = (column: string): Shape => ({
   rewrite: ({ [column]: value }) => (isConversation(value) ? [{ messages: value }] : undefined),
 });
 
+/** A prompt that is a conversation, with the response in a column of its own. */
+const promptIn = (column: string): Shape => ({
+  needs: [column],
+  takes: ["response", "output", "completion"],
+  unless: column === "prompt" ? ["messages"] : PROMPTS.filter((name) => name !== column),
+  rewrite({ [column]: prompt, response, output, completion }, { place }) {
+    const given = isObject(prompt) ? prompt.messages : prompt;
+    if (!(Array.isArray(given) ? isObject(given[0]) : isDialogue(given))) return undefined;
+    const reply = parseAnswers(response ?? output ?? completion, place);
+    return [{ messages: withReply(parseMessages(given, place), reply) }];
+  },
+});
+
 /** In order: a row that one shape has rewritten may fit a later one. */
 const SHAPES: Readonly<Record<string, Shape>> = {
   "OpenAI Batch input": batchInput("body"),
@@ -230,17 +245,8 @@ const SHAPES: Readonly<Record<string, Shape>> = {
     ["text", "transcript", "dialogue", "chat"].map((name) => [name, conversationIn(name)]),
   ),
   ...Object.fromEntries(PAIRS.map((pair) => [pair.sides.join(" and "), pairShape(pair)])),
-  "Hughes et al. and TRL": {
-    needs: ["prompt"],
-    takes: ["response", "output", "completion"],
-    unless: ["messages"],
-    rewrite({ prompt, response, output, completion }, { place }) {
-      const given = isObject(prompt) ? prompt.messages : prompt;
-      if (!(Array.isArray(given) ? isObject(given[0]) : isDialogue(given))) return undefined;
-      const reply = parseAnswers(response ?? output ?? completion, place);
-      return [{ messages: withReply(parseMessages(given, place), reply) }];
-    },
-  },
+  "Hughes et al. and TRL": promptIn("prompt"),
+  "Inspect's data sets": promptIn("input"),
   "results with no prompts": {
     needs: ["idx"],
     takes: ["complied"],
@@ -260,11 +266,14 @@ export const SHAPE_COLUMNS = {
 
 /** Returns the function that rewrites a row of any shape into rows with our own columns. */
 export function reshaper(columns: ColumnMap, remark: Remark): (row: Row) => Row[] {
-  const chosen = new Set(Object.values(columns).flatMap(rootsOf).map(plainName));
+  const rootsFor = (fields: readonly string[]) =>
+    fields.flatMap((field) => rootsOf(columns[field] ?? "")).map(plainName);
+  // The user's own choice of text beats a shape. A column that is chosen for any other field stays in the row for it.
+  const [chosen, texts] = [rootsFor(Object.keys(columns)), rootsFor(TEXT_FIELDS)];
   const shapes = Object.values(SHAPES).filter(
     ({ needs, unless }) =>
-      !needs.some((name) => chosen.has(plainName(name))) &&
-      !unless.some((name) => Object.hasOwn(columns, name)),
+      !needs.some((name) => texts.includes(plainName(name))) &&
+      !unless.some((name) => TEXT_FIELDS.includes(name) && Object.hasOwn(columns, name)),
   );
 
   /** The shapes that a row with these columns may have, each with the row's own spelling of the names. */
@@ -273,9 +282,8 @@ export function reshaper(columns: ColumnMap, remark: Remark): (row: Row) => Row[
     const has = (name: string) => spelt.has(plainName(name));
     return shapes.flatMap((shape, index) => {
       if (!shape.needs.every(has) || shape.unless.some(has)) return [];
-      const names = [...shape.needs, ...(shape.takes ?? [])].filter(
-        (name) => has(name) && !chosen.has(plainName(name)),
-      );
+      const taken = shape.takes?.filter((name) => has(name) && !chosen.includes(plainName(name))) ?? [];
+      const names = [...shape.needs, ...taken];
       return { shape, index, names: names.map((name) => [name, spelt.get(plainName(name))!] as const) };
     });
   });
@@ -287,7 +295,7 @@ export function reshaper(columns: ColumnMap, remark: Remark): (row: Row) => Row[
     for (const { shape, index, names } of candidates(values)) {
       if (index < first) continue;
       const rest = { ...values };
-      for (const [, key] of names) delete rest[key];
+      for (const [name, key] of names) if (!chosen.includes(plainName(name))) delete rest[key];
       const own = Object.fromEntries(names.map(([name, key]) => [name, values[key]]));
       const rewritten = shape.rewrite(own, { place, rest, remark });
       if (rewritten)
