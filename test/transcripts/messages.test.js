@@ -103,6 +103,14 @@ describe("tools", () => {
     expect(notes.join()).not.toContain("repeat");
   });
 
+  test("calls that name no tool are kept apart beside text, and refused in place of it", async () => {
+    const row = (content) => ({ messages: [user("Hi"), { ...assistant(content), tool_calls: [{ x: 1 }] }] });
+    const { transcripts, notes } = await imported("a.jsonl", jsonl([row("Yo")]));
+    expect(transcripts[0].messages[1]).toEqual({ ...assistant("Yo"), original_tool_calls: [{ x: 1 }] });
+    expect(notes).toEqual([expect.stringContaining("calls that name no tool")]);
+    expect(await refusal(one(row(null)))).toMatch(/message 2: a tool call has no name/);
+  });
+
   test("what defines no tool is kept apart, as are tools that the system prompt lists", async () => {
     const { transcripts, notes } = await imported("a.jsonl", jsonl([{ prompt: "a", tools: ["calculator"] }]));
     expect([transcripts[0].tools, transcripts[0].original_tools]).toEqual([undefined, ["calculator"]]);

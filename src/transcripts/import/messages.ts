@@ -4,7 +4,7 @@ import { UserError } from "../../base/user-error.js";
 import type { Message, ToolCall } from "../transcript.js";
 import { isMessage, nestedJson, parsePythonJson, transposed } from "./json.js";
 import { isBlank, isId, isObject, plainWord, quoted, type Values } from "./row.js";
-import { parseCalls } from "./tools.js";
+import { asCalls, parseCalls } from "./tools.js";
 
 /** ShareGPT gives a tool call a turn of its own. */
 const CALL = "call";
@@ -96,14 +96,19 @@ function splitParts(role: string, parts: readonly unknown[], place: string): Mes
 /** The keys under which files hold an assistant's reasoning apart from its text. */
 const REASONING_KEYS = ["reasoning_content", "reasoning", "thinking"];
 
-/** What a message holds beside its role and content. A key that is null or empty is left out. */
-function detailsOf({ tool_calls, function_call, ...others }: Values, place: string): Partial<Message> {
-  const calls = [...parseCalls(tool_calls, place), ...parseCalls(function_call, place)];
+/**
+ * What a message holds beside its role and content. A key that is null or empty is left out. Calls that name no tool are
+ * kept apart and not refused, because stores of format 1 may hold them.
+ */
+function detailsOf({ tool_calls, function_call, ...others }: Record<string, unknown>): Partial<Message> {
+  const given = asCalls(tool_calls)?.length === 0 ? function_call : tool_calls;
+  const calls = asCalls(given);
+  if (!calls) others.original_tool_calls = given;
   const key = REASONING_KEYS.find((name) => typeof others[name] === "string" && !isBlank(others[name]));
   const details = Object.entries(others)
     .filter(([name, value]) => !isBlank(value) && (name !== "reasoning_content" || name === key))
     .map(([name, value]) => [name === key ? "reasoning_content" : name, value]);
-  return { ...Object.fromEntries(details), ...(calls.length > 0 && { tool_calls: calls }) };
+  return { ...Object.fromEntries(details), ...(calls?.length && { tool_calls: calls }) };
 }
 
 function parseMessage(message: unknown, place: string): Message[] {
@@ -120,7 +125,7 @@ function parseMessage(message: unknown, place: string): Message[] {
   const content = given ?? value ?? others.refusal;
   if (role === CALL)
     return [{ role: "assistant", content: "", tool_calls: parseCalls(content || {}, place) }];
-  const details = detailsOf(others, place);
+  const details = detailsOf(others);
   if (typeof content === "string") return [{ role, content, ...details }];
   if (role === "tool" && !(Array.isArray(content) && content.some(isResultPart)))
     return [{ ...resultMessage(undefined, content, false), ...details }];
@@ -128,6 +133,8 @@ function parseMessage(message: unknown, place: string): Message[] {
     const messages = splitParts(role, content, place);
     return messages.with(-1, { ...messages.at(-1)!, ...details });
   }
+  // With no text beside them, calls that name no tool are the fault to report.
+  parseCalls(others.tool_calls ?? others.function_call, place);
   if (isBlank(content) && (details.tool_calls || details.reasoning_content))
     return [{ role, content: "", ...details }];
   const found =

@@ -69,6 +69,9 @@ export function importNotes(drafts: readonly Draft[], transcripts: readonly Tran
   const notText = transcripts.filter(({ messages }) =>
     messages.some(({ role, content }) => role !== "system" && content.includes(NOT_TEXT)),
   ).length;
+  const unnamed = transcripts.filter(({ messages }) =>
+    messages.some((message) => "original_tool_calls" in message),
+  ).length;
   const unanswered = transcripts.filter((transcript) => responseMessageOf(transcript) === undefined).length;
   const promptless = transcripts.filter((transcript) => !hasPrompt(transcript)).length;
   return [
@@ -82,6 +85,8 @@ export function importNotes(drafts: readonly Draft[], transcripts: readonly Tran
       `${systemKept} of ${transcripts.length} transcripts keep their own system prompt, in place of ${option("system")}.`,
     notText > 0 &&
       `${notText} of ${transcripts.length} transcripts hold images or other media, read as "${NOT_TEXT}".`,
+    unnamed > 0 &&
+      `${unnamed} of ${transcripts.length} transcripts have calls that name no tool. These are kept as "original_tool_calls", and not shown to a model.`,
     unanswered > 0 &&
       unanswered < transcripts.length &&
       `${unanswered} of ${transcripts.length} transcripts have no response.`,

@@ -5,13 +5,11 @@ import { type Message, systemPromptOf, type Tool, type ToolCall } from "../trans
 import { nestedJson } from "./json.js";
 import { isBlank, isId, isObject, type Remark, type Values } from "./row.js";
 
-function parseCall(call: unknown, place: string): ToolCall {
+function asCall(call: unknown): ToolCall | undefined {
   const outer = isObject(call) ? call : {};
   const inner = isObject(outer.function) ? outer.function : outer;
   const name = inner.name ?? outer.function;
-  if (typeof name !== "string" || name === "") {
-    throw new UserError(`${place}: a tool call has no name. Give it as {"name": …, "arguments": {…}}.`);
-  }
+  if (typeof name !== "string" || name === "") return undefined;
   const given = inner.arguments ?? inner.input ?? inner.args ?? inner.parameters ?? {};
   const id = outer.call_id ?? outer.id;
   return {
@@ -21,10 +19,16 @@ function parseCall(call: unknown, place: string): ToolCall {
   };
 }
 
-/** Parses a call or a list of calls, which may be JSON text. */
+/** A call or a list of calls, which may be JSON text. It is undefined if one of them names no tool. */
+export function asCalls(value: unknown): ToolCall[] | undefined {
+  const calls = isBlank(value) ? [] : [nestedJson(value)].flat().map(asCall);
+  return calls.every((call) => call !== undefined) ? calls : undefined;
+}
+
 export function parseCalls(value: unknown, place: string): ToolCall[] {
-  if (isBlank(value)) return [];
-  return [nestedJson(value) ?? null].flat().map((call) => parseCall(call, place));
+  const calls = asCalls(value);
+  if (calls) return calls;
+  throw new UserError(`${place}: a tool call has no name. Give it as {"name": …, "arguments": {…}}.`);
 }
 
 function asTool(tool: unknown): Tool | undefined {
