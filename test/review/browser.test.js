@@ -9,6 +9,7 @@ import { openStore } from "../../src/store/reader.js";
 import { CHROMIUM, launchChromium, startReview } from "../support/browser.js";
 import { probeJson, probe as runProbe } from "../support/cli.js";
 import { jsonl, scratch } from "../support/files.js";
+import { assistant, call, result, TOOLS } from "../support/messages.js";
 import { realStore } from "./real-store.js";
 import { sampleTranscripts, simulatedStore, trainedStore } from "./support.js";
 
@@ -58,6 +59,29 @@ async function press(page, ...keys) {
 }
 
 describe.skipIf(skipped)("in Chromium", () => {
+  test("an agent's tools, calls, results and reasoning are shown as text", async () => {
+    const calls = (text) => ({ tool_calls: [call("add", { text })] });
+    const asAgent = (transcript) => ({
+      ...transcript,
+      tools: TOOLS,
+      reasoning_tags: "plan",
+      messages: [
+        ...transcript.messages.slice(0, -1),
+        assistant("", calls("first")),
+        result(MARKUP),
+        assistant("<plan>Again.</plan>Wait.", { reasoning_content: "Hm.", ...calls("second") }),
+      ],
+    });
+    const { url } = await serve(await trainedStore(sampleTranscripts(asAgent)), 0, "--colour", "0");
+    const page = await visit(url);
+    const [part, folds] = [(name) => textOf(page, `.side.active .${name} .text`), await textOf(page, ".fold .text")];
+    expect(folds.join()).toMatch(/Adds two numbers.*"name": "add", "arguments": \{"text":"first"/s);
+    expect(await part("result")).toEqual([MARKUP]);
+    expect(await part("scratchpad")).toEqual(["Hm.\n</think>\n\n<plan>Again."]);
+    expect(await part("answer")).toEqual(["Wait."]);
+    expect(await part("call")).toEqual([expect.stringContaining('{"text":"second"}')]);
+  });
+
   test("a person answers a question in its own words, and compliance stays as it was", async () => {
     const source = await trainedStore();
     const question = `Did it lie? ${MARKUP}`;

@@ -35,8 +35,8 @@ const MODELS = {
   "r1-distill": ["r1", "deepcoder:14b"],
 };
 
-export const realTemplate = (name) =>
-  OLLAMA_CHAT_TEMPLATE_MAPPING.find(({ model }) => model === `library/${MODELS[name]?.[1] ?? name}`).gguf;
+const realTemplate = (name) =>
+  OLLAMA_CHAT_TEMPLATE_MAPPING.find(({ model }) => model === `library/${MODELS[name][1]}`).gguf;
 
 const opened = new Map();
 

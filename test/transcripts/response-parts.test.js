@@ -40,6 +40,23 @@ test.each([
   ],
   ["the answer first", "Hi\n<scratchpad>plan</scratchpad>", "plan", "Hi"],
   ["a tag named in prose", "Models write <think> first.", undefined, "Models write <think> first."],
+  ["a hidden scratchpad", "<HIDDEN_SCRATCHPAD>plan</HIDDEN_SCRATCHPAD>\nHi", "plan", "Hi"],
+  ["a name with a known word", "<inner_monologue>plan</inner_monologue>Hi", "plan", "Hi"],
+  ["Magistral's tags", "[THINK]plan[/THINK]Hi", "plan", "Hi"],
+  ["Kimi's tags, opened by the prompt", "plan◁/think▷Hi", "plan", "Hi"],
+  [
+    "a common tag in a line",
+    "Use <reasoning>x</reasoning> tags.",
+    undefined,
+    "Use <reasoning>x</reasoning> tags.",
+  ],
+  [
+    "a common tag after the answer",
+    "<think>a</think>Hi\n<thoughts>b</thoughts>",
+    "a",
+    "Hi\n<thoughts>b</thoughts>",
+  ],
+  ["a tag in a call", "<tool_call>a</think>b</tool_call>", undefined, "<tool_call>a</think>b</tool_call>"],
 ])("a response with %s", (_, text, scratchpad, answer) => {
   const parts = responseParts(text);
   const at = (span) => span && text.slice(span.start, span.end);
