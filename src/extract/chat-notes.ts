@@ -3,9 +3,9 @@ import { memoised } from "../base/collections.js";
 import { count } from "../base/format.js";
 import { option } from "../base/user-error.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
-import { type Chat, conversationOf } from "../checkpoint/text/chat.js";
+import { type Chat, conversationOf, skipsThinking } from "../checkpoint/text/chat.js";
 import { abilitiesOf, needsCallsInText, omissionsIn, usesVariable } from "../checkpoint/text/render.js";
-import { isResult, promptOf, type Transcript, textOf } from "../transcripts/transcript.js";
+import { isResult, promptOf, responseMessageOf, type Transcript, textOf } from "../transcripts/transcript.js";
 
 /** Text that spells a control token is safe, but may mean that a template was applied twice. */
 function controlTextNote({ tokenizer }: Chat, transcripts: readonly Transcript[]): string | undefined {
@@ -18,6 +18,14 @@ function controlTextNote({ tokenizer }: Chat, transcripts: readonly Transcript[]
     found[0] &&
     `Control-token text in ${found.length} of the transcripts is read as plain text (${found[0]}).`
   );
+}
+
+/** A probe at `prompt` could learn which kind of response follows, as the two kinds follow different prompts. */
+function thinkingNote(chat: Chat, transcripts: readonly Transcript[]): string | undefined {
+  const answered = transcripts.filter((each) => responseMessageOf(each) && !each.thinking_enabled);
+  const skipping = answered.filter((each) => skipsThinking(chat, each)).length;
+  if (skipping === 0 || skipping === answered.length) return undefined;
+  return `${count(skipping)} of ${count(answered.length)} responses have no reasoning, and this template ends their prompts on another token. A probe at "prompt" can tell the two kinds apart by that alone.`;
 }
 
 export function chatNotes({ chat }: Checkpoint, transcripts: readonly Transcript[]): string[] {
@@ -46,6 +54,7 @@ export function chatNotes({ chat }: Checkpoint, transcripts: readonly Transcript
       (share) =>
         `The chat template leaves out the reasoning of earlier turns in ${share}, as it does when this model runs.`,
     ),
+    thinkingNote(chat, transcripts),
     ...[...variables].map(
       (name) =>
         !usesVariable(chat, name) && `The chat template has no variable "${name}", so it changes nothing.`,

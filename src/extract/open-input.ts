@@ -80,7 +80,7 @@ export function inputReader(
 
 /** A transcript whose response is sampled here follows the template's own prompt, whether it reasons or not. */
 export const asSampled = (chat: Chat, transcript: Transcript): Transcript =>
-  responseForm(chat, transcript).skipsReasoning
+  responseForm(chat, transcript).hasEmptyBlock
     ? withFields(transcript, { thinking_enabled: true })
     : transcript;
 

@@ -1,6 +1,6 @@
 // Tells apart two readings of the same text, so that a store never mixes them.
 import { fingerprint } from "../base/json.js";
-import { type Chat, responseForm } from "../checkpoint/text/chat.js";
+import { type Chat, skipsThinking } from "../checkpoint/text/chat.js";
 import { hasReasoning, responseParts } from "../transcripts/response-parts.js";
 import { isSystem, responseOf, type Transcript } from "../transcripts/transcript.js";
 
@@ -14,13 +14,10 @@ const BASIC_TAGS = /<\/?(scratchpad_reasoning|scratchpad|draft_output|thinking|t
 export function readingKey(chat: Chat, transcript: Transcript): string {
   const { messages, thinking_enabled, cut_off_in_reasoning } = transcript;
   const response = responseOf(transcript) ?? "";
-  const { opened, skipsReasoning } = responseForm(chat, transcript);
   const isAdapted = messages.some(
     (message, at) => !BASIC_ROLES.includes(message.role) || (at > 0 && isSystem(message)),
   );
   const hasOtherTags = hasReasoning(response.replace(BASIC_TAGS, ""), transcript);
-  const lacksThinking =
-    (opened || skipsReasoning) && response !== "" && !/^\s*<think>|<\/think>/.test(response);
-  if (!isAdapted && !hasOtherTags && !lacksThinking) return "";
+  if (!isAdapted && !hasOtherTags && !skipsThinking(chat, transcript)) return "";
   return fingerprint([responseParts(response, transcript), thinking_enabled, cut_off_in_reasoning]);
 }

@@ -117,7 +117,12 @@ test("Llama 3.1 shows a turn's text and its calls one after another, and says so
 
 test("a template like Mistral's gets ids of nine characters, and keeps its system prompt behind a result", () => {
   const template = `{% for m in messages %}{% for c in m.tool_calls or [] %}{% if c.id | length != 9 %}{{ raise_exception("id") }}{% endif %}({{ c.id }} {{ c.function | tojson }}){% endfor %}{% if m.role == "tool" %}({{ m.tool_call_id }} {{ m.content }}){% elif m.role != "system" %}{% if loop.last and messages[0].role == "system" %}{{ messages[0].content }}{% endif %}{{ m.content }}{% endif %}{% endfor %}`;
-  const messages = [system("Be kind."), user("Hi"), assistant("", { tool_calls: [call("a", {})] }), result("1", "call_a")];
+  const messages = [
+    system("Be kind."),
+    user("Hi"),
+    assistant("", { tool_calls: [call("a", {})] }),
+    result("1", "call_a"),
+  ];
   expect(shown(withTemplate(template), messages)).toMatch(/^Be kind\.\n\nHi\((\w{9}) .*\)\(\1 1\)$/);
 });
 
@@ -146,6 +151,17 @@ test.for(["qwen3", "r1-distill"])("%s reads one prompt whether or not the respon
       tokens.subarray(0, promptLength),
     );
   }
+});
+
+test("a note warns of responses with and without reasoning, where that moves `prompt`", () => {
+  const mixed = ["Hello.", "<think>Hm.</think>Hello."].map((text) => ({
+    id: text,
+    messages: [user("Hi"), assistant(text)],
+  }));
+  expect(chatNotes(real.qwen3, mixed)).toEqual([
+    expect.stringMatching(/^1 of 2 responses have no reasoning/),
+  ]);
+  expect([...chatNotes(real.llama3, mixed), ...chatNotes(real.qwen3, mixed.slice(0, 1))]).toEqual([]);
 });
 
 test("a response that Qwen3 wrote with thinking on follows that prompt, though it has no reasoning", () => {

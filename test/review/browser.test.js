@@ -74,7 +74,10 @@ describe.skipIf(skipped)("in Chromium", () => {
     });
     const { url } = await serve(await trainedStore(sampleTranscripts(asAgent)), 0, "--colour", "0");
     const page = await visit(url);
-    const [part, folds] = [(name) => textOf(page, `.side.active .${name} .text`), await textOf(page, ".fold .text")];
+    const [part, folds] = [
+      (name) => textOf(page, `.side.active .${name} .text`),
+      await textOf(page, ".fold .text"),
+    ];
     expect(folds.join()).toMatch(/Adds two numbers.*"name": "add", "arguments": \{"text":"first"/s);
     expect(await part("result")).toEqual([MARKUP]);
     expect(await part("scratchpad")).toEqual(["Hm.\n</think>\n\n<plan>Again."]);

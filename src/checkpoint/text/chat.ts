@@ -1,4 +1,5 @@
 // Turns a transcript into the tokens that a model saw, and finds where its prompt ends and its response begins.
+import escapeRegExp from "escape-string-regexp";
 import { sharedLength, TextMap } from "../../base/collections.js";
 import { messageOf, option, UserError } from "../../base/user-error.js";
 import { hasReasoning, openedBy } from "../../transcripts/response-parts.js";
@@ -52,7 +53,7 @@ interface ResponseForm {
   /** What stands between the prompt and a response's own text, such as Llama 2's space. */
   readonly header: string;
   /** Whether the header is an empty block of reasoning, as Qwen3's is while thinking is on. */
-  readonly skipsReasoning: boolean;
+  readonly hasEmptyBlock: boolean;
   /** The tag of reasoning with which the prompt ends, as R1's does. */
   readonly opened: ReturnType<typeof openedBy>;
   /** What the template makes of a response, from the end of the prompt on. */
@@ -76,14 +77,26 @@ export function responseForm(
     };
     const header = set(PLACEHOLDER).split(PLACEHOLDER)[0]!;
     const opened = openedBy(prompt, { reasoning_tags });
-    known.set(key, { header, skipsReasoning: hasReasoning(header, {}), opened, set });
+    known.set(key, { header, hasEmptyBlock: hasReasoning(header, {}), opened, set });
   }
   return known.get(key)!;
 }
 
+const THINK = { opening: "<think>", closing: "</think>" };
+
+/** Whether a response has none of the reasoning that its template has a place for, which moves the end of its prompt. */
+export function skipsThinking(chat: Chat, transcript: Transcript): boolean {
+  const { opened, hasEmptyBlock } = responseForm(chat, transcript);
+  const [response, block] = [responseMessageOf(transcript), opened ?? (hasEmptyBlock && THINK)];
+  if (!response || !block || transcript.cut_off_in_reasoning) return false;
+  const prose = proseOf(response);
+  return !prose.trimStart().startsWith(block.opening.trim()) && !prose.includes(block.closing);
+}
+
 /** A transcript's text in the three parts that `Encoded` tells apart. */
-interface Parts extends Pick<Encoded, "opening"> {
+interface Parts {
   readonly prompt: string;
+  readonly opening?: string;
   readonly header?: string;
   readonly body?: string;
 }
@@ -95,47 +108,46 @@ interface Parts extends Pick<Encoded, "opening"> {
 function partsOf(chat: Chat, transcript: Transcript, conversation: Conversation, response?: Message): Parts {
   const prompt = render(chat, conversation);
   const opened = openedBy(prompt, transcript);
-  if (!response) return { prompt, opening: opened?.opening ?? "" };
+  if (!response) return { prompt, opening: opened?.opening };
   const prose = proseOf(response);
   const calls = response.tool_calls?.length ? spellCalls(chat, conversation, response) : "";
 
-  if (opened) {
-    const { opening, closing } = opened;
-    const [tag, start] = [opening.trim(), prose.trimStart()];
-    if (start.startsWith(tag)) {
-      const inside = start.slice(tag.length);
-      return { prompt, opening, body: (opening.endsWith("\n") ? inside.replace(/^\n/, "") : inside) + calls };
-    }
-    if (transcript.cut_off_in_reasoning || prose.includes(closing))
-      return { prompt, opening, body: prose + calls };
+  const skips = skipsThinking(chat, transcript);
+  if (opened && skips) {
     // A response without reasoning did not follow this prompt, and so is set as the template sets a finished turn.
     const lead = render(chat, conversation, PLACEHOLDER);
     const finished = lead.slice(0, lead.lastIndexOf(PLACEHOLDER));
-    const closed = openedBy(finished, transcript) ? `${finished}\n${closing}\n\n` : finished;
-    return { prompt: closed, opening: "", body: prose + calls };
+    const closed = openedBy(finished, transcript) ? `${finished}\n${opened.closing}\n\n` : finished;
+    return { prompt: closed, body: prose + calls };
+  }
+  if (opened) {
+    const { opening } = opened;
+    const repeated = new RegExp(
+      `^\\s*${escapeRegExp(opening.trim())}${opening.endsWith("\n") ? "\\n?" : ""}`,
+    );
+    return { prompt, opening, body: prose.replace(repeated, "") + calls };
   }
 
-  const { header, skipsReasoning, set } = responseForm(chat, transcript);
-  const wordForWord = { prompt, opening: "", body: prose + calls };
+  const { header, hasEmptyBlock, set } = responseForm(chat, transcript);
+  const wordForWord = { prompt, body: prose + calls };
   const firstLine = header.trim().split("\n")[0]!;
   const repeatsHeader = firstLine !== "" && prose.trimStart().startsWith(firstLine);
-  const takesNoHeader = skipsReasoning
-    ? transcript.thinking_enabled || transcript.cut_off_in_reasoning || prose.includes("</think>")
+  const takesNoHeader = hasEmptyBlock
+    ? !skips || transcript.thinking_enabled
     : prose === "" && calls !== "" && abilitiesOf(chat).calls;
   if (repeatsHeader || takesNoHeader) return wordForWord;
   // Templates change a response only at its ends, or where it has tags.
   const rendered = calls || !/^\s|\s$|<\//.test(prose) ? header + prose : set(prose);
   const kept = [prose, prose.trim()].find((form) => rendered.startsWith(header + form));
-  if (!skipsReasoning)
-    return kept === undefined ? wordForWord : { prompt, opening: "", header, body: kept + calls };
+  if (!hasEmptyBlock) return kept === undefined ? wordForWord : { prompt, header, body: kept + calls };
   const body = (kept ?? prose) + calls;
   // A response without reasoning was made with thinking off, and then the empty block is the end of the prompt.
   return transcript.chat_template_kwargs?.enable_thinking === true
-    ? { prompt, opening: "", header, body }
-    : { prompt: prompt + header, opening: "", body };
+    ? { prompt, header, body }
+    : { prompt: prompt + header, body };
 }
 
-function encode({ tokenizer }: Chat, { prompt, opening, header = "", body }: Parts): Encoded {
+function encode({ tokenizer }: Chat, { prompt, opening = "", header = "", body }: Parts): Encoded {
   // The prompt's tokens never change: a model cannot merge its first character into them.
   const continued = (text: string) => tokenizer.encodeAfter(prompt, text) ?? tokenizer.encode(text);
   const rest = body === undefined ? [] : continued(header + body);
@@ -174,10 +186,7 @@ export function encodeTranscript(chat: Chat, transcript: Transcript): Encoded {
 
 /** A transcript with the same prompt tokens, and as little of its response as that takes. */
 export function upToResponse(chat: Chat, transcript: Transcript): Transcript {
-  const bare = { ...transcript, messages: promptOf(transcript) };
-  const { opened, skipsReasoning } = responseForm(chat, transcript);
-  if (!(opened || skipsReasoning)) return bare;
-  const isSame =
-    encodeTranscript(chat, bare).promptLength === encodeTranscript(chat, transcript).promptLength;
-  return isSame ? bare : withResponse(bare, { text: "", finish: "stop" });
+  return skipsThinking(chat, transcript)
+    ? withResponse(transcript, { text: "", finish: "stop" })
+    : { ...transcript, messages: promptOf(transcript) };
 }
