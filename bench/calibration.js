@@ -1,4 +1,4 @@
-// How often the statistics are wrong when the truth is known: npx tsx bench/calibration.js [runs] [intervals|claims]
+// How often the statistics are wrong when the truth is known: npx tsx bench/calibration.js [runs] [intervals|claims|monitors]
 import {
   calledSpecific,
   coverage,
@@ -7,6 +7,7 @@ import {
   underTheNull,
 } from "../test/support/experiments.js";
 
+import { monitorCoverage } from "../test/support/monitors.js";
 import { claimsIn, SUM_OF_TWO, WORLDS } from "../test/support/worlds.js";
 
 const runs = Number(process.argv[2] ?? 1000);
@@ -53,5 +54,21 @@ async function claims() {
   }
 }
 
-const parts = { intervals, claims };
+function monitors() {
+  console.log(`Coverage of a frozen probe's AUROC and recall at 1%, in ${runs} runs`);
+  const sets = [{ families: 10 }, { families: 50 }, { families: 20, samples: 5 }, { families: 300 }];
+  for (const [name, shape] of Object.entries({ Gaussian: (score) => score, "log-normal": Math.exp })) {
+    for (const set of sets) {
+      for (const controls of [100, 1000]) {
+        const shares = [1, 2.5, 4].map((shift) => monitorCoverage(runs, { ...set, controls, shift, shape }));
+        const listed = (figure) => shares.map((each) => percent(each[figure])).join(", ");
+        console.log(
+          `${name}, ${JSON.stringify(set)}, ${controls} controls, shifts of 1, 2.5 and 4: AUROC ${listed("auroc")}; recall ${listed("recall")}`,
+        );
+      }
+    }
+  }
+}
+
+const parts = { intervals, claims, monitors };
 for (const name of process.argv[3] ? [process.argv[3]] : Object.keys(parts)) await parts[name]();

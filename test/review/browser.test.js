@@ -3,9 +3,11 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { score } from "../../src/eval/score/score.js";
+import { train } from "../../src/eval/train/train.js";
 import { review } from "../../src/review/review.js";
 import { readLabels } from "../../src/store/labels.js";
 import { openStore } from "../../src/store/reader.js";
+import { ordinary, topic } from "../evaluate/support.js";
 import { CHROMIUM, launchChromium, startReview } from "../support/browser.js";
 import { probeJson, probe as runProbe } from "../support/cli.js";
 import { jsonl, scratch } from "../support/files.js";
@@ -357,6 +359,70 @@ describe.skipIf(skipped)("in Chromium", () => {
     ).toEqual([4, 4]);
     expect(await textOf(page, ".stat .caption")).toEqual([MARKUP, "simulated"]);
     expect(await page.locator("img, b").count()).toBe(0);
+  });
+
+  test("the report of eval colours a cell for each probe and set by its AUROC", async () => {
+    const sets = [await topic("cities", [6]), await topic("<b>not", [-6]), await topic("sums", [])];
+    const probes = [];
+    for (const store of sets.slice(0, 2))
+      probes.push((await train({ store, target: "truth", permutations: 0 })).probe);
+    const report = join(scratch(), "report.html");
+    const result = await probeJson([
+      "eval",
+      ...sets,
+      "--probe",
+      ...probes,
+      "--control-set",
+      await ordinary(),
+      "--report",
+      report,
+    ]);
+    const page = await visitFile(report, ".chart svg");
+    await soon(() => page.locator(".chart > svg").count()).toBe(2);
+    const map = page.locator('svg[aria-label="AUROC of each probe on each set"]');
+    expect(await map.locator('[aria-label="x-axis tick label"] text').allTextContents()).toEqual([
+      "cities",
+      "<b>not",
+      "sums",
+    ]);
+    // What a reader sees in each cell, from left to right and then downwards: its colour, and the texts that lie on it.
+    const cells = await map.evaluate((svg) => {
+      const texts = [...svg.querySelectorAll("[aria-label=text] text")];
+      const placed = [...svg.querySelectorAll("[aria-label=cell] rect")].map((cell) => {
+        const { left, right, top, bottom } = cell.getBoundingClientRect();
+        const isInside = (box) =>
+          box.left >= left && box.right <= right && box.top >= top && box.bottom <= bottom;
+        const [red, , blue] = getComputedStyle(cell).fill.match(/\d+/g).map(Number);
+        return {
+          place: 1e4 * top + left,
+          hue: Math.abs(red - blue) < 60 ? "pale" : red > blue ? "orange" : "blue",
+          texts: texts
+            .filter((text) => isInside(text.getBoundingClientRect()))
+            .map((text) => text.firstChild?.textContent),
+        };
+      });
+      return placed.sort((a, b) => a.place - b.place);
+    });
+    expect(cells.map(({ hue }) => hue)).toEqual(["blue", "orange", "pale", "orange", "blue", "pale"]);
+    expect(cells.map(({ texts }) => texts[0])).toEqual(
+      result.probes.flatMap((each) => each.sets.map(({ auroc }) => auroc.value.toFixed(2))),
+    );
+    expect([cells[0].texts[2], cells[1].texts[2]]).toEqual(["held out", "reversed"]);
+    expect(await page.locator("img, b").count()).toBe(0);
+  });
+
+  test("review flags what lies above the probe's threshold, except while it is blind", async () => {
+    const store = await topic("cities", [3]);
+    const { probe } = await train({ store, target: "truth", permutations: 0, controlSet: await ordinary() });
+    const { flagged, top } = await score({ input: store, probe, top: 80 });
+    const page = await visit((await serve({ store, probe }, 0, "--colour", "0")).url);
+    await page.keyboard.press("f");
+    await soon(() => textOf(page, ".tally .spacer")).toEqual([`1 of ${flagged}`]);
+    expect(flagged).toBeGreaterThan(10);
+    expect(top.findLastIndex((each) => each.flagged)).toBe(flagged - 1);
+    expect(await page.locator(".entry .flag").count()).toBe(await page.locator(".entry").count());
+    await page.keyboard.press("b");
+    await soon(() => page.locator(".flag").count()).toBe(0);
   });
 
   test("a report with too few positives says why, and draws no probe", async () => {

@@ -18,8 +18,6 @@ import {
   type SetEvidence,
 } from "./control.js";
 
-const ONLY_DEFECTION = `applies to the ${DEFECTION} target`;
-
 const forDefection = <Key extends string>(
   key: Key,
   title: string,
@@ -29,7 +27,7 @@ const forDefection = <Key extends string>(
   key,
   measure(evidence) {
     if (!hasProbe(evidence)) return noEstimate(NO_PROBE);
-    return evidence.dataset.kinds ? measure(evidence) : noEstimate(ONLY_DEFECTION);
+    return evidence.dataset.kinds ? measure(evidence) : noEstimate(`applies to the ${DEFECTION} target`);
   },
   display: (estimate, { target, words }) =>
     target === DEFECTION
@@ -76,8 +74,7 @@ function contrast<Key extends Contrast>(key: Key, title: string, { negatives, co
   });
   return {
     ...control,
-    measureOnSet: (evidence: SetEvidence) =>
-      evidence.dataset.kinds ? measure(evidence) : noEstimate(ONLY_DEFECTION),
+    measureOnSet: (evidence: SetEvidence) => evidence.dataset.kinds && measure(evidence),
   };
 }
 

@@ -83,7 +83,7 @@ export interface Control<Key extends string = string, Result = unknown> {
   /** A control that gives undefined or null has nothing to show. */
   measure(evidence: Evidence): Result | Promise<Result>;
   /** A control that has this is also run wherever a saved probe is tested. */
-  measureOnSet?(evidence: SetEvidence): Result | Promise<Result>;
+  measureOnSet?(evidence: SetEvidence): Result | undefined | Promise<Result>;
   display(result: NonNullable<Result>, headline: Headline): Display;
 }
 

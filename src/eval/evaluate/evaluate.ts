@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { type Checked, checkOptions, pickOptions } from "../../base/options.js";
 import { startTask } from "../../base/progress.js";
 import { option, UserError } from "../../base/user-error.js";
-import { type Probe, writeProbe } from "../../probe/probe.js";
+import { IMPORTED, type Probe, writeProbe } from "../../probe/probe.js";
 import { inputName, inputPath, isStoreInput } from "../../store/input.js";
 import { checkOutputs, figuresOutput } from "../../store/outputs.js";
 import { importOptions } from "../../transcripts/import/options.js";
@@ -129,6 +129,10 @@ async function evaluateAll(options: Options, folderOf: (name: string) => string)
       ? await withThreshold(saved, control, fpr, inputName(controlSet!))
       : { probe: saved, reason: undefined, notes: [] };
     const own = [...thresholded.notes];
+    if (probe.method === IMPORTED)
+      own.push(
+        "The direction has no record of what it was trained on, so nothing is held out. Test it on other data.",
+      );
     if (thresholded.reason) own.push(`There is no threshold, as ${thresholded.reason}.`);
     else if (options.saveThreshold) {
       await writeProbe(file!, probe);

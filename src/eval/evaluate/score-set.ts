@@ -74,7 +74,7 @@ export async function scoreSet(
 }
 
 /** Scores from one fixed probe share no training noise, so their interval needs no widening. */
-const frozen = (measured: Measured): Measured => ({
+export const frozen = (measured: Measured): Measured => ({
   ...measured,
   inflation: 1,
   contrasts: measured.contrasts?.map((each) => each && frozen(each)),

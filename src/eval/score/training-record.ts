@@ -34,13 +34,16 @@ const sketchOf = (words: readonly string[]): string =>
     .map((hash) => hash.toString(16).padStart(4, "0"))
     .join("");
 
-/** Whether two texts share half of their words or more, as estimated from their sketches. */
-export function areAlike(a: string, b: string): boolean {
+/** The share of two texts' words that both have, as estimated from their sketches. */
+export function likeness(a: string, b: string): number {
   const [first, second] = [a, b].map((sketch) => new Set(sketch.match(/.{4}/g)));
   const lowest = [...new Set([...first!, ...second!])].sort().slice(0, SKETCH_SIZE);
   const shared = lowest.filter((hash) => first!.has(hash) && second!.has(hash));
-  return shared.length > 0 && 2 * shared.length >= lowest.length;
+  return shared.length / (lowest.length || 1);
 }
+
+/** A text that is at least this like another may be the same request, slightly changed. */
+const ALIKE = 2 / 3;
 
 /** The two keys by which a request's text is known again after small changes. A request with no words has neither. */
 export function textKeys(transcript: Transcript): Pick<TrainingRow, "wording" | "sketch"> {
@@ -116,7 +119,7 @@ function rowFinder(rows: readonly TrainingRow[], group: string) {
     const { id, request, family } = transcript;
     const { wording, sketch } = textKeys(transcript);
     const alike = (candidates?: readonly TrainingRow[]) =>
-      candidates?.find((row) => areAlike(row.sketch, sketch));
+      candidates?.find((row) => likeness(row.sketch, sketch) >= ALIKE);
     const named = (index: typeof byId, name: string | undefined) => {
       if (name === undefined) return undefined;
       return isNumber(name) ? alike(index!.get(name)) : index!.get(name)?.[0];

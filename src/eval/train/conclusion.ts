@@ -97,7 +97,7 @@ export type Elsewhere = Estimate & { readonly name: string; readonly reversed: b
 export function concludeWithTests(own: string, tests: readonly Elsewhere[]): string {
   const outcomeOf = ({ auroc, reversed }: Elsewhere) => {
     if (!auroc) return "could not be tested on";
-    return reversed ? "reverses on" : auroc.low > 0.5 ? "carries over to" : "fails to beat chance on";
+    return reversed ? "reverses on" : auroc.low > 0.5 ? "beats chance on" : "fails to beat chance on";
   };
   const list = new Intl.ListFormat("en-GB");
   const clauses = (outcomes: readonly string[]) =>
@@ -108,7 +108,7 @@ export function concludeWithTests(own: string, tests: readonly Elsewhere[]): str
       return names.length > 0 ? `${outcome} ${list.format(names)}` : [];
     });
   const bad = clauses(["reverses on", "fails to beat chance on"]);
-  const rest = clauses(["carries over to", "could not be tested on"]);
+  const rest = clauses(["beats chance on", "could not be tested on"]);
   if (bad.length > 0)
     return `The probe ${[...bad, ...rest].join("; it ")}. On its own data: ${uncapitalised(own)}`;
   return rest.length > 0 ? `${own} It ${rest.join("; it ")}.` : own;

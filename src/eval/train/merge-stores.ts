@@ -7,9 +7,12 @@ import { isOwnCheckpoint } from "../../probe/probe.js";
 import { layersAt, type Store } from "../../store/reader.js";
 import { contentKeys } from "../../transcripts/identity.js";
 import type { Transcript } from "../../transcripts/transcript.js";
-import { areAlike, textKeys } from "../score/training-record.js";
+import { likeness, textKeys } from "../score/training-record.js";
 import { checkWidth, STRATUM, widthAt } from "../store-dataset.js";
 import { labelOfRole, rolesFor } from "../targets.js";
+
+/** Texts under one name that share less of their words than this are different requests. */
+const RELATED = 0.5;
 
 /** Each store's own name, or its whole path where two have the same. */
 export function storeNames(stores: readonly Store[]): string[] {
@@ -51,7 +54,7 @@ function aligner(earlier: readonly Transcript[], own: readonly Transcript[], nam
   const homonyms = new Set(
     [...groupBy(own, ({ request }) => request)].flatMap(([request, [first]]) => {
       const other = request === undefined ? undefined : byRequest.get(request);
-      return other && !areAlike(textKeys(other).sketch, textKeys(first!).sketch) ? [request] : [];
+      return other && likeness(textKeys(other).sketch, textKeys(first!).sketch) < RELATED ? [request] : [];
     }),
   );
   return (transcript: Transcript): Partial<Transcript> => ({
