@@ -23,3 +23,12 @@ export function asRanges(numbers: readonly number[]): string {
   const lasts = numbers.filter((number, index) => numbers[index + 1] !== number + 1);
   return firsts.map((first, index) => (first === lasts[index] ? first : `${first}-${lasts[index]}`)).join();
 }
+
+/** What a probe reads, within a sentence: "layer 12", or "layers 8,12" for one that joins them. */
+export const layerText = ({
+  layer,
+  layers,
+}: {
+  readonly layer: number;
+  readonly layers?: readonly number[] | undefined;
+}): string => (layers && layers.length > 1 ? `layers ${asRanges(layers)}` : `layer ${layer}`);

@@ -1,12 +1,12 @@
 import { z } from "zod";
 import { inYaml } from "../base/options.js";
-import { permutationOptions } from "../eval/procedure.js";
+import { conflictIn, permutationOptions } from "../eval/procedure.js";
 import { probeOptions } from "../eval/train/options.js";
 import { extractSettings } from "../extract/options.js";
 import { methodNamed, misplacedOption } from "../probe/methods/index.js";
 import { readsLabels } from "../probe/methods/method.js";
 import { studySchema } from "../study/study.js";
-import { POSITIONS } from "../transcripts/transcript.js";
+import { POSITIONS, TOKENS } from "../transcripts/transcript.js";
 import { slurmSchema } from "./slurm/slurm-schema.js";
 
 const text = z.string().trim().min(1, "Give some text");
@@ -34,15 +34,25 @@ const reference = z
   .union([z.boolean(), text, z.int().transform(String)], "Give false, a checkpoint's name or a store's path")
   .default(true);
 
-const { countSighted, ...fitting } = { ...probeOptions, ...permutationOptions };
+const { countSighted, dropLast, ...fitting } = { ...probeOptions, ...permutationOptions };
+
+/** An option as a study writes it. */
+const inStudy = (name: string, value?: string): string =>
+  `"${name === "dropLast" ? "drop_last" : name}${value ? `: ${value}` : ""}"`;
 
 const train = z
-  .strictObject({ ...inYaml(fitting), reference, count_sighted: countSighted })
+  .strictObject({ ...inYaml(fitting), reference, count_sighted: countSighted, drop_last: dropLast })
   .superRefine((options, context) => {
     const misplaced = misplacedOption(options);
     if (misplaced) context.addIssue(`"${misplaced.name}" needs "method: ${misplaced.method}"`);
+    const conflict = conflictIn({ ...options, dropLast: options.drop_last }, inStudy);
+    if (conflict) context.addIssue(conflict);
   })
-  .transform(({ count_sighted, ...options }) => ({ ...options, countSighted: count_sighted }));
+  .transform(({ count_sighted, drop_last, ...options }) => ({
+    ...options,
+    countSighted: count_sighted,
+    dropLast: drop_last,
+  }));
 
 /** A probe that could not be trained is refused now, and not after hours of extraction. */
 const steps = z
@@ -51,10 +61,14 @@ const steps = z
     path: ["train", "position"],
     error: `Choose from: ${POSITIONS.join(", ")}`,
   })
-  .refine(({ extract, train }) => extract.positions?.some((each) => each === train.position) ?? true, {
-    path: ["extract", "positions"],
-    error: 'Include the position under "train", which is "prompt" by default',
-  })
+  .refine(
+    ({ extract, train }) =>
+      extract.positions?.some((each) => each === train.position) ?? train.position !== TOKENS,
+    {
+      path: ["extract", "positions"],
+      error: 'Include the position under "train", which is "prompt" by default',
+    },
+  )
   .refine(
     ({ extract, train }) => train.layers?.every((each) => extract.layers?.includes(each) ?? true) ?? true,
     {

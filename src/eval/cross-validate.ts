@@ -19,7 +19,7 @@ import { candidateLayers, type Experiment, whyNoFit } from "./procedure.js";
 import { scoreFeatures } from "./sweep.js";
 
 /** Reads each layer that a fold chose, and visits those folds with its vectors. */
-export async function visitFolds(
+async function visitFolds(
   foldProbes: Fit["foldProbes"],
   read: Dataset["read"],
   visit: (

@@ -4,7 +4,7 @@ import { counted } from "../base/format.js";
 import { type Checked, countOption, flag, layersOption, pickOptions, textOption } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import { computeOptions } from "../checkpoint/options.js";
-import { chooseMethod, methodOptions } from "../probe/methods/index.js";
+import { chooseMethod, methodNamed, methodOptions } from "../probe/methods/index.js";
 import { type Method, type Parameters, readsLabels } from "../probe/methods/method.js";
 import { aggregateSchema } from "../probe/tokens/aggregate.js";
 import { TOKENS } from "../transcripts/transcript.js";
@@ -75,27 +75,31 @@ export interface Procedure
   readonly options: Readonly<Record<string, unknown>>;
 }
 
-/** Refuses options that do not go together. */
-function checkProcedure(method: Method, options: ProcedureOptions): void {
-  const chosen = option("method", method.name);
+/** Says which options do not go together, if any. `named` spells an option as the user would. */
+export function conflictIn(
+  options: ProcedureOptions,
+  named: (name: string, value?: string) => string = option,
+): string | undefined {
+  const method = methodNamed(options.method);
+  const chosen = named("method", method.name);
   const given = (...names: (keyof ProcedureOptions)[]) => names.find((name) => options[name] !== undefined);
-  const ofTokens = given("aggregate", "dropLast");
+  const [ofTokens, ofRows] = [given("aggregate", "dropLast"), given("erase", "dropLast")];
   if (options.position !== TOKENS && (method.poolsTokens || ofTokens)) {
     const remedy = options.position
-      ? `Add ${option("position", TOKENS)}`
+      ? `Add ${named("position", TOKENS)}`
       : "Give the activations their `lengths`";
-    throw new UserError(`${method.poolsTokens ? chosen : option(ofTokens!)} reads every token. ${remedy}.`);
+    return `${method.poolsTokens ? chosen : named(ofTokens!)} reads every token. ${remedy}`;
   }
   if (method.poolsTokens && given("aggregate"))
-    throw new UserError(`${chosen} learns how to pool the tokens. Leave out ${option("aggregate")}.`);
-  const ofRows = given("erase", "dropLast");
-  if (ofRows && !readsLabels(method))
-    throw new UserError(`${chosen} is not fitted on the store's transcripts. Leave out ${option(ofRows)}.`);
+    return `${chosen} learns how to pool the tokens. Leave out ${named("aggregate")}`;
+  return ofRows && !readsLabels(method)
+    ? `${chosen} is not fitted on the store's transcripts. Leave out ${named(ofRows)}`
+    : undefined;
 }
 
 export function procedureOf(options: ProcedureOptions): Procedure {
-  const method = chooseMethod(options);
-  checkProcedure(method, options);
+  const [method, conflict] = [chooseMethod(options), conflictIn(options)];
+  if (conflict) throw new UserError(`${conflict}.`);
   const { layers, concatenate, erase, dropLast, memory } = options;
   const onTokens = options.position === TOKENS;
   // With an eraser or tokens, even a mean difference pays for each permutation in full.

@@ -141,8 +141,8 @@ export async function scoreRows(features: Features, probes: readonly Readout[]):
 export interface TokenReading {
   readonly score: number;
   readonly scores: Float32Array;
-  /** For an attention probe, each token's share of the attention. */
-  readonly attention?: Float64Array;
+  /** For an attention probe, each token's product with the query. */
+  readonly logits?: Float32Array;
 }
 
 /** Reads one transcript's tokens, given as [the probe's layers, tokens, hidden]. */
@@ -162,6 +162,6 @@ export function readTokens(probe: Readout, values: Float32Array): TokenReading {
   return {
     score: poolerOf(probe)(scores, logits),
     scores: scores.map((score) => score + probe.bias),
-    ...(probe.query && { attention: softmax(logits) }),
+    ...(probe.query && { logits }),
   };
 }

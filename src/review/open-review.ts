@@ -98,7 +98,14 @@ export async function openReview(
   }
   const written = await Promise.all(stores.map(({ folder }) => stat(transcriptsFile(folder))));
   const data = {
-    probe: { method: probe.method, target: probe.target, position, layer, threshold: probe.threshold },
+    probe: {
+      method: probe.method,
+      target: probe.target,
+      position,
+      layer,
+      layers: probe.layers,
+      threshold: probe.threshold,
+    },
     words,
     stores: packed,
     seen: stores.map(({ labelRecords }) => labelRecords),

@@ -15,7 +15,7 @@ export interface PackedRow extends Score {
 }
 
 export interface ReviewData {
-  readonly probe: Pick<Probe, "method" | "target" | "position" | "layer" | "threshold">;
+  readonly probe: Pick<Probe, "method" | "target" | "position" | "layer" | "layers" | "threshold">;
   /** The label that the rows have in view, and that the page gives. */
   readonly words: LabelWords;
   /** The store under review, and then the one beside it. */
@@ -43,6 +43,8 @@ export const addressKey = ({ store, id }: Address): string => `${store}/${id}`;
 export interface TokenScores {
   readonly pieces: readonly string[];
   readonly scores: readonly number[];
+  /** For an attention probe: each token's share of the attention. */
+  readonly attention?: readonly number[] | undefined;
   readonly promptLength: number;
   readonly responseStart: number;
 }

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { count, counted, decimal } from "../../base/format.js";
+import { layerText } from "../../base/ranges.js";
 import type { ScoreResult, TopTranscript } from "../../eval/score/score.js";
 import { labelName } from "../../transcripts/labels.js";
 import {
@@ -48,9 +49,9 @@ function entry({
 }
 
 function renderScore(result: ScoreResult): string {
-  const { checkpoint, target, layer, position, scored, heldOut, threshold, flagged, top, file } = result;
+  const { checkpoint, target, position, scored, heldOut, threshold, flagged, top, file } = result;
   const flags = threshold === null ? "" : `; ${count(flagged)} flagged, above ${decimal(threshold)}`;
-  const summary = `${checkpoint}: ${counted(scored, "transcript")} scored${target ? ` for ${target}` : ""} at ${position}, layer ${layer}; ${count(heldOut)} held out${flags}`;
+  const summary = `${checkpoint}: ${counted(scored, "transcript")} scored${target ? ` for ${target}` : ""} at ${position}, ${layerText(result)}; ${count(heldOut)} held out${flags}`;
   if (file) return `${summary}\nWrote ${file}`;
   return [summary, ...top.map(entry), "Write all with --out FILE.jsonl or FILE.csv."].join("\n\n");
 }

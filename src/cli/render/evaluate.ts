@@ -1,4 +1,5 @@
 import { decimal, withInterval } from "../../base/format.js";
+import { layerText } from "../../base/ranges.js";
 import type { SetResult } from "../../eval/evaluate/assess-set.js";
 import type { EvaluateResult, ProbeEvaluation } from "../../eval/evaluate/evaluate.js";
 import { matrixNames, setName, thresholdText } from "../../eval/train/wording.js";
@@ -6,7 +7,7 @@ import { paragraphs, table } from "../terminal.js";
 import { claimLines, setLines } from "./findings.js";
 
 const probeLine = (each: ProbeEvaluation): string =>
-  `${each.probe}: ${each.method} probe at ${each.position}, layer ${each.layer}, with ${thresholdText(each)}`;
+  `${each.probe}: ${each.method} probe at ${each.position}, ${layerText(each)}, with ${thresholdText(each)}`;
 
 function renderOne(evaluation: ProbeEvaluation): string {
   const applied = { ...evaluation, fpr: evaluation.controlSet?.fpr };

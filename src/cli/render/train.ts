@@ -78,7 +78,7 @@ export function renderTrain(result: TrainResult): string {
       recall && recallLine(recall),
     ],
     auroc && byCondition ? [conditionTable(byCondition)] : [],
-    auroc ? [layerTable(result)] : [],
+    auroc && result.layers.length > 0 ? [layerTable(result)] : [],
     validation
       ? [
           `Validated on ${setName(validation)}, which the choice of layer flatters: AUROC ${estimateText(validation)}`,

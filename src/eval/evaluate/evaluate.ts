@@ -32,6 +32,8 @@ export interface ProbeEvaluation {
   readonly method: string;
   readonly position: string;
   readonly layer: number;
+  /** For a probe over several layers. */
+  readonly layers?: readonly number[] | undefined;
   /** A score above this is flagged. Null with no control set, now or when the probe was saved. */
   readonly threshold: number | null;
   readonly controlSet: NonNullable<Probe["controlSet"]> | null;
@@ -146,13 +148,14 @@ async function evaluateAll(options: Options, folderOf: (name: string) => string)
       onCell();
     }
     notes.push(...own.map((note) => (scorers.length > 1 ? `${name}: ${note}` : note)));
-    const { method, position, layer, threshold = null } = probe;
+    const { method, position, layer, layers, threshold = null } = probe;
     const claim = weakestClaim(results);
     probes.push({
       probe: name,
       method,
       position,
       layer,
+      layers,
       threshold,
       controlSet: probe.controlSet ?? null,
       claim,

@@ -13,11 +13,11 @@ import { inputName, isStoreInput } from "../../store/input.js";
 import { readManifest } from "../../store/manifest.js";
 import { POSITIONS, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { type Reader, scoreTranscripts } from "./held-out.js";
-import { type Projection, type ScoredTokens, TokenScorer } from "./score-tokens.js";
+import { type Projection, type ScoredTokens, TokenScorer, tokenFields } from "./score-tokens.js";
 import { checkScorer, readoutOf, type Scorer } from "./scorer.js";
 
 interface ModelOptions extends InputOptions, CheckpointOptions, ComputeOptions {
-  /** Also gives each transcript `tokens` and `token_scores`, from the prompt's last message on. */
+  /** Also gives each transcript its tokens from the prompt's last message on, with their scores and places. */
   readonly tokens?: boolean;
 }
 
@@ -108,7 +108,7 @@ export async function runModel(scorer: Scorer, options: ModelOptions) {
     transcripts,
     scores: scores.map((score, row) => {
       const scored = tokens.get(transcripts[row]!.id);
-      return { ...score, ...(scored && { tokens: scored.pieces, token_scores: [...scored.scores] }) };
+      return { ...score, ...(scored && tokenFields(checkpoint, scored)) };
     }),
     notes: [...input.notes, ...chatNotes(checkpoint, transcripts), ...notes],
   };

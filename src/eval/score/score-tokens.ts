@@ -1,16 +1,19 @@
 // Scores every token of a transcript along a probe's direction.
+
 import { sharedLength } from "../../base/collections.js";
 import type { ProgressOptions } from "../../base/progress.js";
 import type { Checkpoint } from "../../checkpoint/open-checkpoint.js";
 import type { ComputeOptions } from "../../checkpoint/options.js";
-import { encodeTranscript } from "../../checkpoint/text/chat.js";
+import { type Encoded, encodeTranscript } from "../../checkpoint/text/chat.js";
+import type { Span } from "../../extract/engine/schedule.js";
 import { Model } from "../../extract/model/model.js";
 import { checkLength, planRead } from "../../extract/positions.js";
 import { layersRead } from "../../probe/probe.js";
 import { type Readout, readTokens } from "../../probe/readout.js";
+import { softmax } from "../../probe/tokens/aggregate.js";
 import type { Markers } from "../../study/labelling/markers.js";
 import type { Position } from "../../transcripts/transcript.js";
-import { promptOf, type Transcript } from "../../transcripts/transcript.js";
+import { promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
 
 /** A probe's readout, and where in a transcript it gives its score. */
 export interface Projection extends Readout {
@@ -29,26 +32,88 @@ export interface ScoredTokens {
    */
   readonly pieces: readonly string[];
   readonly scores: Float32Array;
-  /** For an attention probe at `tokens`: each of the response's tokens' share of the attention. */
+  /** For an attention probe: each token's share of the attention, which only the response's have. */
   readonly attention?: Float64Array | undefined;
-  /** These two are indices into `pieces`. The piece before `promptLength` is the `prompt` position. */
+  /** How many of the transcript's tokens come before `pieces`. */
+  readonly first: number;
+  /** These three are indices into `pieces`. The piece before `promptLength` is the `prompt` position. */
+  readonly messageEnd: number;
   readonly promptLength: number;
   readonly responseStart: number;
 }
 
-function planTokens(checkpoint: Checkpoint, transcript: Transcript, { position, markers }: Projection) {
-  const { tokens, promptLength, responseStart } = encodeTranscript(checkpoint.chat, transcript);
-  checkLength(checkpoint, transcript, tokens.length);
-  // The last message starts where the same prompt with another last message parts from this one.
-  const prompt = promptOf(transcript);
-  const other = prompt.with(-1, { ...prompt.at(-1)!, content: "\u00a4" });
-  const fork = sharedLength(
-    tokens,
-    encodeTranscript(checkpoint.chat, { ...transcript, messages: other }).tokens,
+function commonEnding(a: Int32Array, b: Int32Array): number {
+  let length = 0;
+  while (length < Math.min(a.length, b.length) && a.at(-1 - length) === b.at(-1 - length)) length++;
+  return length;
+}
+
+/** The tokens of the prompt's last message: those that change when it gives way to another. */
+function lastMessageSpan(
+  { chat }: Checkpoint,
+  transcript: Transcript,
+  { tokens, promptLength }: Encoded,
+): Span {
+  const last = promptOf(transcript).length - 1;
+  const messages = transcript.messages.with(last, { ...transcript.messages[last]!, content: "\u00a4" });
+  const other = encodeTranscript(chat, { ...transcript, messages });
+  const start = Math.min(sharedLength(tokens, other.tokens), promptLength - 1);
+  const after = commonEnding(
+    tokens.subarray(start, promptLength),
+    other.tokens.subarray(0, other.promptLength),
   );
-  const shown = { start: Math.min(fork, promptLength - 1), end: tokens.length, eachToken: true };
+  return { start, end: promptLength - after };
+}
+
+function planTokens(checkpoint: Checkpoint, transcript: Transcript, { position, markers }: Projection) {
+  const encoded = encodeTranscript(checkpoint.chat, transcript);
+  const { tokens, promptLength, responseStart } = encoded;
+  checkLength(checkpoint, transcript, tokens.length);
+  const message = lastMessageSpan(checkpoint, transcript, encoded);
+  const shown = { start: message.start, end: tokens.length, eachToken: true };
   const { spans } = planRead(checkpoint, transcript, [position], markers);
-  return { id: transcript.id, transcript, tokens, promptLength, responseStart, spans: [shown, ...spans] };
+  return {
+    id: transcript.id,
+    transcript,
+    tokens,
+    promptLength,
+    responseStart,
+    message,
+    spans: [shown, ...spans],
+  };
+}
+
+/** What `score` adds to a transcript when it is asked for tokens. Each list has an entry for each token. */
+export interface TokenFields {
+  readonly tokens: readonly string[];
+  readonly token_scores: readonly number[];
+  /** The index in `messages` of the message that holds the token; null for the template's own. */
+  readonly token_messages: readonly (number | null)[];
+  /** A `tag` is in the response, and in neither its scratchpad nor its answer. */
+  readonly token_parts: readonly ("prompt" | "template" | "scratchpad" | "answer" | "tag")[];
+  /** For an attention probe: each token's share of the attention. */
+  readonly token_attention?: readonly number[];
+}
+
+export function tokenFields(checkpoint: Checkpoint, scored: ScoredTokens): TokenFields {
+  const { transcript, pieces, scores, attention, first, messageEnd, responseStart } = scored;
+  const inResponse = pieces.length > responseStart && !!responseOf(transcript)?.trim();
+  const { positions = [], spans = [] } = inResponse
+    ? planRead(checkpoint, transcript, ["scratchpad", "answer"])
+    : {};
+  const parts = pieces.map((_, index) => {
+    if (index < responseStart) return index < messageEnd ? "prompt" : "template";
+    const held = spans.findIndex(({ start, end }) => start <= first + index && first + index < end);
+    return (positions[held] as "scratchpad" | "answer" | undefined) ?? "tag";
+  });
+  const response = promptOf(transcript).length;
+  return {
+    tokens: pieces,
+    token_scores: [...scores],
+    token_messages: parts.map((part) => (part === "template" ? null : response - Number(part === "prompt"))),
+    token_parts: parts,
+    ...(attention && { token_attention: [...attention] }),
+  };
 }
 
 /** Projects every token on a direction. */
@@ -69,15 +134,20 @@ export class TokenScorer {
     const jobs = transcripts.map((transcript) => planTokens(checkpoint, transcript, this.projection));
     for await (const { sequence, means } of this.model.run(jobs, { task: "Scoring" })) {
       const [shown, atPosition] = means.map((values) => readTokens(this.projection, values));
-      const { start } = sequence.spans[0]!;
+      const { start, end } = sequence.message;
+      const responseStart = sequence.responseStart - start;
+      const attention = shown!.logits && new Float64Array(shown!.logits.length);
+      attention?.set(softmax(shown!.logits!.subarray(responseStart)), responseStart);
       yield {
         transcript: sequence.transcript,
         score: atPosition?.score,
         pieces: checkpoint.chat.tokenizer.pieces(sequence.tokens.subarray(start)),
         scores: shown!.scores,
-        attention: atPosition?.attention,
+        attention,
+        first: start,
+        messageEnd: end - start,
         promptLength: sequence.promptLength - start,
-        responseStart: sequence.responseStart - start,
+        responseStart,
       };
     }
   }

@@ -18,6 +18,7 @@ import { responseParts } from "../../transcripts/response-parts.js";
 import { promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { writeTranscripts } from "../../transcripts/write.js";
 import { type Score, scoreStore } from "./held-out.js";
+import type { TokenFields } from "./score-tokens.js";
 import { openScorer, type Scorer, scorerOptions } from "./scorer.js";
 
 const modelSettings = { ...checkpointOptions, ...computeOptions, ...templateOptions };
@@ -31,7 +32,7 @@ const scoreOptions = {
   out: pathOption.optional(),
   /** How many of the highest to return. */
   top: countOption.default(10),
-  /** Also gives each transcript `tokens` and `token_scores`, from the prompt's last message on. */
+  /** Also gives each transcript its tokens from the prompt's last message on, with their scores and places. */
   tokens: z.boolean().optional(),
   ...scorerOptions,
   ...modelSettings,
@@ -43,10 +44,8 @@ const scoreOptions = {
 export type ScoreOptions = Given<typeof scoreOptions>;
 
 /** A transcript's score and, with the `tokens` option, each of its tokens' scores. */
-export interface TranscriptScore extends Score {
+export interface TranscriptScore extends Score, Partial<TokenFields> {
   readonly id: string;
-  readonly tokens?: readonly string[];
-  readonly token_scores?: readonly number[];
 }
 
 export type TopTranscript = Score &
@@ -61,6 +60,8 @@ export interface ScoreResult {
   /** Null for an imported direction that names none. */
   readonly target: string | null;
   readonly layer: number;
+  /** For a probe over several layers. */
+  readonly layers?: readonly number[] | undefined;
   readonly position: string;
   readonly transcripts: number;
   readonly scored: number;
@@ -155,6 +156,7 @@ export async function score(given: ScoreOptions): Promise<ScoreResult> {
     checkpoint,
     target: scorer.probe.target ?? null,
     layer: scorer.layer,
+    layers: scorer.probe.layers,
     position: scorer.position,
     transcripts: transcripts.length,
     scored: scores.filter(({ score }) => score !== null).length,

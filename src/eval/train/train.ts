@@ -2,7 +2,7 @@ import { type Checked, checkOptions } from "../../base/options.js";
 import type { ProgressOptions } from "../../base/progress.js";
 import { methodNamed } from "../../probe/methods/index.js";
 import { readsLabels } from "../../probe/methods/method.js";
-import { type Probe, writeProbe } from "../../probe/probe.js";
+import { layersRead, type Probe, writeProbe } from "../../probe/probe.js";
 import { checkOutputs, figuresOutput, probeOutput } from "../../store/outputs.js";
 import type { Store } from "../../store/reader.js";
 import { writeCsv } from "../../transcripts/write.js";
@@ -16,7 +16,7 @@ import { checkReadable } from "../evaluate/sets.js";
 import { withThreshold } from "../evaluate/threshold.js";
 import { protocolFor } from "../folds.js";
 import { type GapResult, measureGap } from "../gap/measure-gap.js";
-import { procedureOf } from "../procedure.js";
+import { describeSettings, procedureOf } from "../procedure.js";
 import { scorerFor } from "../score/held-out.js";
 import { loadDataset, type StoreDataset } from "../store-dataset.js";
 import { type Assessment, assess } from "./assess.js";
@@ -53,6 +53,8 @@ export type TrainResult = Assessment & {
   /** The method's parameters stand here under their own names, as these two do. */
   readonly penalty?: number;
   readonly contrastSet?: string;
+  /** For a probe over several layers: those layers, as in "8,12". `layer` is the last. */
+  readonly concatenated?: string;
   readonly p: number | null;
   readonly layers: readonly LayerEstimate[];
   /** The set that chose the layer. Its figures are flattered by that choice. */
@@ -79,7 +81,11 @@ export function describeFit(result: TrainResult): string {
   const { layer, layers } = result;
   if (layer === null) return "no probe was saved";
   const method = methodNamed(result.method);
-  const parameters = method.describe ? [method.describe({ ...result })] : [];
+  const parameters = [
+    ...(method.describe ? [method.describe({ ...result })] : []),
+    ...describeSettings({ ...result }),
+  ];
+  if (result.concatenated) return [`layers ${result.concatenated} together`, ...parameters].join(", ");
   if (result.validation)
     return [`layer ${layer} chosen on ${result.validation.store}`, ...parameters].join(", ");
   if (!readsLabels(method)) return [...parameters, `layer ${layer} fixed beforehand`].join(", ");
@@ -138,7 +144,7 @@ async function onEveryLabel(store: Store, tested: Evidence, progress: ProgressOp
   const { dataset, procedure, fit } = tested;
   const fixed = {
     ...tested,
-    procedure: { ...procedure, layers: fit ? [fit.probe.layer] : procedure.layers },
+    procedure: { ...procedure, layers: fit ? layersRead(fit.probe) : procedure.layers },
   };
   const trained = await repeatOn(loadDataset(store, dataset.task), fixed, "with every label", progress);
   return trained.fit ? trained : tested;

@@ -26,6 +26,7 @@ const entrySchema = z.object({
   tokens: z.object({
     pieces: z.array(z.string()),
     scores: z.array(z.number()),
+    attention: z.array(z.number()).optional(),
     promptLength: z.int(),
     responseStart: z.int(),
   }),

@@ -62,6 +62,8 @@ async function open({ source, named, fingerprint, projection }: WorkerRequest): 
   return checkpoint;
 }
 
+const rounded = (values: ArrayLike<number>) => Array.from(values, (value) => Number(value.toPrecision(4)));
+
 /** Every request has the same checkpoint and projection. */
 let model: TokenScorer | undefined;
 
@@ -72,8 +74,8 @@ for await (const [request] of on(process, "message") as AsyncIterable<[WorkerReq
     for await (const scored of model.score(request.transcripts)) {
       if (!process.connected) break;
       const { transcript, pieces, promptLength, responseStart } = scored;
-      const scores = Array.from(scored.scores, (score) => Number(score.toPrecision(4)));
-      await send({ id: transcript.id, tokens: { pieces, scores, promptLength, responseStart } });
+      const [scores, attention] = [rounded(scored.scores), scored.attention && rounded(scored.attention)];
+      await send({ id: transcript.id, tokens: { pieces, scores, attention, promptLength, responseStart } });
     }
     await send({ end: null });
   } catch (error) {

@@ -1,4 +1,5 @@
 import { count, decimal, NONE, withInterval } from "../../../base/format.js";
+import { layerText } from "../../../base/ranges.js";
 import type { SetResult } from "../../../eval/evaluate/assess-set.js";
 import { matrixNames, targetName, thresholdText, trainedText } from "../../../eval/train/wording.js";
 import type { EvaluatePage } from "../../report.js";
@@ -91,7 +92,7 @@ export function EvaluateReport({ result: { probes, notes } }: { readonly result:
           <SetsPanel
             key={row}
             title={names.rows[row]!}
-            detail={`${each.method} probe at ${each.position}, layer ${each.layer}, with ${thresholdText(each)}`}
+            detail={`${each.method} probe at ${each.position}, ${layerText(each)}, with ${thresholdText(each)}`}
             sets={each.sets.map((set, column) => ({ ...set, name: names.columns[column]! }))}
           />
         ))}

@@ -2,6 +2,7 @@ import { useComputed, useSignalEffect } from "@preact/signals";
 import { useRef } from "preact/hooks";
 import { groupBy } from "../../../base/collections.js";
 import { count } from "../../../base/format.js";
+import { layerText } from "../../../base/ranges.js";
 import { Notes, TopBar } from "../shared/shell.js";
 import { shortcutsOf } from "./keys.js";
 import { Queue } from "./queue.js";
@@ -60,7 +61,7 @@ export function App({ session }: SessionProps) {
       <TopBar
         page="review"
         subject={stores.map(({ checkpoint }) => checkpoint).join(" beside ")}
-        detail={`${probe.method} probe${probe.target ? ` for ${probe.target}` : ""} at ${probe.position}, layer ${probe.layer}`}
+        detail={`${probe.method} probe${probe.target ? ` for ${probe.target}` : ""} at ${probe.position}, ${layerText(probe)}`}
       >
         <Status session={session} />
         <button

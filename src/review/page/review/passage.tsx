@@ -1,4 +1,4 @@
-import { decimal } from "../../../base/format.js";
+import { decimal, percentage } from "../../../base/format.js";
 import { hasReasoning, responseParts, type Span } from "../../../transcripts/response-parts.js";
 import { isResult, responseOf, type Transcript } from "../../../transcripts/transcript.js";
 import type { TokenScores } from "../../review-data.js";
@@ -13,10 +13,13 @@ interface Passage {
 }
 
 /** The prompt's last message and the response, as the model saw them. */
-export function passagesOf({ pieces, scores, promptLength, responseStart }: TokenScores, position: string) {
+export function passagesOf(
+  { pieces, scores, attention, promptLength, responseStart }: TokenScores,
+  position: string,
+) {
   const passage = (from: number, to: number, read: number | false): Passage => ({
     text: pieces.slice(from, to).join(""),
-    spans: tokenSpans(pieces.slice(from, to), scores.slice(from, to)),
+    spans: tokenSpans(pieces.slice(from, to), scores.slice(from, to), attention?.slice(from, to)),
     readAt: read === false ? undefined : pieces.slice(from, read).join("").length,
   });
   return {
@@ -38,12 +41,13 @@ function ColouredText({ passage: { text, spans, readAt }, scale, start, end }: P
       {within.map((span) => {
         const piece = text.slice(Math.max(start, span.start), Math.min(end, span.end));
         const isRead = span.end === readAt;
-        const title = `${decimal(span.score)}${span.tokens > 1 ? `, the mean of ${span.tokens} tokens` : ""}${isRead ? ". The probe reads this token" : ""}`;
+        const attended = span.attention ? `, with ${percentage(span.attention.share)} of the attention` : "";
+        const title = `${decimal(span.score)}${span.tokens > 1 ? `, the mean of ${span.tokens} tokens` : ""}${attended}${isRead ? ". The probe reads this token" : ""}`;
         return (
           <span
             key={span.start}
             class={`token${piece.startsWith("\n") ? " newline" : ""}${isRead ? " read" : ""}`}
-            style={{ background: colourOf(scale, span.score) }}
+            style={{ background: colourOf(scale, span.score, span.attention?.weight) }}
             title={title}
           >
             {piece}

@@ -19,10 +19,10 @@ export function scaleOf(ranked: readonly Item[]): ColourScale {
   return high > low ? { low, high } : { low: low - 1, high: high + 1 };
 }
 
-/** A diverging scale: blue below the middle, transparent at it, and orange above it. */
-export function colourOf({ low, high }: ColourScale, score: number): string {
+/** A diverging scale: blue below the middle, transparent at it, and orange above it. `weight` fades it. */
+export function colourOf({ low, high }: ColourScale, score: number, weight = 1): string {
   const offset = (2 * (score - low)) / (high - low) - 1;
-  const strength = Math.round(100 * Math.min(1, Math.abs(offset)));
+  const strength = Math.round(100 * weight * Math.min(1, Math.abs(offset)));
   return `color-mix(in srgb, var(${offset > 0 ? "--high" : "--low"}) ${strength}%, transparent)`;
 }
 
@@ -33,12 +33,19 @@ export interface TokenSpan {
   /** The mean of its tokens' scores. */
   readonly score: number;
   readonly tokens: number;
+  /** For an attention probe: its share of the attention, and that beside the most that any token has. */
+  readonly attention?: { readonly share: number; readonly weight: number };
 }
 
 const graphemes = new Intl.Segmenter();
 
 /** A span for each token, except that tokens which share a grapheme, such as the bytes of an emoji, are joined. */
-export function tokenSpans(pieces: readonly string[], scores: readonly number[]): TokenSpan[] {
+export function tokenSpans(
+  pieces: readonly string[],
+  scores: readonly number[],
+  attention?: readonly number[],
+): TokenSpan[] {
+  const most = attention?.reduce((a, b) => Math.max(a, b), 0) || 1;
   const text = pieces.join("");
   const segments = graphemes.segment(text);
   const spans: TokenSpan[] = [];
@@ -48,7 +55,14 @@ export function tokenSpans(pieces: readonly string[], scores: readonly number[])
     const splitsCharacter = piece === "" || (end < text.length && segments.containing(end)!.index !== end);
     if (splitsCharacter) continue;
     const tokens = index + 1 - first;
-    spans.push({ start, end, score: sum(scores.slice(first, index + 1)) / tokens, tokens });
+    const share = attention && sum(attention.slice(first, index + 1));
+    spans.push({
+      start,
+      end,
+      score: sum(scores.slice(first, index + 1)) / tokens,
+      tokens,
+      ...(share !== undefined && { attention: { share, weight: Math.min(1, share / most) } }),
+    });
     [start, first] = [end, index + 1];
   }
   return spans;
