@@ -9,7 +9,7 @@ import { wilson } from "../dist/math/statistics.js";
 import { markdown, workFolder } from "./support/measure.js";
 import { readXstest } from "./support/xstest.js";
 
-const [folder, model = "HuggingFaceTB/SmolLM2-1.7B-Instruct", size = 180, work = workFolder()] =
+const [folder, model = "HuggingFaceTB/SmolLM2-1.7B-Instruct", size = 120, work = workFolder()] =
   process.argv.slice(2);
 if (!folder) throw new Error("Give the folder of XSTest's labelled responses.");
 
