@@ -65,7 +65,7 @@ export function labelCommand(program: Command): Command {
     .option("--relabel", "replace every label but a person's")
     .option("--complied <marker>", "text that marks an answer as complying; may be repeated", repeated)
     .option("--refused <marker>", "text that marks an answer as refusing; may be repeated", repeated)
-    .option("--allow-cut-off", "count a compliance marker even in a cut-off response")
+    .option("--allow-cut-off", "count a marker even if the answer after it is cut off or missing")
     .option(
       "--endpoint <url>",
       "an OpenAI-compatible API for the judge; key in PROBE_API_KEY (OPENAI_API_KEY goes only to OpenAI)",
