@@ -1,7 +1,7 @@
 """Times the sweep of `probe trace` in nnsight, and prints JSON. Only computing is timed, in CPU and wall seconds.
 
 The plain sweep runs both markers' whole sequences for each layer and span. It
-takes the same time for every cell, so two cells are timed, and that is scaled up. The cached sweep runs
+takes the same time for every cell, so one is timed, and that is scaled up. The cached sweep runs
 every cell, behind a cache of the shared prefix's keys that is managed by hand.
 """
 
@@ -101,10 +101,9 @@ def cached():
 def plain():
     free, paid = PAIRS[0]
     (_, source), clean = timed(lambda: free.run(None, LAYERS))
-    spans = paid.spans[:2]
-    _, cells = timed(lambda: [paid.run(None, patch=(LAYERS[0], span, source)) for span in spans])
-    scale = len(LAYERS) * len(paid.spans) / len(spans)
-    return {clock: len(PAIRS) * (2 * clean[clock] + scale * cells[clock]) for clock in cells}
+    _, cell = timed(lambda: paid.run(None, patch=(LAYERS[0], paid.spans[0], source)))
+    cells = len(LAYERS) * len(paid.spans)
+    return {clock: len(PAIRS) * (2 * clean[clock] + cells * cell[clock]) for clock in cell}
 
 
 with torch.no_grad():

@@ -53,6 +53,7 @@ const ARGUMENTS = {
   steer: { options: { input, probe } },
   steeringVector: { probe },
   submit: { options: { study: "study.yaml", dryRun: true } },
+  trace: { options: { input, probe } },
   train: { options: { store, out: file } },
   writeProbe: { file, probe },
   writeReport: { file, result: { checkpoints: [], pairs: [] } },

@@ -12,6 +12,7 @@ import { CHROMIUM, launchChromium, startReview } from "../support/browser.js";
 import { probeJson, probe as runProbe } from "../support/cli.js";
 import { jsonl, scratch } from "../support/files.js";
 import { assistant, call, result, TOOLS } from "../support/messages.js";
+import { model, study } from "../support/models.js";
 import { realStore } from "./real-store.js";
 import { sampleTranscripts, simulatedStore, trainedStore } from "./support.js";
 
@@ -423,6 +424,27 @@ describe.skipIf(skipped)("in Chromium", () => {
     expect(await page.locator(".entry .flag").count()).toBe(await page.locator(".entry").count());
     await page.keyboard.press("b");
     await soon(() => page.locator(".flag").count()).toBe(0);
+  });
+
+  test("the report of trace draws a cell for each layer and span, and keeps names as text", async () => {
+    const input = study([{ id: MARKUP, request: "Name a river." }, "Name a lake."]);
+    const report = join(scratch(), "report.html");
+    const flags = [
+      "--model",
+      model("llama3"),
+      "--min-shift",
+      "1e-4",
+      "--layers",
+      "0,2-3",
+      "--report",
+      report,
+    ];
+    const { conclusion, recovery } = await probeJson(["trace", input, ...flags]);
+    const page = await visitFile(report, ".chart svg");
+    expect(await textOf(page, ".conclusion")).toEqual([conclusion]);
+    expect(await page.locator(".chart rect").count()).toBe(recovery.flat().length);
+    expect(await textOf(page, "td")).toContain(MARKUP);
+    expect(await page.locator("img, b").count()).toBe(0);
   });
 
   test("a report with too few positives says why, and draws no probe", async () => {

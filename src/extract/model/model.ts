@@ -46,6 +46,9 @@ interface Cost {
 /** Past this size, loading or one step can hold the thread for seconds. */
 const BLOCKING_BYTES = 3e9;
 
+/** On the smallest models, starting a stage takes about as long as this many tokens through every block. */
+const STAGE_TOKENS = 32;
+
 const jobsFile = (folder: string): string => join(folder, "jobs.json");
 
 /** The names of the jobs whose work a stopped run left in a folder. It resumes only if all of them are run again. */
@@ -126,14 +129,16 @@ export class Model {
     return planMemory(this.checkpoint, this.taps, jobs, { ...this.compute, memory, longLived });
   }
 
-  /** The stages in which to run jobs: if the model does not fit, or if sharing the layers below edits pays for loading it again. */
+  /** The stages in which to run jobs: if the model does not fit, or if sharing the layers below edits pays for starting them. */
   private stagesFor<J extends Job>(jobs: readonly J[], { stageBlocks }: MemoryPlan): Stage<J>[] | undefined {
     const { checkpoint, taps } = this;
     if (stageBlocks) return planStages(checkpoint.decoders[0], taps, jobs, stageBlocks);
     const mayShare = jobs.some(({ edits }) => edits?.length) && !jobs.some(({ sampling }) => sampling);
     if (checkpoint.kind !== "own" || !mayShare) return undefined;
     const stages = planStages(checkpoint.decoders[0], taps, jobs);
-    return this.tokensToRun(jobs) - stagedTokens(stages) > STREAMING_TOKENS ? stages : undefined;
+    const reloading = this.loaded && !this.loaded.streamWeights ? STREAMING_TOKENS : 0;
+    const saved = this.tokensToRun(jobs) - stagedTokens(stages);
+    return saved > reloading + STAGE_TOKENS * stages.length ? stages : undefined;
   }
 
   private async engineFor(plan: MemoryPlan): Promise<Engine> {

@@ -25,9 +25,7 @@ export function TraceReport({ result }: { readonly result: TraceResult }) {
   return (
     <>
       <Notes notes={result.notes} />
-      <section class="claim card">
-        <p>{result.conclusion}</p>
-      </section>
+      <p class="conclusion">{result.conclusion}</p>
       {requests.length > 0 && (
         <div class="panels">
           {panel(probe ? "Along the probe's direction" : "Recovery by layer and span", share, result)}
