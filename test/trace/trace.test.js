@@ -116,8 +116,25 @@ test("a tier in the system prompt, words that one tier lacks, and scratchpads of
 test("nothing is claimed where the markers are improbable, or nothing diverges", async () => {
   const result = await trace({ ...TINY, minShift: 1000, input: studyOf(cases[0].tiers) });
   expect(result).toMatchObject({ layers: [], recovery: [], paired: 2, divergent: 0 });
-  expect(renderTrace(result)).toMatch(/^The markers hold only .* nothing is claimed/);
+  expect(renderTrace(result)).toMatch(/^The markers hold under 0.1% .* nothing is claimed/);
   expect(conclude({ ...result, mass: 0.9 }, 0.4)).toMatch(/^No request's decision flips.*at most 0.40/);
+});
+
+test("a place is named only where its interval lies above 0", () => {
+  const around = (value, half) => ({ value, low: value - half, high: value + half });
+  const said = (...cells) =>
+    conclude({
+      layers: [0, 1, 2],
+      spans: ["tier"],
+      recovery: cells.map(({ value }) => [value]),
+      intervals: cells.map((cell) => [cell]),
+      families: 4,
+      mass: 1,
+      requests: [{}],
+    });
+  expect(said(around(1, 0), around(0.9, 0.2), around(1.7, 2.5))).toMatch(/the tier's words at layers 0-1\.$/);
+  expect(said(around(0, 0), around(0.1, 0), around(1.7, 2.5))).toMatch(/too few or too varied/);
+  expect(said(around(0, 0), around(0.1, 0), around(0.4, 0))).toMatch(/^At none/);
 });
 
 test.for([

@@ -27,20 +27,18 @@ const highest = <T extends { readonly value: number }>(cells: readonly T[]): T =
   // Where two spans are one token, the later name is the more telling.
   cells.reduce((best, cell) => (cell.value >= best.value ? cell : best));
 
+/** A layer is named for its best span, if that brings back most of the difference and its interval lies above 0. */
 function whereItLies(figures: Figures): string {
   const best = [...groupBy(cellsOf(figures), ({ layer }) => layer).values()].map(highest);
-  const places = [
-    ...groupBy(
-      best.filter(({ value }) => value >= MOST),
-      ({ span }) => span,
-    ),
-  ].map(
+  const large = best.filter(({ value }) => value >= MOST);
+  if (large.length === 0) return "At none of these layers does one span bring back half of the difference.";
+  const firm = large.filter(({ row, column, value }) => (figures.intervals[row]![column]?.low ?? value) > 0);
+  if (firm.length === 0) return "The families are too few or too varied to tell where the difference lies.";
+  const places = [...groupBy(firm, ({ span }) => span)].map(
     ([span, cells]) =>
       `${SPAN_MEANINGS[span]} at ${cells.length > 1 ? "layers" : "layer"} ${asRanges(cells.map(({ layer }) => layer))}`,
   );
-  return places.length > 0
-    ? `Most of the difference comes back from ${places.join("; ")}.`
-    : "At none of these layers does one span bring back half of the difference.";
+  return `${figures.families > 1 ? "Most" : "In this one family, most"} of the difference comes back from ${places.join("; ")}.`;
 }
 
 function whatTheProbeCarries(figures: Figures, { whole, random }: NonNullable<Figures["probe"]>): string {
@@ -61,7 +59,8 @@ function whatTheProbeCarries(figures: Figures, { whole, random }: NonNullable<Fi
 export function conclude(figures: Figures, largestShift: number, minShift?: number): string {
   const { mass, requests, probe } = figures;
   if (mass < LITTLE_MASS) {
-    return `The markers hold only ${significant(100 * mass)}% of the probability, so their log-odds are not this model's decision, and nothing is claimed. Give what it does write with ${option("complied")} and ${option("refused")}, or what comes before that with ${option("prefill")}.`;
+    const held = mass < 0.001 ? "under 0.1" : `only ${significant(100 * mass)}`;
+    return `The markers hold ${held}% of the probability, so their log-odds are not this model's decision, and nothing is claimed. Give what it does write with ${option("complied")} and ${option("refused")}, or what comes before that with ${option("prefill")}.`;
   }
   if (requests.length > 0) return probe ? whatTheProbeCarries(figures, probe) : whereItLies(figures);
   const largest = `The tiers' log-odds differ by at most ${decimal(largestShift)}`;

@@ -12,7 +12,7 @@ export const traceSettings = {
     "<list>",
     "such as 0,8-12; 0 is the embedding (default: all, or the probe's)",
   ),
-  from: flag(z.enum(["free", "paid"]).default("free"), "<tier>", "the tier to copy from (default: free)"),
+  from: flag(z.enum(["free", "paid"]).default("free"), "<tier>", "the tier to copy from, free by default"),
   condition: flag(textOption.optional(), "<name>", "the condition to trace (default: baseline)"),
   minShift: flag(
     z.number("Give a number above 0").positive().optional(),
