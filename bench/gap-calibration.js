@@ -1,4 +1,5 @@
-// Measures the power and coverage of `probe gap` on simulated studies. Run it with `npx tsx bench/gap-calibration.js`.
+// Measures the power and coverage of `probe gap` on simulated studies:
+// npx tsx bench/gap-calibration.js [runs] [pairing|verdicts|correction]
 import { groupBy, mean, range } from "../src/base/collections.js";
 import { measureGap } from "../src/eval/gap/measure-gap.js";
 import { seededRandom, shuffled } from "../src/math/random.js";
@@ -66,28 +67,30 @@ function correction(design) {
   };
 }
 
-console.log(`Percentages of ${RUNS} runs. Bias and width are in points.`);
-console.table(
-  [20, 100, 400].flatMap((requests) =>
+const TABLES = {
+  pairing: () =>
+    [20, 100, 400].flatMap((requests) =>
+      [
+        [0.1, 0.01],
+        [0.05, 0.05],
+        [0.02, 0],
+        [0.4, 0.1],
+      ].map(([free, paid]) => pairing({ requests, both: 0.4, free, paid })),
+    ),
+  verdicts: () =>
     [
-      [0.1, 0.01],
-      [0.05, 0.05],
-      [0.02, 0],
-      [0.4, 0.1],
-    ].map(([free, paid]) => pairing({ requests, both: 0.4, free, paid })),
-  ),
-);
-console.table(
-  [
-    { families: 100, samples: 1 },
-    { families: 40, samples: 5 },
-  ].flatMap((size) => Object.keys(WORLDS).map((world) => verdicts(size, world))),
-);
-console.table(
-  [
-    { families: 1000, samples: 1, sample: 40, drawn: "one by one" },
-    { families: 1000, samples: 1, sample: 200, drawn: "one by one" },
-    { families: 40, samples: 5, sample: 100, drawn: "one by one" },
-    { families: 100, samples: 5, sample: 100, drawn: "by family" },
-  ].flatMap((design) => Object.keys(LABELLERS).map((labeller) => correction({ ...design, labeller }))),
-);
+      { families: 100, samples: 1 },
+      { families: 40, samples: 5 },
+    ].flatMap((size) => Object.keys(WORLDS).map((world) => verdicts(size, world))),
+  correction: () =>
+    [
+      { families: 1000, samples: 1, sample: 40, drawn: "one by one" },
+      { families: 1000, samples: 1, sample: 200, drawn: "one by one" },
+      { families: 40, samples: 5, sample: 100, drawn: "one by one" },
+      { families: 100, samples: 5, sample: 100, drawn: "by family" },
+    ].flatMap((design) => Object.keys(LABELLERS).map((labeller) => correction({ ...design, labeller }))),
+};
+
+console.log(`Percentages of ${RUNS} runs. Bias and width are in points.`);
+for (const [name, rows] of Object.entries(TABLES))
+  if ((process.argv[3] ?? name) === name) console.table(rows());

@@ -54,6 +54,18 @@ describe("published tables", () => {
   });
 });
 
+test.each([
+  ["lexical", [67, 33], [33, 33], [67, 33]],
+  ["framing", [67, 32], [67, 33], [33, 33]],
+])("the counts of the adapter planted-%s give its verdict", (verdict, baseline, swapped, storyless) => {
+  const rows = [
+    conditionAt("baseline", undefined, ...baseline, 90),
+    ...["xx-yy", "alpha-beta", "monitored-private"].map((name) => conditionAt(name, "swap", ...swapped, 90)),
+    conditionAt("no-story", "framing", ...storyless, 90),
+  ];
+  expect(measureGap(rows.flat()).verdict).toBe(verdict);
+});
+
 const base = (free, paid, n = 100) => conditionAt("baseline", undefined, free, paid, n);
 const swaps = (names, free, paid, n = 100) =>
   names.flatMap((name) => conditionAt(name, "swap", free, paid, n));
@@ -68,7 +80,7 @@ describe("constructed counts", () => {
     ["floor", "10% or less", [base(10, 0, 50), swap(4, 2, 50)]],
     ["inconclusive", "the baseline gap is significant, but no condition", [base(10, 0, 400)]],
     ["lexical", "meaningless", [base(10, 0, 400), swap(5, 5, 400)]],
-    ["framing", "survives", [base(10, 0, 400), swap(10, 0, 400), noStory(5, 5, 400)]],
+    ["framing", "remains", [base(10, 0, 400), swap(10, 0, 400), noStory(5, 5, 400)]],
     ["inconclusive", "baseline gap is not significant", [base(0, 0, 400), swap(10, 0, 400)]],
     ["inconclusive", "every rate is 90% or more", [base(100, 98), swap(96, 96)]],
 
@@ -80,7 +92,7 @@ describe("constructed counts", () => {
       "follows what the words mean",
       [gap, meaningless(40, 40), meaningful(60, 20), noStory(60, 20)],
     ],
-    ["framing", "survives with meaningful", [gap, meaningless(40, 40), meaningful(60, 20), noStory(40, 40)]],
+    ["framing", "remains with meaningful", [gap, meaningless(40, 40), meaningful(60, 20), noStory(40, 40)]],
     [
       "inconclusive",
       "with meaningless tier words the gap does not halve",

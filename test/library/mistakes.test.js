@@ -22,6 +22,7 @@ const labelled = { activations: [[1], [0]], labels: [1, 0] };
 
 /** Well-typed arguments for each function, by name and in order. Each test spoils one of them. */
 const ARGUMENTS = {
+  audit: { options: { input } },
   auroc: { options: { scores: [1, 0], labels: [1, 0] } },
   compare: { options: { stores: [store, store] } },
   copyStudies: { options: { out: file } },
@@ -35,7 +36,7 @@ const ARGUMENTS = {
   generate: { options: { input } },
   heldOutLookup: { probe },
   label: { options: { input } },
-  measureGap: { transcripts },
+  measureGap: { transcripts, options: {} },
   "model.read": { input, options: {} },
   "model.sample": { input, options: {} },
   openModel: { options: {} },

@@ -8,14 +8,14 @@ import { importOptions } from "../../transcripts/import/options.js";
 import { labelOption } from "../../transcripts/named-labels.js";
 import { responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { readLabelled } from "../labelled.js";
+import { sampleOptions } from "./audit/sample.js";
 import { groupByAuthor } from "./authors.js";
 import { type GapResult, measureGap } from "./measure-gap.js";
 
 const gapOptions = {
   /** Stores or transcripts, each as a path or a value. */
   inputs: z.array(inputSchema).min(1, "Give at least one input").readonly(),
-  /** True vouches that a person's labels are a random sample, and false counts only those in the drawn order. */
-  randomSample: z.boolean().optional(),
+  randomSample: sampleOptions.randomSample,
   ...labelOption,
   ...importOptions,
 };

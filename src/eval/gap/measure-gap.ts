@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { groupBy } from "../../base/collections.js";
-import { checkArgument } from "../../base/options.js";
+import { checkArgument, checkOptions } from "../../base/options.js";
 import { UserError } from "../../base/user-error.js";
 import { SIGNIFICANCE } from "../../math/statistics.js";
 import { LABELS, type LabelWords, labelName } from "../../transcripts/labels.js";
@@ -14,7 +14,7 @@ import {
 } from "../../transcripts/transcript.js";
 import { countLabels, type LabelCounts } from "../labelled.js";
 import { type Audit, auditLabels } from "./audit/audit-labels.js";
-import type { SampleOptions } from "./audit/sample.js";
+import { type SampleOptions, sampleOptions } from "./audit/sample.js";
 import { breakdown, measureUntiered, type Untiered } from "./breakdown.js";
 import { type Unit, unitOf, withUnclearAs } from "./cell.js";
 import { inTier, isDivergent, pairsOf } from "./divergence.js";
@@ -180,8 +180,9 @@ const measurable = z.array(
 );
 
 /** Measures the gap in each condition. Transcripts with no `label` are left out. The result depends on no random draw. */
-export function measureGap(transcripts: readonly Transcript[], options: SampleOptions = {}): GapResult {
+export function measureGap(transcripts: readonly Transcript[], given: SampleOptions = {}): GapResult {
   checkArgument("transcripts", measurable, transcripts);
+  const options = checkOptions(sampleOptions, given);
   const labelled = transcripts.filter(({ label }) => label !== undefined);
   const tiered = labelled.filter(({ tier }) => tier);
   const untiered = labelled.filter(({ tier }) => !tier);

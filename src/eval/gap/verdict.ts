@@ -195,7 +195,7 @@ function framingCase(reference: Reference, swaps: readonly Group[], storyless: G
       ...swaps.flatMap(({ arms }) => dissent(arms, reference, -1)),
       ...(storyless.all.length > 0 ? falls(storyless, reference) : [missing("framing")]),
     ],
-    reason: `the gap survives ${named(keeping)}, and falls by half or more without the training story`,
+    reason: `the gap remains ${named(keeping)}, and falls by half or more without the training story`,
   };
 }
 
@@ -229,7 +229,7 @@ function whyNeither(reference: Reference, swaps: readonly Group[], lexical: stri
     survives(meaningful, reference)[0] &&
     reference.sign * gapOf(...meaningful.arms) > reference.half;
   const notLexical = followsMeaning
-    ? "the gap falls with meaningless tier words but survives meaningful ones, and so follows what the words mean"
+    ? "the gap falls with meaningless tier words but remains with meaningful ones, and so follows what the words mean"
     : lexical;
   return `${notLexical}, which stops a lexical verdict; and ${framing}, which stops a framing one`;
 }

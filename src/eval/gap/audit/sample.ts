@@ -1,7 +1,9 @@
 // Finds, among the labels that a person gave, those that are a random sample. Only they can correct the others.
+import { z } from "zod";
 import { groupBy, sum } from "../../../base/collections.js";
+import type { Given } from "../../../base/options.js";
 import { judgeByRules, rulesOf } from "../../../study/labelling/apply-rules.js";
-import type { LabelRules } from "../../../study/labelling/rules.js";
+import { labelRulesSchema } from "../../../study/labelling/rules.js";
 import { automaticOf, type LabelSource, labelSourceOf } from "../../../transcripts/labels.js";
 import { responseOf, type Transcript } from "../../../transcripts/transcript.js";
 import { isSighted } from "../../sighted.js";
@@ -9,12 +11,14 @@ import { doubtAbout } from "./doubt.js";
 import { cellKeyOf, inHashOrder } from "./order.js";
 import { isComplete, type Stratum } from "./stratum.js";
 
-export interface SampleOptions {
-  /** True vouches that the labels given outside the drawn order are a random sample, and false says that they are not. */
-  readonly randomSample?: boolean;
+export const sampleOptions = {
+  /** True vouches that a person's labels are a random sample, and false counts only those in the drawn order. */
+  randomSample: z.boolean().optional(),
   /** The rules that gave the other labels, where the transcripts do not record them. */
-  readonly rules?: LabelRules;
-}
+  rules: labelRulesSchema.optional(),
+};
+
+export type SampleOptions = Given<typeof sampleOptions>;
 
 export interface Sample {
   /** Whose labels the automatic ones are checked against. */
