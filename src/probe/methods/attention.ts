@@ -1,7 +1,7 @@
 // The attention probe of McKenzie et al. (2025): tokens are pooled by softmax(query · x), and a logistic probe reads the result.
 import { softmax } from "../tokens/aggregate.js";
 import { logistic, tokenLogLoss } from "./logistic.js";
-import type { Method, Projections } from "./method.js";
+import type { Projections } from "./method.js";
 
 /** The log loss of the transcript's pooled score. */
 function pooledLogLoss({ scores, logits, offset }: Projections, label: number, weight: number): number {
@@ -24,15 +24,8 @@ export const attention: typeof logistic = {
   poolsTokens: true,
   // On a single vector there is nothing to attend to, and the logistic probe is what remains.
   candidates: (options) =>
-    logistic.candidates(options).map((candidate) => {
-      const { penalty } = candidate.onTokens!;
-      return {
-        ...candidate,
-        onTokens: {
-          penalty,
-          queryPenalty: penalty,
-          differentiate: pooledLogLoss,
-        },
-      };
-    }),
-} satisfies Method;
+    logistic.candidates(options).map((candidate) => ({
+      ...candidate,
+      onTokens: { ...candidate.onTokens!, attends: true, differentiate: pooledLogLoss },
+    })),
+};

@@ -32,8 +32,8 @@ export interface Projections {
 /** A loss on transcripts' tokens, with an L2 penalty on weights for standardised features. */
 export interface TokenModel {
   readonly penalty: number;
-  /** Given for a model that also learns a query, by which it attends to tokens. */
-  readonly queryPenalty?: number;
+  /** Whether it also learns a query, by which it attends to tokens. The same penalty applies to that. */
+  readonly attends?: boolean;
   /** Returns `weight` × one transcript's loss, and replaces each projection with the derivative of that by it. */
   differentiate(projections: Projections, label: number, weight: number): number;
 }

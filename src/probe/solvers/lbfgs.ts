@@ -79,10 +79,13 @@ export interface Evaluation {
   readonly gradient: Vector;
 }
 
+/** Yields each point that it needs evaluated, so that one pass over the data can serve many, and returns the last. */
+export type Minimising = Generator<Float64Array, Float64Array, Evaluation>;
+
 export const REMEMBERED_STEPS = 6;
 
 /** The search ends when a step promises less than this share of the loss, or of the gain so far if that is less. */
-const TOLERANCE = 1e-5;
+const TOLERANCE = 1e-4;
 const MAX_EVALUATIONS = 500;
 const MAX_TRIALS = 12;
 
@@ -105,12 +108,9 @@ function* searchLine(point: Float64Array, { loss, gradient }: Evaluation, move: 
   }
 }
 
-/**
- * Minimises a log loss from a starting point. It yields each point that it needs evaluated, so that the caller
- * can serve many searches with one pass over the data.
- */
-export function* minimise(start: Float64Array): Generator<Float64Array, Float64Array, Evaluation> {
-  const point = start.slice();
+/** Minimises a convex log loss, from zero. */
+export function* minimise(size: number): Minimising {
+  const point = new Float64Array(size);
   let current = yield point;
   const first = current.loss;
   const history: Step[] = [];

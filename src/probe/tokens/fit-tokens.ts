@@ -1,14 +1,16 @@
-// Fits a model on every token, for many trainings at once. Each step of all their solvers is one pass over the tokens.
+// Fits a model on every token, for many trainings at once. One pass over the tokens serves all their solvers.
+import { range, sum } from "../../base/collections.js";
 import { addScaled, type Dense, dot, rowOf, rowsOf, stack, zeros } from "../../math/linear-algebra.js";
 import type { CentredLayer } from "../centred-layer.js";
 import { type Eraser, erase, throughEraser } from "../erase.js";
-import { type Cells, type Training, usedRows, weightsOf } from "../labels.js";
+import { type Training, usedRows, weightsOf } from "../labels.js";
 import type { TokenModel } from "../methods/method.js";
-import { addedProduct, projections } from "../products.js";
-import { type Evaluation, minimise } from "../solvers/lbfgs.js";
+import { addedProduct, product, projections } from "../products.js";
+import { type Evaluation, type Minimising, minimise } from "../solvers/lbfgs.js";
 import { BATCH, inverseVariances } from "../solvers/row-space.js";
+import { descendStochastically } from "../solvers/stochastic.js";
 import { preconditioner } from "./precondition.js";
-import type { TokenStream } from "./token-stream.js";
+import type { Chunk, TokenStream } from "./token-stream.js";
 
 /** One layer's tokens, with what a first pass found of them. */
 export interface TokenLayer {
@@ -32,38 +34,36 @@ export interface Heads {
 /** One training's problem. Its point holds the direction, any query, and the intercept, for standardised features. */
 interface Problem extends Training {
   readonly rowWeights: Float64Array;
-  /** Each row's share of its cell's training tokens. */
-  readonly shares: Float64Array;
+  /** For each cell, the mean of its training tokens. */
+  readonly centres: readonly Float32Array[];
   /** 1 / each feature's standard deviation. */
   readonly scales: Float32Array;
   readonly eraser: Eraser | undefined;
 }
 
-function cellTotals(values: ArrayLike<number>, { count, ofRow }: Cells): Float64Array {
-  const totals = new Float64Array(count);
-  for (let row = 0; row < values.length; row++) totals[ofRow[row]!]! += values[row]!;
-  return totals;
-}
-
 async function problemsOf(trainings: readonly Training[], layer: TokenLayer): Promise<Problem[]> {
-  const { stream, centred, scatter } = layer;
-  const { cells } = centred;
+  const { stream, means, centred, scatter } = layer;
+  const { count, ofRow } = centred.cells;
   const lengths = stream.rows.map(({ length }) => length);
   const inverses = await inverseVariances(trainings, centred, { lengths, scatter });
   const erasers = await layer.erasersFor?.(trainings);
-  return trainings.map((training, index) => {
-    const counts = usedRows(training.labels).map((used, row) => used * lengths[row]!);
-    const totals = cellTotals(counts, cells);
-    return {
+  const problems: Problem[] = [];
+  for (const [index, training] of trainings.entries()) {
+    const [used, eraser] = [usedRows(training.labels), erasers?.[index]];
+    const shares = range(count).map((cell) => {
+      const counts = used.map((isUsed, row) => (ofRow[row] === cell ? isUsed * lengths[row]! : 0));
+      const total = sum(counts) || 1;
+      return counts.map((tokens) => tokens / total);
+    });
+    problems.push({
       ...training,
       rowWeights: weightsOf(training),
-      shares: counts.map((count, row) => count && count / totals[cells.ofRow[row]!]!),
-      scales: rowOf(inverses, index).map((inverse) =>
-        erasers?.[index]?.settlesLabels ? 0 : Math.sqrt(inverse),
-      ),
-      eraser: erasers?.[index],
-    };
-  });
+      centres: rowsOf(await product({ a: stack(shares), b: means })),
+      scales: rowOf(inverses, index).map((inverse) => (eraser?.settlesLabels ? 0 : Math.sqrt(inverse))),
+      eraser,
+    });
+  }
+  return problems;
 }
 
 /** The direction and any query at a point, for raw activations. */
@@ -79,29 +79,30 @@ function rawHeads({ scales, eraser }: Problem, point: Float64Array): Float64Arra
 
 const NO_LOGITS = new Float32Array(0);
 
-/** One pass: each problem's loss at its point, and the loss's derivatives by the raw heads and by the intercept. */
+/**
+ * Each problem's loss at its point, and the loss's derivatives by the raw heads and by the intercept. Where the chunks
+ * hold only some of the rows, these are scaled up to all of them.
+ */
 async function differentiate(
   { differentiate: ofRow }: TokenModel,
-  { stream, layer, means, centred: { cells } }: TokenLayer,
+  { centred: { cells } }: TokenLayer,
+  chunks: AsyncIterable<Chunk>,
   problems: readonly Problem[],
   points: readonly Float64Array[],
 ) {
   const heads = stack(problems.flatMap((problem, index) => rawHeads(problem, points[index]!)));
   const each = heads.rows / problems.length;
   // Tokens are never centred. Each cell's training mean is taken from their scores, which comes to the same.
-  const ofMeans = await projections({ a: heads, b: means });
-  const origins = problems.map(({ shares }, index) => {
-    const scores = rowOf(ofMeans, index * each);
-    return cellTotals(
-      shares.map((share, row) => share * scores[row]!),
-      cells,
-    );
-  });
+  const origins = problems.map(({ centres }, index) =>
+    centres.map((centre) => dot(rowOf(heads, index * each), centre)),
+  );
 
+  let seen = 0;
   const losses = new Float64Array(problems.length);
   const slopes = problems.map(() => new Float64Array(cells.count));
   let gradients = zeros(heads.rows, heads.columns);
-  for await (const { segments, tokens } of stream.pass(layer)) {
+  for await (const { segments, tokens } of chunks) {
+    seen += segments.length;
     const products = await projections({ a: heads, b: tokens });
     for (const [index, { labels, rowWeights }] of problems.entries()) {
       const allScores = rowOf(products, index * each);
@@ -124,21 +125,16 @@ async function differentiate(
     gradients = await addedProduct({ a: products, b: tokens, c: gradients });
   }
 
-  const centring = zeros(heads.rows, means.rows);
-  for (const [index, { shares }] of problems.entries())
-    rowOf(centring, index * each).set(
-      shares.map((share, row) => -share * slopes[index]![cells.ofRow[row]!]!),
-    );
-  const raw = rowsOf(await addedProduct({ a: centring, b: means, c: gradients }));
-  return problems.map((_, index) => ({
-    loss: losses[index]!,
-    byHeads: raw.slice(index * each, (index + 1) * each),
-    byIntercept: slopes[index]!.reduce((total, slope) => total + slope),
-  }));
+  const scale = cells.ofRow.length / seen;
+  return problems.map(({ centres }, index) => {
+    const byHeads = range(each).map(() => new Float64Array(heads.columns));
+    for (const [head, gradient] of byHeads.entries())
+      addScaled(gradient, scale, rowOf(gradients, index * each + head));
+    for (const [cell, centre] of centres.entries())
+      addScaled(byHeads[0]!, -scale * slopes[index]![cell]!, centre);
+    return { loss: scale * losses[index]!, byHeads, byIntercept: scale * sum(slopes[index]!) };
+  });
 }
-
-const penaltiesOf = ({ penalty, queryPenalty }: TokenModel): number[] =>
-  queryPenalty === undefined ? [penalty] : [penalty, queryPenalty];
 
 type Precondition = Awaited<ReturnType<typeof preconditioner>>;
 
@@ -147,21 +143,18 @@ async function evaluate(
   model: TokenModel,
   layer: TokenLayer,
   precondition: Precondition,
+  chunks: AsyncIterable<Chunk>,
   problems: readonly Problem[],
   points: readonly Float64Array[],
 ): Promise<Evaluation[]> {
-  const [penalties, { width }] = [penaltiesOf(model), layer.stream];
+  const [{ penalty }, heads, { width }] = [model, range(model.attends ? 2 : 1), layer.stream];
   const headOf = (vector: Float64Array, head: number) => vector.subarray(head * width, (head + 1) * width);
-  const results = (await differentiate(model, layer, problems, points)).map(
+  const results = (await differentiate(model, layer, chunks, problems, points)).map(
     ({ loss, byHeads, byIntercept }, index) => {
       const [{ scales, eraser }, point] = [problems[index]!, points[index]!];
       const alpha = new Float64Array(point.length).fill(byIntercept, -1);
-      for (const [head, penalty] of penalties.entries()) {
-        const [weights, own, raw] = [
-          headOf(point, head),
-          headOf(alpha, head),
-          new Float64Array(byHeads[head]!),
-        ];
+      for (const head of heads) {
+        const [weights, own, raw] = [headOf(point, head), headOf(alpha, head), byHeads[head]!];
         const gradient = eraser ? erase(eraser, raw) : raw;
         for (let at = 0; at < width; at++) own[at] = gradient[at]! * scales[at]!;
         addScaled(own, penalty, weights);
@@ -171,13 +164,61 @@ async function evaluate(
     },
   );
   const { values } = await precondition(
-    stack(results.flatMap(({ alpha }) => penalties.map((_, head) => headOf(alpha, head)))),
+    stack(results.flatMap(({ alpha }) => heads.map((head) => headOf(alpha, head)))),
   );
   return results.map(({ loss, alpha }, index) => {
     const image = alpha.slice();
     image.set(values.subarray(index * (alpha.length - 1), (index + 1) * (alpha.length - 1)));
     return { loss, gradient: { alpha, image } };
   });
+}
+
+/** How a model is solved: a solver for each training, and the tokens on which they all take their next step. */
+interface Plan {
+  start(): Minimising;
+  nextChunks(): AsyncIterable<Chunk>;
+  /** How much of the penalty applies at a step. */
+  penaltyShare(step: number): number;
+  /** The preconditioner evens out the directions that have more variance than this. A standardised feature has 1. */
+  readonly leastVariance: number;
+}
+
+/** A loss that is convex is solved to its optimum. */
+const inFullPasses = ({ stream, layer }: TokenLayer): Plan => ({
+  start: () => minimise(stream.width + 1),
+  nextChunks: () => stream.pass(layer),
+  penaltyShare: () => 1,
+  leastVariance: 0.05,
+});
+
+const BATCH_ROWS = 32;
+const LEAST_STEPS = 200;
+const LEAST_PASSES = 4;
+
+/** The penalty is whole from this share of the steps on. */
+const WARM_UP = 0.8;
+
+/** A model that attends is not convex. Small batches take it as far in a few passes as full ones do in fifty. */
+function inBatches({ stream, layer }: TokenLayer): Plan {
+  const steps = Math.max(LEAST_STEPS, Math.ceil((LEAST_PASSES * stream.rows.length) / BATCH_ROWS));
+  let pass = stream.pass(layer);
+  return {
+    start: () => descendStochastically([stream.width, stream.width, 1], steps),
+    // Under the whole penalty, even attention is a local optimum, from which a signal in few tokens is never found.
+    penaltyShare: (step) => Math.min(1, step / steps / WARM_UP) ** 2,
+    // Evening out the lesser directions too would let a batch's noise fill them.
+    leastVariance: 10,
+    async *nextChunks() {
+      for (let rows = 0; rows < Math.min(BATCH_ROWS, stream.rows.length); ) {
+        const { done, value } = await pass.next();
+        if (done) pass = stream.pass(layer);
+        else {
+          rows += value.segments.length;
+          yield value;
+        }
+      }
+    },
+  };
 }
 
 /** Fits a model for each training, on features that are centred within cells and standardised over its tokens. */
@@ -187,20 +228,28 @@ export async function fitTokens(
   layer: TokenLayer,
 ): Promise<Heads[]> {
   const { stream, centred } = layer;
-  const size = penaltiesOf(model).length * stream.width + 1;
+  const plan = model.attends ? inBatches(layer) : inFullPasses(layer);
   const fitted: Heads[] = [];
   let precondition: Precondition | undefined;
   for (let first = 0; first < trainings.length; first += BATCH) {
     const problems = await problemsOf(trainings.slice(first, first + BATCH), layer);
     const centreOf = (row: number) => centred.cellMeans[centred.cells.ofRow[row]!]!;
-    precondition ??= await preconditioner(stream, layer.layer, centreOf, problems[0]!.scales);
+    precondition ??= await preconditioner(
+      plan.leastVariance,
+      stream,
+      layer.layer,
+      centreOf,
+      problems[0]!.scales,
+    );
     const fits = problems.map((problem) => {
-      const solver = minimise(new Float64Array(size));
+      const solver = plan.start();
       return { problem, solver, state: solver.next() };
     });
+    let step = 0;
     for (let running = fits; running.length > 0; running = running.filter(({ state }) => !state.done)) {
       const [own, points] = [running.map(({ problem }) => problem), running.map(({ state }) => state.value)];
-      const evaluations = await evaluate(model, layer, precondition, own, points);
+      const current = { ...model, penalty: model.penalty * plan.penaltyShare(step++) };
+      const evaluations = await evaluate(current, layer, precondition, plan.nextChunks(), own, points);
       for (const [index, fit] of running.entries()) fit.state = fit.solver.next(evaluations[index]!);
     }
     for (const { problem, state } of fits) {

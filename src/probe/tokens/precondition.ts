@@ -18,9 +18,6 @@ export const SAMPLED_TOKENS = 4096;
 const RANK = 128;
 const POWER_ITERATIONS = 2;
 
-/** The least variance that is assumed of any direction. Standardised features have 1 on average. */
-const LEAST_VARIANCE = 0.05;
-
 /** Evenly spaced tokens, each less its row's centre and times the scales. */
 async function sampleTokens(
   stream: TokenStream,
@@ -46,10 +43,11 @@ async function sampleTokens(
 
 /**
  * Makes the function that multiplies rows by roughly the inverse covariance of the standardised tokens. It is exact on
- * their leading directions, which subspace iteration finds, and takes one variance for all the others. It reads no
- * labels, and changes how soon a solver reaches an optimum and not what the optima are.
+ * their leading directions, which subspace iteration finds, and takes one variance for all the others, of at least
+ * `leastVariance`. It reads no labels, and changes a solver's path but not the loss.
  */
 export async function preconditioner(
+  leastVariance: number,
   ...source: Parameters<typeof sampleTokens>
 ): Promise<(rows: Dense) => Promise<Dense>> {
   const sample = await sampleTokens(...source);
@@ -67,7 +65,7 @@ export async function preconditioner(
   const along = await rowProducts({ a: basis, b: sample });
   const leading = new Matrix(rowsOf(await rowProducts({ a: along, b: along }))).div(sample.rows);
   const left = dot(sample.values, sample.values) / sample.rows - leading.trace();
-  const rest = Math.max(LEAST_VARIANCE, left / Math.max(1, sample.columns - basis.rows));
+  const rest = Math.max(leastVariance, left / Math.max(1, sample.columns - basis.rows));
   const identity = Matrix.eye(basis.rows);
   const shrinking = Matrix.sub(identity, inverse(leading.div(rest).add(identity)));
   const l = await product({ a: stack(shrinking.to2DArray()), b: basis });

@@ -1,5 +1,6 @@
 // Passes over transcripts' tokens a chunk at a time, and keeps in memory only as many chunks as it is allowed to.
 import { type Dense, rowOf, zeros } from "../../math/linear-algebra.js";
+import { seededRandom, shuffled } from "../../math/random.js";
 import type { TokenRow } from "../../store/tokens.js";
 
 /** Where a transcript's tokens lie in its chunk. */
@@ -34,8 +35,10 @@ export class TokenStream {
   ) {
     this.width = rows[0]?.width ?? 0;
     let start = 0;
-    for (const [row, { length }] of rows.entries()) {
-      if (row === 0 || 4 * (start + length) * this.width > CHUNK_BYTES) {
+    // Rows come in a fixed random order, so that any run of chunks is a fair sample of them.
+    for (const row of shuffled([...rows.keys()], seededRandom("chunks"))) {
+      const { length } = rows[row]!;
+      if (this.chunks.length === 0 || 4 * (start + length) * this.width > CHUNK_BYTES) {
         this.chunks.push({ segments: [] });
         start = 0;
       }
