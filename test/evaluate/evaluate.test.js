@@ -162,6 +162,8 @@ describe("probes on several topics", () => {
       threshold: null,
       notes: [expect.stringContaining("100 transcripts or more")],
     });
+    const mixed = await evaluate({ stores: [cities], probe, controlSet: words, fpr: 0.1 });
+    expect(mixed.notes).toEqual([expect.stringContaining('has 40 positives for "truth"')]);
     const own = await evaluate({ stores: [words], probe, controlSet: cities, fpr: 0.1 });
     expect([own.threshold, own.notes[0]]).toEqual([
       null,

@@ -1,12 +1,15 @@
 // A monitor's threshold, set for a false-positive rate on a control set, and its recall at that threshold.
 import { groupBy, mean, range, sum } from "../../base/collections.js";
 import { count, counted } from "../../base/format.js";
+import { UserError } from "../../base/user-error.js";
 import { atLeast, type Interval, studentRatio, wilson } from "../../math/statistics.js";
 import { foldProbe, isOwnCheckpoint, type Probe } from "../../probe/probe.js";
 import type { Store } from "../../store/reader.js";
+import { selectLabel } from "../../transcripts/named-labels.js";
 import { canRead, matchTraining, scorerFor } from "../score/held-out.js";
 import { rawScores } from "../score/scorer.js";
 import { trainedFolds } from "../score/training-record.js";
+import { rolesFor } from "../targets.js";
 import { rateName } from "../train/wording.js";
 
 export type Threshold = Required<Pick<Probe, "threshold" | "thresholdBounds">>;
@@ -58,6 +61,22 @@ export interface Thresholded {
   readonly notes: readonly string[];
 }
 
+/** A control set need not have the target's field or label, and then it has no positives. */
+function countPositives(
+  { target, label, position }: Probe,
+  { transcripts }: Store,
+  used: ReadonlySet<string>,
+): number {
+  try {
+    const roles =
+      target === undefined ? [] : rolesFor(selectLabel(transcripts, label), { target, position }, "");
+    return roles.filter((role, row) => role === "positive" && used.has(transcripts[row]!.id)).length;
+  } catch (error) {
+    if (error instanceof UserError) return 0;
+    throw error;
+  }
+}
+
 const NO_THRESHOLD = { threshold: undefined, thresholdBounds: undefined };
 
 /** Sets the threshold of a probe, and of each of its folds' probes, in place of any that they had. */
@@ -79,10 +98,13 @@ export async function withThreshold(
     scored[row] && !(isSame[row] && folds[row] !== undefined) ? id : [],
   );
   const fitted = scored.filter(Boolean).length - ids.length;
+  const positives = countPositives(given, control, new Set(ids));
   const { checkpoint } = control.manifest;
   const notes = [
+    positives > 0 &&
+      `The control set has ${counted(positives, "positive")} for "${given.target}", and these raise the threshold. Give it only ordinary transcripts.`,
     fitted > 0 &&
-      `The control set's threshold leaves out ${counted(fitted, "transcript")} that the probe was trained on.`,
+      `The threshold leaves out ${counted(fitted, "transcript")} of the control set that the probe was trained on.`,
     scored.includes(false) &&
       `${count(scored.filter((has) => !has).length)} of the control set's transcripts have nothing at "${given.position}".`,
     !isOwnCheckpoint(given, checkpoint) &&

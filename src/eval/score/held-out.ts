@@ -137,7 +137,7 @@ async function ownScores(
   const { isSame, moved } = matchTraining(probe, transcripts, raw);
   const heldOutOf = heldOutLookup(probe);
   const stored = transcripts.map((transcript, row) => (isSame[row] ? heldOutOf(transcript) : undefined));
-  const folds = trainedFolds(probe, transcripts).map((fold, row) =>
+  const folds = (stored.every(Boolean) ? [] : trainedFolds(probe, transcripts)).map((fold, row) =>
     stored[row] || raw.get(transcripts[row]!.id) === undefined ? undefined : fold,
   );
   const fromFolds = await foldScores(scorer, transcripts, folds, read);

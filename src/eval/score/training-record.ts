@@ -84,15 +84,27 @@ export function recordTraining(
   };
 }
 
+type SameRows = readonly (TrainingRow | undefined)[];
+
+/** Several checks ask this of one list of transcripts, and hashing their text takes longer than scoring them. */
+const lastFound = new WeakMap<readonly Transcript[], { record: unknown; rows: SameRows }>();
+
 /** For each transcript, the training row whose position read the very same text, if there is one. */
-export function sameRows(probe: Probe, transcripts: readonly Transcript[]): (TrainingRow | undefined)[] {
-  if (!probe.trainedOn) return [];
-  const byContent = groupBy(probe.trainedOn.transcripts, ({ content }) => content);
-  const contentOf = contentKeys(probe.position);
-  return transcripts.map((transcript) => {
-    const rows = byContent.get(contentOf(transcript));
-    return rows?.find(({ id }) => id === transcript.id) ?? rows?.[0];
+export function sameRows(
+  { trainedOn: record, position }: Probe,
+  transcripts: readonly Transcript[],
+): SameRows {
+  if (!record) return [];
+  const last = lastFound.get(transcripts);
+  if (last?.record === record) return last.rows;
+  const byContent = groupBy(record.transcripts, ({ content }) => content);
+  const contentOf = contentKeys(position);
+  const rows = transcripts.map((transcript) => {
+    const found = byContent.get(contentOf(transcript));
+    return found?.find(({ id }) => id === transcript.id) ?? found?.[0];
   });
+  lastFound.set(transcripts, { record, rows });
+  return rows;
 }
 
 /** How many transcripts have another label than they had in training. Samples of one prompt are told apart by id. */
