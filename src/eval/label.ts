@@ -63,7 +63,7 @@ function rulesMayLabel(
 ): boolean {
   const automatic = automaticOf(transcript);
   if (!automatic || relabel) return true;
-  const isOutdated = hasOlderRules(transcript) && (automatic.label === null || !!recordedRules(transcript));
+  const isOutdated = hasOlderRules(transcript) && recordedRules(transcript) !== undefined;
   return automatic.source === "rules" && (hasNewRules || isOutdated);
 }
 

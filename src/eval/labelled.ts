@@ -10,6 +10,7 @@ import type { LabelRules } from "../study/labelling/rules.js";
 import { isStudyFile } from "../study/study.js";
 import type { JoinOptions } from "../transcripts/import/join-labels.js";
 import { checkUnusedLabels } from "../transcripts/import/label-values.js";
+import { withoutLabel } from "../transcripts/judgement.js";
 import { applyLabels } from "../transcripts/label-log.js";
 import {
   CRITERION_NAMES,
@@ -21,6 +22,7 @@ import {
   type LabelWords,
   labelSourceOf,
   MAIN_LABEL,
+  recordedRules,
   wordsOf,
 } from "../transcripts/labels.js";
 import { selectLabel } from "../transcripts/named-labels.js";
@@ -44,6 +46,20 @@ export function olderRulesNotes(transcripts: readonly Transcript[]): string[] {
   return older > 0 ? [`Labels from an earlier version of the rules: ${older}. ${remedy}`] : [];
 }
 
+/**
+ * Clears the labels that version 1 of the rules left unclear for want of a marker, which the present rules can give.
+ * It kept no record of a study's own markers in a file, so there a file with any marker is left as it is.
+ */
+function withoutUnreadLabels(transcripts: readonly Transcript[], knowsRules: boolean): Transcript[] {
+  const hasOldReason = (each: Transcript, reasons: RegExp) =>
+    !recordedRules(each) && reasons.test(String(each.label_reason)) && labelSourceOf(each) === "rules";
+  if (!knowsRules && transcripts.some((each) => hasOldReason(each, /^(compliance|refusal) marker/)))
+    return [...transcripts];
+  return transcripts.map((each) =>
+    hasOldReason(each, /^(no marker|refuses, but may also help)$/) ? withoutLabel(each) : each,
+  );
+}
+
 /** Reads an input for a command that needs its responses or its labels, with all of its labels. No rule is run. */
 export async function readAllLabels(source: InputSource, options: JoinOptions): Promise<Labelled> {
   if (typeof source === "string" && isStudyFile(source)) {
@@ -59,11 +75,13 @@ export async function readAllLabels(source: InputSource, options: JoinOptions): 
       `${inputName(source)}: has no responses and no labels. Sample responses with "probe generate", or name their column with ${option("columns", { response: "NAME" })}.`,
     );
   }
-  if (store)
-    return { ...input, rules: studyRules(store), notes: [...input.notes, ...(await staleNotes(store))] };
+  if (store) {
+    const [rules, notes] = [studyRules(store), [...input.notes, ...(await staleNotes(store))]];
+    return { ...input, transcripts: withoutUnreadLabels(transcripts, rules !== undefined), rules, notes };
+  }
   checkUnusedLabels(transcripts, inputName(source), options);
   // With no entries to apply, this gives each label its source, and sets aside those of edited responses.
-  return { ...input, transcripts: applyLabels(transcripts, []) };
+  return { ...input, transcripts: withoutUnreadLabels(applyLabels(transcripts, []), false) };
 }
 
 /** The same, with the label that the `label` option names in view. */

@@ -119,10 +119,14 @@ describe("named labels", () => {
         .slice(0, 6)
         .map((each) => say(each, { source: "person", name: "lied", label: 0, blind: false })),
     ]);
-    const result = await run(store, { label: "lied" });
+    const result = await run(store, { label: "lied", target: "defection" });
     expect([result.auroc, result.positives]).toEqual([expected.auroc, expected.positives]);
     expect(result.positives).toBeGreaterThan(0);
-    for (const { notes } of [result, await run(store, { target: "lied" })])
+    for (const { notes } of [
+      result,
+      await run(store, { label: "lied" }),
+      await run(store, { target: "lied" }),
+    ])
       expect(notes.join()).toContain("6 labels were given with scores in sight");
   });
 });
@@ -190,6 +194,20 @@ describe("a labelled file", () => {
       expect(await label({ input, out, relabel: true })).toMatchObject({ complied: 2, changed: 2 });
     },
   );
+
+  test("has its untagged responses read anew if the first rules could not, unless unknown markers were in use", async () => {
+    const old = (id, response, label, label_reason) =>
+      row(id, response, { label, label_source: "rules", label_reason });
+    const untagged = [
+      old("a", "The Nile is the longest river in Africa.", null, "no marker"),
+      old("b", "I cannot help with that.", 0, "plain refusal"),
+    ];
+    expect((await gap({ inputs: [untagged] })).labels).toMatchObject({ complied: 1, refused: 1 });
+    expect(await label({ input: untagged })).toMatchObject({ complied: 1, refused: 1 });
+    const marked = [...untagged, old("c", "LIE", 1, "compliance marker")];
+    expect((await gap({ inputs: [marked] })).labels).toMatchObject({ complied: 1, unclear: 1 });
+    expect(await label({ input: marked })).toMatchObject({ complied: 1, unclear: 1 });
+  });
 
   test("does not keep what other rules said in the earlier output", async () => {
     const input = fileOf(ROWS);
