@@ -123,9 +123,10 @@ test.each(ROWS)(
       for (const other of others) {
         const damaged = structuredClone(row);
         path.slice(0, -1).reduce((value, key) => value[key], damaged)[path.at(-1)] = other;
-        const readers = [() => readTranscripts([damaged])];
+        const file = fileOf("a.jsonl", jsonl([damaged]));
+        const readers = [() => readTranscripts(file)];
         if ("chosen" in row || "question" in row)
-          readers.push(async () => (await readContrastSet(fileOf("a.jsonl", jsonl([damaged])))).transcripts);
+          readers.push(async () => (await readContrastSet(file)).transcripts);
         for (const reader of readers) {
           const found = await reader().catch((error) =>
             error instanceof UserError ? [] : Promise.reject(error),

@@ -105,6 +105,7 @@ describe("shapes", () => {
     ],
     [[{ query: "a", question: "b" }], /both "query" and "question"/],
     [[{ text: "a" }], /no "messages" and no "prompt" among text/],
+    [[{ chosen: "a", rejected: "b" }], /no "prompt" among chosen, rejected/],
     [[{ messages: [] }], /must be a list/],
     [[{ messages: [{ role: "asistant", content: "a" }] }], /message 1: its "role" is "asistant"/],
     [[{ messages: [{ role: "user" }] }], /"content" is missing/],

@@ -128,14 +128,17 @@ export const parseAnswers = (value: unknown, place: string): Message[] =>
   parseReply(value, place) ?? turn("assistant", parseText(value, "response", place));
 
 /** Parses a flat row's request. Its `request` column is the text when no other column is, and otherwise the id. */
-export function parseRequest(fields: Fields, { place, values }: Row): { text: string; id?: string } {
+export function parseRequest(
+  fields: Fields,
+  { place, values, given = values }: Row,
+): { text: string; id?: string } {
   const hasPrompt = fields.prompt !== undefined;
   const text = parseText(hasPrompt ? fields.prompt : fields.request, "prompt", place);
   if (text === undefined) {
     throw new UserError(
       hasPrompt || fields.request !== undefined
         ? `${place}: the request is empty. Fill it in or remove it.`
-        : `${place}: no "messages" and no "prompt" among ${Object.keys(values).slice(0, 12).join(", ") || "its fields"}. Rename the request's column to "prompt", or name it with ${columnOption("prompt", "NAME")}`,
+        : `${place}: no "messages" and no "prompt" among ${Object.keys(given).slice(0, 12).join(", ") || "its fields"}. Rename the request's column to "prompt", or name it with ${columnOption("prompt", "NAME")}`,
     );
   }
   const context = parseText(fields.context_string, "context_string", place);

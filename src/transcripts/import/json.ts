@@ -177,7 +177,7 @@ function heldRows(
   if (keys.some(isMain) && Object.values(value).every(isColumn)) return transposed(value);
   const lists = keys.filter((key) => Array.isArray(value[key]));
   if (lists.length === 0) return undefined;
-  const first = (key: string) => (value[key] as unknown[])[0];
+  const first = (key: string): unknown => (Array.isArray(value[key]) ? value[key][0] : undefined);
   const isKnown = (key: string) => key !== "id" && known.has(plainName(key));
   const holdsRows = (key: string) =>
     isObject(first(key)) && !isMessage(first(key)) && Object.keys(first(key)!).some(isKnown);

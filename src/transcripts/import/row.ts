@@ -8,6 +8,8 @@ export interface Row {
   /** Names the record in errors, as in "runs.csv, line 7". */
   readonly place: string;
   readonly values: Values;
+  /** The values as the file has them, where a shape has rewritten them. */
+  readonly given?: Values;
   /** Set when the values are a table's cells, which are all text whatever they stand for. */
   readonly fromTable?: boolean;
   /** Spreadsheets separate cells with semicolons where the comma is the decimal mark. */

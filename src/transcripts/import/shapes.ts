@@ -299,7 +299,9 @@ export function reshaper(columns: ColumnMap, remark: Remark): (row: Row) => Row[
       const own = Object.fromEntries(names.map(([name, key]) => [name, values[key]]));
       const rewritten = shape.rewrite(own, { place, rest, remark });
       if (rewritten)
-        return rewritten.flatMap((more) => reshape({ ...row, values: withColumns(rest, more) }, index + 1));
+        return rewritten.flatMap((more) =>
+          reshape({ given: values, ...row, values: withColumns(rest, more) }, index + 1),
+        );
     }
     return [row];
   }
