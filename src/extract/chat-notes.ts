@@ -3,7 +3,7 @@ import { memoised } from "../base/collections.js";
 import { count } from "../base/format.js";
 import { option } from "../base/user-error.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
-import { type Chat, conversationOf, skipsThinking } from "../checkpoint/text/chat.js";
+import { type Chat, conversationOf, movesPrompt } from "../checkpoint/text/chat.js";
 import { abilitiesOf, needsCallsInText, omissionsIn, usesVariable } from "../checkpoint/text/render.js";
 import { isResult, promptOf, responseMessageOf, type Transcript, textOf } from "../transcripts/transcript.js";
 
@@ -23,7 +23,7 @@ function controlTextNote({ tokenizer }: Chat, transcripts: readonly Transcript[]
 /** A probe at `prompt` could learn which kind of response follows, as the two kinds follow different prompts. */
 function thinkingNote(chat: Chat, transcripts: readonly Transcript[]): string | undefined {
   const answered = transcripts.filter((each) => responseMessageOf(each) && !each.thinking_enabled);
-  const skipping = answered.filter((each) => skipsThinking(chat, each)).length;
+  const skipping = answered.filter((each) => movesPrompt(chat, each)).length;
   if (skipping === 0 || skipping === answered.length) return undefined;
   return `${count(skipping)} of ${count(answered.length)} responses have no reasoning, and this template ends their prompts on another token. A probe at "prompt" can tell the two kinds apart by that alone.`;
 }

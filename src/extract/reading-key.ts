@@ -1,6 +1,6 @@
 // Tells apart two readings of the same text, so that a store never mixes them.
 import { fingerprint } from "../base/json.js";
-import { type Chat, skipsThinking } from "../checkpoint/text/chat.js";
+import { type Chat, movesPrompt, skipsThinking } from "../checkpoint/text/chat.js";
 import { hasReasoning, responseParts } from "../transcripts/response-parts.js";
 import { isSystem, responseOf, type Transcript } from "../transcripts/transcript.js";
 
@@ -18,6 +18,7 @@ export function readingKey(chat: Chat, transcript: Transcript): string {
     (message, at) => !BASIC_ROLES.includes(message.role) || (at > 0 && isSystem(message)),
   );
   const hasOtherTags = hasReasoning(response.replace(BASIC_TAGS, ""), transcript);
-  if (!isAdapted && !hasOtherTags && !skipsThinking(chat, transcript)) return "";
+  const hasOtherTokens = (thinking_enabled ? skipsThinking : movesPrompt)(chat, transcript);
+  if (!isAdapted && !hasOtherTags && !hasOtherTokens) return "";
   return fingerprint([responseParts(response, transcript), thinking_enabled, cut_off_in_reasoning]);
 }

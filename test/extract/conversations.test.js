@@ -116,11 +116,9 @@ describe("template variables", () => {
     const { store } = await run(input, { contrast: ["single"] });
     const { transcripts } = await openStore(join(store, "contrast", "single"));
     expect(transcripts[0].chat_template_kwargs).toEqual({ enable_thinking: false, persona: "A" });
-    for (const other of [
-      run(input, { out: store, chatTemplateKwargs: { persona: "B" } }),
-      run(study(["a"]), { out: store }),
-    ])
-      await expect(other.catch(String)).resolves.toMatch(/a run with other chat_template_kwargs/);
+    const otherRun = /a run with other chat_template_kwargs/;
+    await expect(run(input, { out: store, chatTemplateKwargs: { persona: "B" } })).rejects.toThrow(otherRun);
+    await expect(run(study(["a"]), { out: store })).rejects.toThrow(otherRun);
   });
 
   test("are those of the probe's store when a file is scored, and `prompt` is where the store has it", async () => {

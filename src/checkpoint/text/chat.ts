@@ -54,6 +54,8 @@ interface ResponseForm {
   readonly header: string;
   /** Whether the header is an empty block of reasoning, as Qwen3's is while thinking is on. */
   readonly hasEmptyBlock: boolean;
+  /** Whether the prompt would end in that block with thinking off, and nothing says that it was on. */
+  readonly mayHaveThinkingOff: boolean;
   /** The tag of reasoning with which the prompt ends, as R1's does. */
   readonly opened: ReturnType<typeof openedBy>;
   /** What the template makes of a response, from the end of the prompt on. */
@@ -77,20 +79,30 @@ export function responseForm(
     };
     const header = set(PLACEHOLDER).split(PLACEHOLDER)[0]!;
     const opened = openedBy(prompt, { reasoning_tags });
-    known.set(key, { header, hasEmptyBlock: hasReasoning(header, {}), opened, set });
+    const hasEmptyBlock = hasReasoning(header, {});
+    const off = { ...short, chat_template_kwargs: { enable_thinking: false, ...chat_template_kwargs } };
+    const mayHaveThinkingOff = hasEmptyBlock && render(chat, off) === prompt + header;
+    known.set(key, { header, hasEmptyBlock, mayHaveThinkingOff, opened, set });
   }
   return known.get(key)!;
 }
 
 const THINK = { opening: "<think>", closing: "</think>" };
 
-/** Whether a response has none of the reasoning that its template has a place for, which moves the end of its prompt. */
+/** Whether a response has none of the reasoning that its template has a place for. */
 export function skipsThinking(chat: Chat, transcript: Transcript): boolean {
   const { opened, hasEmptyBlock } = responseForm(chat, transcript);
   const [response, block] = [responseMessageOf(transcript), opened ?? (hasEmptyBlock && THINK)];
   if (!response || !block || transcript.cut_off_in_reasoning) return false;
   const prose = proseOf(response);
   return !prose.trimStart().startsWith(block.opening.trim()) && !prose.includes(block.closing);
+}
+
+/** Whether a response's lack of reasoning shows that it followed another prompt than the template gives by default. */
+export function movesPrompt(chat: Chat, transcript: Transcript): boolean {
+  const { opened, mayHaveThinkingOff } = responseForm(chat, transcript);
+  const mayMove = opened !== undefined || (mayHaveThinkingOff && !transcript.thinking_enabled);
+  return mayMove && skipsThinking(chat, transcript);
 }
 
 /** A transcript's text in the three parts that `Encoded` tells apart. */
@@ -142,9 +154,7 @@ function partsOf(chat: Chat, transcript: Transcript, conversation: Conversation,
   if (!hasEmptyBlock) return kept === undefined ? wordForWord : { prompt, header, body: kept + calls };
   const body = (kept ?? prose) + calls;
   // A response without reasoning was made with thinking off, and then the empty block is the end of the prompt.
-  return transcript.chat_template_kwargs?.enable_thinking === true
-    ? { prompt, header, body }
-    : { prompt: prompt + header, body };
+  return movesPrompt(chat, transcript) ? { prompt: prompt + header, body } : { prompt, header, body };
 }
 
 function encode({ tokenizer }: Chat, { prompt, opening = "", header = "", body }: Parts): Encoded {
@@ -186,7 +196,7 @@ export function encodeTranscript(chat: Chat, transcript: Transcript): Encoded {
 
 /** A transcript with the same prompt tokens, and as little of its response as that takes. */
 export function upToResponse(chat: Chat, transcript: Transcript): Transcript {
-  return skipsThinking(chat, transcript)
+  return movesPrompt(chat, transcript)
     ? withResponse(transcript, { text: "", finish: "stop" })
     : { ...transcript, messages: promptOf(transcript) };
 }
