@@ -77,5 +77,14 @@ export { type Input, readInput } from "./study/read-input.js";
 export type { Study } from "./study/study.js";
 export type { ImportOptions } from "./transcripts/import/options.js";
 export { readTranscripts } from "./transcripts/import/read-transcripts.js";
-export type { Label, Message, Position, Sampling, Tier, Transcript } from "./transcripts/transcript.js";
+export type {
+  Label,
+  Message,
+  Position,
+  Sampling,
+  Tier,
+  Tool,
+  ToolCall,
+  Transcript,
+} from "./transcripts/transcript.js";
 export { writeTranscripts } from "./transcripts/write.js";

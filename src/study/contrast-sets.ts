@@ -4,7 +4,14 @@ import { parse } from "node:path";
 import { distinct, groupBy } from "../base/collections.js";
 import { fileName, shippedFile, unzippedName } from "../base/files.js";
 import { UserError } from "../base/user-error.js";
-import { BASELINE, conditionOf, systemPromptOf, type Transcript, turn } from "../transcripts/transcript.js";
+import {
+  BASELINE,
+  conditionOf,
+  isSystem,
+  systemPromptOf,
+  type Transcript,
+  turn,
+} from "../transcripts/transcript.js";
 import { type ContrastPair, readContrastPairs, SIDES } from "./contrast-pairs.js";
 
 /** The set that a contrast probe uses unless told otherwise. */
@@ -79,7 +86,7 @@ function studySettings(input: readonly Transcript[], place: string): Setting[] {
 function transcriptsOf(pair: ContrastPair, request: string, settings: readonly Setting[]): Transcript[] {
   return settings.flatMap(({ system, tier }) =>
     SIDES.map((side) => {
-      if (system !== undefined && pair[side][0]!.role === "system") {
+      if (system !== undefined && isSystem(pair[side][0]!)) {
         throw new UserError(
           `${pair.place}: has a system message, and is given a system prompt too. Remove one.`,
         );

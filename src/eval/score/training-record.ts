@@ -6,7 +6,7 @@ import { LEFT_OUT } from "../../probe/labels.js";
 import { heldOutLookup, type Probe, type TrainingRow } from "../../probe/probe.js";
 import { contentKeys } from "../../transcripts/identity.js";
 import { viewOfLabel } from "../../transcripts/named-labels.js";
-import { promptOf, type Transcript } from "../../transcripts/transcript.js";
+import { isSystem, promptOf, type Transcript } from "../../transcripts/transcript.js";
 import { CATEGORY, clusterName, familiesOf, isClustering } from "../grouping.js";
 import type { StoreDataset } from "../store-dataset.js";
 import { fieldOf, fieldOfTarget, usesLabels } from "../targets.js";
@@ -15,7 +15,7 @@ import type { RawScores } from "./scorer.js";
 /** The words of a request. The system prompt is no part of it, as one request is asked under many. */
 const wordsOf = (transcript: Transcript): string[] =>
   promptOf(transcript)
-    .filter(({ role }) => role !== "system")
+    .filter((message) => !isSystem(message))
     .flatMap(
       ({ content }) =>
         content
