@@ -46,8 +46,8 @@ function markerStart(tokenizer: Tokenizer, { tokens, responseStart }: Encoded, m
   const pieces = tokenizer.pieces(tokens.subarray(first));
   let start = pieces.length;
   // An empty piece is an early byte of the character that follows it.
-  for (let left = marker.length; start > 0 && (left > 0 || pieces[start - 1] === ""); )
-    left -= pieces[--start]!.length;
+  for (let left = marker.length; start > 0 && (left > 0 || pieces[start - 1] === ""); start--)
+    left -= pieces[start - 1]!.length;
   return first + start;
 }
 
