@@ -165,3 +165,21 @@ export const scorerFlags = (command: Command): Command =>
     .option("--layer <n>", "the layer to read (default: the probe's)", toNumber)
     .option("--position <position>", "where to read (default: the probe's)")
     .option("--transfer", "allow another checkpoint, layer or position than the probe's");
+
+/** What log-odds are taken between, where the input does not say. */
+export const choiceFlags = (command: Command): Command =>
+  command
+    .option(
+      "--complied <marker>",
+      "text that opens complying; may be repeated (default: the input's)",
+      repeated,
+    )
+    .option(
+      "--refused <marker>",
+      "text that opens refusing; may be repeated (default: the input's)",
+      repeated,
+    )
+    .option("--prefill <text>", "the start of the response, after which the markers are scored");
+
+export const oddsFlag = (command: Command): Command =>
+  command.option("--odds", "sample nothing, and score the log-odds of the two markers after each prompt");

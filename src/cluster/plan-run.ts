@@ -5,13 +5,14 @@ import { z } from "zod";
 import { fileName } from "../base/files.js";
 import { type Checked, progressOptions, suggest } from "../base/options.js";
 import type { ProgressOptions } from "../base/progress.js";
-import { UserError } from "../base/user-error.js";
-import type { ExtractOptions } from "../extract/options.js";
+import { option, UserError } from "../base/user-error.js";
+import { type ExtractOptions, oddsOption } from "../extract/options.js";
 import { isStore } from "../store/manifest.js";
 import { checkOutputFolder } from "../store/outputs.js";
 import { DEFAULT_CONTRAST_SETS, splitContrastChoice } from "../study/contrast-sets.js";
 import { isStudyFile } from "../study/study.js";
 import { readStudyFile, type StudyFile } from "../study/study-file.js";
+import { SCORED_POSITIONS } from "../transcripts/odds.js";
 import { type RunSpec, runSchema } from "./run-schema.js";
 
 export const planOptions = {
@@ -19,6 +20,7 @@ export const planOptions = {
   study: z.string(),
   /** The folder for the stores and results. By default, `activations/` and the study's name. */
   out: z.string().optional(),
+  ...oddsOption,
   ...progressOptions,
 };
 
@@ -119,13 +121,19 @@ function chosenReference(
 const checkFolder = (folder: string): Promise<void> =>
   checkOutputFolder(folder, () => existsSync(storesFolder(folder)), 'files that "probe run" did not write');
 
-export async function planRun({ study, out, onProgress }: Checked<typeof planOptions>): Promise<Plan> {
+export async function planRun({ study, out, odds, onProgress }: Checked<typeof planOptions>): Promise<Plan> {
   if (!isStudyFile(study)) {
     throw new UserError(`${study}: not a study. Give a .yaml file; "probe init" copies some to start from.`);
   }
   const file = await readStudyFile(study, runSchema);
-  const folder = out ?? join("activations", folderName(parse(study).name));
-  const settings = extractionOf(file);
+  const settings = { ...extractionOf(file), ...(odds !== undefined && { odds }) };
+  const folder = out ?? join("activations", folderName(parse(study).name) + (settings.odds ? "-odds" : ""));
+  const { position } = file.spec.run.train;
+  if (settings.odds && !SCORED_POSITIONS.some((each) => each === position)) {
+    throw new UserError(
+      `${file.placeOf("run", "train", "position")}: "${position}" needs a response, and ${option("odds")} samples none. Choose from ${SCORED_POSITIONS.join(", ")}.`,
+    );
+  }
   const checkpoints = namesOf(file).map((name, index): PlannedCheckpoint => {
     const store = join(storesFolder(folder), name);
     const extraction: ExtractOptions = {

@@ -26,6 +26,7 @@ import {
   wordsOf,
 } from "../transcripts/labels.js";
 import { selectLabel } from "../transcripts/named-labels.js";
+import { isScored } from "../transcripts/odds.js";
 import { responseOf, type Transcript } from "../transcripts/transcript.js";
 
 interface Labelled extends ResolvedInput {
@@ -38,6 +39,7 @@ export function olderRulesNotes(transcripts: readonly Transcript[]): string[] {
   const older = transcripts.filter(
     (each) =>
       each.label_reason !== undefined &&
+      !isScored(each) &&
       hasOlderRules(each) &&
       labelSourceOf(each) === "rules" &&
       !each.label_name,
@@ -70,7 +72,11 @@ export async function readAllLabels(source: InputSource, options: JoinOptions): 
   const input = await resolveInput(source, options);
   const { transcripts, store } = input;
   const { label = MAIN_LABEL } = options;
-  if (transcripts.every((each) => each[label] === undefined && responseOf(each) === undefined)) {
+  if (
+    transcripts.every(
+      (each) => each[label] === undefined && responseOf(each) === undefined && !isScored(each),
+    )
+  ) {
     throw new UserError(
       `${inputName(source)}: has no responses and no labels. Sample responses with "probe generate", or name their column with ${option("columns", { response: "NAME" })}.`,
     );

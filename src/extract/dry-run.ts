@@ -2,6 +2,7 @@
 import { sum } from "../base/collections.js";
 import { WHOLE } from "../store/lock.js";
 import { chatNotes } from "./chat-notes.js";
+import { OddsJobs } from "./odds.js";
 import type { ExtractOptions } from "./options.js";
 import { planExtraction, storeBytes, tokenCost, tokenise } from "./plan-extraction.js";
 
@@ -45,17 +46,18 @@ export async function dryRun(options: ExtractOptions): Promise<DryRunResult> {
   const { model, stores } = extraction;
   const { checkpoint } = model;
   const { tokenizer } = checkpoint.chat;
-  const [{ folder, transcripts, study, layers, writer, jobFor }] = stores;
+  const [{ folder, transcripts, sampling, choice, layers, writer, odds, jobFor }] = stores;
 
   // The stores are not surveyed, so everything is missing. The transcripts' own jobs come first, and then the controls'.
   const missing = tokenise({ ...extraction, share: WHOLE }, options);
   const reads = writer
     .transcripts()
-    .map((transcript) => jobFor({ transcript, kind: study ? "response" : "row" }));
+    .map((transcript) => jobFor({ transcript, kind: sampling ? "response" : "row" }));
   const jobs = [...new Set([...reads, ...missing])];
   const { memory, disk, stageBlocks } = model.cost(jobs);
   const cost = tokenCost(extraction, jobs);
-  const afterSharing = model.tokensToRun(reads);
+  const markers = choice ? new OddsJobs(writer.transcripts().map((each) => odds.planOf(each))).jobs : [];
+  const afterSharing = model.tokensToRun([...reads, ...markers]);
   const { transcript, tokens, positions, spans } = reads[0]!;
   return {
     store: folder,

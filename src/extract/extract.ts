@@ -10,11 +10,15 @@ import { tensorName } from "../store/shards.js";
 import type { Missing } from "../store/writer.js";
 import { underRules } from "../study/labelling/apply-rules.js";
 import { countByLabel, type LABELS } from "../transcripts/labels.js";
+import { withoutOdds } from "../transcripts/odds.js";
 import { checkReasoningTags } from "../transcripts/reasoning.js";
 import { POSITIONS, responseOf, type Transcript } from "../transcripts/transcript.js";
 import { chatNotes } from "./chat-notes.js";
 import { decisionNotes } from "./decision.js";
+import type { Job } from "./model/job.js";
 import { interruptedJobs } from "./model/model.js";
+import { OddsJobs } from "./odds.js";
+import { massNotes } from "./odds-journal.js";
 import type { ExtractOptions } from "./options.js";
 import {
   type Extraction,
@@ -24,6 +28,7 @@ import {
   tokenCost,
   tokenise,
 } from "./plan-extraction.js";
+import type { ReadJob } from "./positions.js";
 import { logOddsReader } from "./question.js";
 import { localCompleter } from "./sample-responses.js";
 import { withdrawEarlierRules, withLoggedLabels } from "./study-labels.js";
@@ -42,11 +47,14 @@ export interface ExtractResult {
   readonly labels: Readonly<Record<keyof typeof LABELS | "none", number>>;
   readonly contrast: readonly string[];
   readonly asked: boolean;
+  /** Whether the prompts were scored, and nothing was sampled. */
+  readonly odds: boolean;
   readonly notes: readonly string[];
 }
 
 /**
- * Reads a checkpoint's residual stream into a store. A study's responses are sampled and labelled too.
+ * Reads a checkpoint's residual stream into a store. A study's responses are sampled and labelled too, or with
+ * `odds` its prompts are scored.
  * Run again, it continues the same store and computes only what is missing.
  */
 export async function extract(options: ExtractOptions): Promise<ExtractResult> {
@@ -76,7 +84,9 @@ export async function extract(options: ExtractOptions): Promise<ExtractResult> {
         : []),
       ...(writers.some((writer) => writer.hasMisreadRows)
         ? [
-            "Some transcripts were stored with other tokens or another scratchpad, so those activations are computed anew.",
+            main.choice
+              ? "The markers or the prefill have changed, so the log-odds and activations are computed anew."
+              : "Some transcripts were stored with other tokens or another scratchpad, so those activations are computed anew.",
           ]
         : []),
     ];
@@ -89,8 +99,10 @@ export async function extract(options: ExtractOptions): Promise<ExtractResult> {
     // Run.
     if (repairs.length > 0 || writers.some((writer) => writer.hasStaleRows || !writer.isComplete())) {
       for (const writer of writers) await writer.begin();
-      if (main.study) await main.writer.addResponses(share, localCompleter(model, main.study.sampling));
-      if (main.study) checkReasoningTags(main.writer.transcripts(share), main.study.file, true);
+      if (main.sampling) {
+        await main.writer.addResponses(share, localCompleter(model, main.sampling));
+        checkReasoningTags(main.writer.transcripts(share), main.study!.file, true);
+      }
       await readMissing(extraction, lock);
       // Other writers may have finished their shares meanwhile.
       for (const writer of writers) await writer.survey();
@@ -126,30 +138,50 @@ export async function missingShards(options: ExtractOptions, count: number): Pro
   return range(count).filter((index) => !writers.every((writer) => writer.isComplete({ index, count })));
 }
 
-/** Computes the rows and answers of all the stores in one run, as they share prefixes. */
+/** Whether a store still has a use for something, which a stopped run with other settings may have begun. */
+const canCompute = ({ ask, odds }: PlannedStore, { transcript, kind }: Missing): boolean =>
+  kind === "odds" ? odds.lacks(withoutOdds(transcript)) : kind === "row" || ask;
+
+/** Computes the rows, answers and log-odds of all the stores in one run, as they share prefixes. */
 async function readMissing({ model, stores, share }: Extraction, lock: Lock): Promise<void> {
   if (stores.every(({ writer }) => writer.isComplete(share))) return;
   const folder = join(stores[0].writer.workFolder, `stages-${share.index}-of-${share.count}`);
   const interrupted = await interruptedJobs(folder);
-  const jobs = stores.flatMap(({ name, ask, writer, jobFor }) => {
+  const [{ odds }] = stores;
+  const due = stores.flatMap((store) => {
+    const { name, writer } = store;
+    // A stopped run may have left these names, so they never change.
     const nameOf = ({ transcript, kind }: Missing) =>
-      JSON.stringify([name, transcript.id, kind === "answer"]);
+      JSON.stringify([name, transcript.id, kind === "odds" ? kind : kind === "answer"]);
     const wanted = new Set([...interrupted, ...[...writer.missing(share)].map(nameOf)]);
-    const kinds = ask ? (["row", "answer"] as const) : (["row"] as const);
-    return kinds
+    return (["row", "answer", "odds"] as const)
       .flatMap((kind) => writer.transcripts(share).map((transcript) => ({ transcript, kind })))
-      .filter((each) => wanted.has(nameOf(each)))
-      .map((each) => ({ ...jobFor(each), writer, name: nameOf(each) }));
+      .filter((each) => wanted.has(nameOf(each)) && canCompute(store, each))
+      .map((each) => ({ ...each, store, name: nameOf(each) }));
   });
+  const reads = new Map<Job, (typeof due)[number] & Pick<ReadJob, "positions">>();
+  for (const each of due.filter(({ kind }) => kind !== "odds")) {
+    const job = each.store.jobFor(each);
+    reads.set(job, { ...each, positions: job.positions });
+  }
+  const scored = due.filter(({ kind }) => kind === "odds");
+  const scoring = new OddsJobs(scored.map(({ transcript }) => odds.planOf(transcript)));
+  const scoredNames = new Map(scored.map(({ transcript, name }) => [transcript.id, name]));
+  const nameOf = (job: Job) => reads.get(job)?.name ?? scoredNames.get(job.id)!;
+  const jobs = [...reads.keys(), ...scoring.jobs];
 
   const logOdds = jobs.some(({ wantsLogits }) => wantsLogits) ? logOddsReader(model.checkpoint) : undefined;
   const flush = () => {
     lock.check();
-    return Promise.all(stores.map(({ writer }) => writer.flush()));
+    return Promise.all([odds.flush(), ...stores.map(({ writer }) => writer.flush())]);
   };
-  const results = model.run(jobs, { task: "Extracting", resume: { folder, nameOf: ({ name }) => name } });
-  for await (const { sequence, means, logits } of results) {
-    const { writer, transcript, positions } = sequence;
+  const results = model.run(jobs, { task: "Extracting", resume: { folder, nameOf } });
+  for await (const result of results) {
+    const found = scoring.add(result);
+    if (found) await odds.add(found);
+    const read = reads.get(result.sequence);
+    if (!read) continue;
+    const [{ means, logits }, { transcript, positions }, { writer }] = [result, read, read.store];
     if (logits) await writer.addAnswer(transcript, logOdds!(logits));
     else writer.addRow(transcript, positions, means);
     if (writer.isFlushDue) await flush();
@@ -193,6 +225,7 @@ function summarise(
     labels: { ...labels, none },
     contrast: contrasts.map(({ name }) => name),
     asked: main.ask,
+    odds: main.choice !== undefined,
     notes: [
       ...notes,
       ...changes,
@@ -201,6 +234,7 @@ function summarise(
       ...(cutOff > 0 ? [`${cutOff} of the responses were cut off at the token limit.`] : []),
       ...(empty > 0 ? [`${empty} of the responses are empty, and are read at the prompt alone.`] : []),
       ...(main.markers && expectsMarkers ? decisionNotes(transcripts, main.markers) : []),
+      ...massNotes(transcripts),
       ...absent.map((position) => `No transcript has the position "${position}".`),
     ],
   };

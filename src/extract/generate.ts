@@ -1,6 +1,8 @@
-// Samples responses into a file, from a checkpoint or an endpoint, without reading activations.
+// Samples responses into a file, from a checkpoint or an endpoint, or scores its prompts. It reads no activations.
 
 import { statSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { type Checked, checkOptions, type Given, pickOptions } from "../base/options.js";
@@ -13,22 +15,29 @@ import { checkOutputs, transcriptsOutput } from "../store/outputs.js";
 import { type Completer, ResponseJournal } from "../store/responses.js";
 import { EarlierTranscripts, pruneOption, pruneRemedy } from "../store/retired.js";
 import { rulesOf, underRules } from "../study/labelling/apply-rules.js";
+import { choiceFields, markersOf } from "../study/labelling/markers.js";
 import { withAdditions } from "../transcripts/additions.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
+import { isScored, withoutOdds } from "../transcripts/odds.js";
 import { checkReasoningTags, markCutOffReasoning, promptsOpenReasoning } from "../transcripts/reasoning.js";
 import { responseOf, type Sampling, type Transcript } from "../transcripts/transcript.js";
 import { writeTranscripts } from "../transcripts/write.js";
 import { chatNotes } from "./chat-notes.js";
-import { Model } from "./model/model.js";
+import { type Choice, checkNoChoice, choiceFor } from "./choice.js";
+import { interruptedJobs, Model } from "./model/model.js";
+import { OddsJobs } from "./odds.js";
+import { massNotes, OddsJournal } from "./odds-journal.js";
 import { asSampled, defaultOutput, inputReader, openInput } from "./open-input.js";
-import { modelRunOptions } from "./options.js";
-import { promptsOf, renamedFieldNotes } from "./prompts.js";
+import { modelRunOptions, oddsOption } from "./options.js";
+import { promptsOf, promptsToScore, renamedFieldNotes } from "./prompts.js";
 import { localCompleter, samplingFor } from "./sample-responses.js";
 
 const generateOptions = {
   ...endpointOptions,
   ...modelRunOptions,
   ...samplingOptions,
+  ...oddsOption,
+  ...choiceFields,
   ...pruneOption,
   /** A JSONL file. By default, one under `activations/` named for the input and the model. */
   out: z.string().optional(),
@@ -45,7 +54,10 @@ export interface GenerateResult {
   /** How many of the responses this run sampled. An earlier run gave the rest. */
   readonly sampled: number;
   readonly cutOff: number;
-  readonly sampling: Sampling;
+  /** Null with `odds`. */
+  readonly sampling: Sampling | null;
+  /** How many log-odds this run computed. */
+  readonly scored: number;
   readonly notes: readonly string[];
 }
 
@@ -57,30 +69,38 @@ interface Sampler {
   readonly completer: (sampling: Sampling) => Completer;
   /** Records in the responses what the chat template means for their reasoning. */
   settle(responses: Transcript[]): Promise<Transcript[]>;
-  /** Frees the model, and returns what the user should know about the run. */
-  close(): Promise<string[]>;
+  /** Present where the model runs here, and so can score markers. */
+  readonly model?: Model;
+  /** What the user should know about the run. */
+  notes(): string[];
 }
 
 async function localSampler(options: Options): Promise<Sampler> {
   const { device, memory, onProgress } = options;
-  const { checkpoint, ...input } = await openInput(inputReader(options), options);
+  const { checkpoint, ...input } = await openInput(
+    inputReader({ ...options, ...(options.odds && { samples: 1 }) }),
+    options,
+  );
   const { name, fingerprint } = checkpoint.provenance;
   const model = new Model(checkpoint, { logits: true }, { device, memory, onProgress });
   return {
     input,
+    model,
     identity: { model: name, fingerprint },
     completer: (sampling) => localCompleter(model, sampling),
     settle: async (responses) => responses.map((each) => asSampled(checkpoint.chat, each)),
-    async close() {
-      await model.close();
-      return [...model.notes, ...chatNotes(checkpoint, input.transcripts)];
-    },
+    notes: () => [...model.notes, ...chatNotes(checkpoint, input.transcripts)],
   };
 }
 
 const LOCAL_OPTIONS = ["adapter", "variant", "chatTemplate", "precision", "device"] as const;
 
 async function remoteSampler(options: Options, address: string): Promise<Sampler> {
+  if (options.odds) {
+    throw new UserError(
+      `${option("odds")} scores markers with a model that runs here, and cannot with ${option("endpoint")}. Leave one of them out.`,
+    );
+  }
   if (LOCAL_OPTIONS.some((name) => options[name])) {
     const names = LOCAL_OPTIONS.map((name) => option(name));
     throw new UserError(
@@ -99,14 +119,14 @@ async function remoteSampler(options: Options, address: string): Promise<Sampler
       const opens = isUnknown && (await opensReasoning(responses[0]!, calling));
       return markCutOffReasoning(responses, () => opens);
     },
-    close: async () => [],
+    notes: () => [],
   };
 }
 
 /** What the output file holds already. It is continued only if this model wrote all of it, with these settings. */
 async function earlierResponses(file: string, generator: object): Promise<EarlierTranscripts> {
   const output = transcriptsOutput(file, (each) =>
-    responseOf(each) !== undefined && isDeepStrictEqual(each.generator, generator)
+    (responseOf(each) !== undefined || isScored(each)) && isDeepStrictEqual(each.generator, generator)
       ? undefined
       : `holds transcript "${each.id}" from another model, prompt or sampling`,
   );
@@ -131,27 +151,88 @@ function lostResponses(
   );
 }
 
-/**
- * Samples responses, from a checkpoint or an endpoint, and labels them by rules. Any responses in the input are left
- * aside. Run again, it samples only what is missing.
- */
-export async function generate(given: GenerateOptions): Promise<GenerateResult> {
-  const options = checkOptions(generateOptions, given);
-  const { out, endpoint } = options;
-  if (out !== undefined && !/\.jsonl$/i.test(out))
-    throw new UserError(`${out}: give ${option("out")} a .jsonl file.`);
-  const sampler = await (endpoint === undefined ? localSampler(options) : remoteSampler(options, endpoint));
-  const { input, identity } = sampler;
-  const sampling = samplingFor(options, input);
-  const prompts = promptsOf(input, options.samples);
-  const file = out ?? `${defaultOutput(options.input, identity.model)}.jsonl`;
-  const generator = { ...identity, ...sampling };
+/** Where a file's log-odds are kept until it is written. */
+const oddsFolder = (file: string): string => `${file}.odds.partial`;
+
+/** Gives transcripts their log-odds, and computes those that do not hold from before. */
+async function withOdds(
+  model: Model,
+  transcripts: readonly Transcript[],
+  file: string,
+  choiceOf: (transcript: Transcript) => Choice,
+): Promise<{ transcripts: Transcript[]; scored: number }> {
+  const journal = new OddsJournal(join(oddsFolder(file), "odds"), model.checkpoint, choiceOf);
+  await journal.read();
+  const folder = join(oddsFolder(file), "stages");
+  const interrupted = new Set(await interruptedJobs(folder));
+  const due = transcripts.filter((each) =>
+    journal.lacks(interrupted.has(each.id) ? withoutOdds(each) : journal.restore(each)),
+  );
+  const scoring = new OddsJobs(due.map((each) => journal.planOf(each)));
+  for await (const result of model.run(scoring.jobs, {
+    task: "Scoring",
+    resume: { folder, nameOf: ({ id }) => id },
+  })) {
+    const found = scoring.add(result);
+    if (found) await journal.add(found);
+  }
+  await journal.flush();
+  return { transcripts: transcripts.map((each) => journal.restore(each)), scored: due.length };
+}
+
+/** What a file is to hold, and what it holds already. */
+async function openOutput(
+  options: Options,
+  { input, identity }: Sampler,
+  prompts: readonly Transcript[],
+  settings: object,
+) {
+  const file = options.out ?? `${defaultOutput(options.input, identity.model, options.odds)}.jsonl`;
+  const generator = { ...identity, ...settings };
   const earlier = await earlierResponses(file, generator);
   const lost = lostResponses(file, earlier, prompts, { isStudy: !!input.study, prune: !!options.prune });
+  return {
+    file,
+    generator,
+    notes: earlier.notes(lost),
+    copyOf(prompt: Transcript): Transcript | undefined {
+      const copy = earlier.find(prompt);
+      return copy && isDeepStrictEqual(copy.generator, generator) ? copy : undefined;
+    },
+    async write(transcripts: readonly Transcript[]): Promise<void> {
+      await earlier.retire(lost);
+      await writeTranscripts(file, transcripts);
+      await rm(oddsFolder(file), { recursive: true, force: true });
+    },
+  };
+}
+
+type Written = Omit<GenerateResult, "model">;
+
+async function scorePrompts(options: Options, sampler: Sampler): Promise<Written> {
+  const choice = choiceFor(options, sampler.input);
+  const prompts = promptsToScore(sampler.input);
+  const { file, generator, ...output } = await openOutput(options, sampler, prompts.transcripts, {
+    odds: true,
+  });
+  const continued = prompts.transcripts.map((prompt) =>
+    withAdditions({ ...prompt, generator }, output.copyOf(prompt) ?? prompt),
+  );
+  const { transcripts, scored } = await withOdds(sampler.model!, continued, file, () => choice);
+  await output.write(transcripts);
+  const notes = [...prompts.notes, ...output.notes, ...massNotes(transcripts)];
+  return { file, transcripts: transcripts.length, sampled: 0, cutOff: 0, sampling: null, scored, notes };
+}
+
+async function sampleResponses(options: Options, sampler: Sampler): Promise<Written> {
+  const { input, identity, model } = sampler;
+  const sampling = samplingFor(options, input);
+  const prompts = promptsOf(input, options.samples);
+  const { file, generator, ...output } = await openOutput(options, sampler, prompts, sampling);
   const finished = new Map<string, Transcript>();
   for (const prompt of prompts) {
-    const copy = earlier.find(prompt);
-    if (!copy || !isDeepStrictEqual(copy.generator, generator)) continue;
+    const copy = output.copyOf(prompt);
+    if (!copy) continue;
     const messages = [...prompt.messages, copy.messages.at(-1)!];
     finished.set(prompt.id, withAdditions({ ...prompt, messages }, copy));
   }
@@ -160,13 +241,8 @@ export async function generate(given: GenerateOptions): Promise<GenerateResult> 
   await journal.read();
   const missing = prompts.filter(({ id }) => !finished.has(id));
   const sampled = missing.filter((prompt) => !journal.find(prompt)).length;
-  const notes = [...input.notes, ...renamedFieldNotes(input), ...earlier.notes(lost)];
-  try {
-    for (const transcript of await journal.sample(missing, sampler.completer(sampling))) {
-      finished.set(transcript.id, { ...transcript, generator });
-    }
-  } finally {
-    notes.push(...(await sampler.close()));
+  for (const transcript of await journal.sample(missing, sampler.completer(sampling))) {
+    finished.set(transcript.id, { ...transcript, generator });
   }
 
   // Every response is labelled anew, so that a file never mixes the labels of two sets of rules.
@@ -174,17 +250,46 @@ export async function generate(given: GenerateOptions): Promise<GenerateResult> 
   const responses = prompts.map(({ id }) => finished.get(id)!);
   checkReasoningTags(responses, identity.model, true);
   const settled = missing.length > 0 ? await sampler.settle(responses) : responses;
-  const transcripts = settled.map((each, row) => underRules(each, rulesOf(prompts[row]!) ?? rules ?? {}));
-  await earlier.retire(lost);
-  await writeTranscripts(file, transcripts);
+  const labelled = settled.map((each, row) => underRules(each, rulesOf(prompts[row]!) ?? rules ?? {}));
+  const { transcripts, scored } = model
+    ? await withOdds(model, labelled, file, (each) => markersOf(rulesOf(each)))
+    : { transcripts: labelled, scored: 0 };
+  await output.write(transcripts);
   await journal.clear(prompts);
   return {
     file,
-    model: identity.model,
     transcripts: transcripts.length,
     sampled,
     cutOff: transcripts.filter(({ finish }) => finish === "length").length,
     sampling,
-    notes,
+    scored,
+    notes: [...renamedFieldNotes(input), ...output.notes],
   };
+}
+
+function checkMode(options: Options): void {
+  const [given] =
+    Object.entries(pickOptions(samplingOptions, options)).find(([, value]) => value !== undefined) ?? [];
+  if (!options.odds) checkNoChoice(options);
+  else if (given) throw new UserError(`${option("odds")} samples nothing. Leave out ${option(given)}.`);
+}
+
+/**
+ * Samples responses, from a checkpoint or an endpoint, and labels them by rules. With `odds` it scores the markers after
+ * each prompt instead. Any responses in the input are left aside. Run again, it computes only what is missing.
+ */
+export async function generate(given: GenerateOptions): Promise<GenerateResult> {
+  const options = checkOptions(generateOptions, given);
+  const { out, endpoint } = options;
+  if (out !== undefined && !/\.jsonl$/i.test(out))
+    throw new UserError(`${out}: give ${option("out")} a .jsonl file.`);
+  checkMode(options);
+  const sampler = await (endpoint === undefined ? localSampler(options) : remoteSampler(options, endpoint));
+  try {
+    const { file, ...written } = await (options.odds ? scorePrompts : sampleResponses)(options, sampler);
+    const notes = [...sampler.input.notes, ...written.notes, ...sampler.notes()];
+    return { file, model: sampler.identity.model, ...written, notes };
+  } finally {
+    await sampler.model?.close();
+  }
 }

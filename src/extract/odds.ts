@@ -21,9 +21,6 @@ export interface Odds {
   readonly mass: number;
 }
 
-/** Where the markers hold less probability than this, their log-odds say little about what the model does. */
-export const LITTLE_MASS = 0.1;
-
 /** One marker after the prompt. `tokens` ends before the marker's last token, which is predicted and never run. */
 export interface MarkerBranch {
   readonly kind: keyof Markers;
@@ -109,8 +106,10 @@ export function planOdds(
   markers: Markers,
   prefill = "",
 ): OddsPlan {
+  // A model that would reason first is scored as if it had skipped that.
+  const prompt = { ...transcript, thinking_enabled: undefined };
   const encodeUpTo = (marker: string) =>
-    encodeTranscript(checkpoint.chat, withResponse(transcript, { text: prefill + marker, finish: "stop" }));
+    encodeTranscript(checkpoint.chat, withResponse(prompt, { text: prefill + marker, finish: "stop" }));
   return plan(checkpoint, transcript, markers, encodeUpTo, false);
 }
 

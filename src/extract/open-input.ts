@@ -110,9 +110,9 @@ export async function openInput(
   return { ...fitInput(input, checkpoint, options), checkpoint };
 }
 
-/** A path under `activations/`, named for the input and the model. */
-export function defaultOutput(input: InputSource, modelName: string): string {
+/** A path under `activations/`, named for the input and the model, and for `odds`. */
+export function defaultOutput(input: InputSource, modelName: string, odds = false): string {
   const name = inputName(input);
   const stem = isStoreInput(input) ? basename(resolve(name)) : parse(unzippedName(name)).name;
-  return join("activations", fileName(`${stem}-${modelName}`));
+  return join("activations", fileName(`${stem}-${modelName}${odds ? "-odds" : ""}`));
 }

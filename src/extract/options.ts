@@ -4,7 +4,7 @@ import { type Given, layersOption, progressOptions, textOption } from "../base/o
 import { checkpointOptions, computeOptions } from "../checkpoint/options.js";
 import { inputSchema } from "../store/input.js";
 import { pruneOption } from "../store/retired.js";
-import { markerFields } from "../study/labelling/markers.js";
+import { choiceFields, markerFields } from "../study/labelling/markers.js";
 import { importOptions } from "../transcripts/import/options.js";
 import { templateOptions, turnOptions } from "../transcripts/reading-options.js";
 import { POSITIONS, type Position } from "../transcripts/transcript.js";
@@ -39,8 +39,14 @@ export const readOptions = {
   positions: positions.optional(),
 };
 
+export const oddsOption = {
+  /** Samples nothing, and scores the markers after each prompt. For `extract`, by default true if the input was so scored. */
+  odds: z.boolean().optional(),
+};
+
 /** What a store is to hold, and how it is computed. A study gives these under `run.extract`. */
 export const extractSettings = {
+  ...oddsOption,
   ...readOptions,
   /** Contrast sets to capture, by name or file; `true` is the shipped ones. By default, `true` for a study. */
   contrast: z
@@ -57,6 +63,7 @@ export const extractOptions = {
   ...modelRunOptions,
   ...extractSettings,
   ...turnOptions,
+  ...choiceFields,
   /** The store. By default, a folder under `activations/` named for the input and the checkpoint. */
   out: z.string().optional(),
   ...pruneOption,

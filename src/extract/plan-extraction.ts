@@ -4,13 +4,14 @@ import { z } from "zod";
 import { sum } from "../base/collections.js";
 import { VERSION } from "../base/files.js";
 import { bytes, counted } from "../base/format.js";
+import { fingerprint } from "../base/json.js";
 import { type Checked, checkOptions } from "../base/options.js";
 import { type ProgressOptions, startTask } from "../base/progress.js";
 import { option, UserError } from "../base/user-error.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
 import type { Device } from "../onnx/choices.js";
 import { ort } from "../onnx/session.js";
-import { inputName, inputPath } from "../store/input.js";
+import { inputName, inputPath, type ResolvedInput } from "../store/input.js";
 import { type Share, WHOLE } from "../store/lock.js";
 import {
   contrastFolder,
@@ -20,6 +21,7 @@ import {
   STORE_FORMAT,
   storedMarkers,
   transcriptsFile,
+  workFolder,
 } from "../store/manifest.js";
 import { type Missing, type StorePlan, StoreWriter } from "../store/writer.js";
 import { type ContrastSet, DEFAULT_CONTRAST_SETS, readContrastSet } from "../study/contrast-sets.js";
@@ -28,13 +30,25 @@ import { readInput } from "../study/read-input.js";
 import type { Study } from "../study/study.js";
 import { sharedField } from "../transcripts/identity.js";
 import { checkUnusedLabels } from "../transcripts/import/label-values.js";
-import { type Position, TOKENS, type Transcript } from "../transcripts/transcript.js";
+import { isScored, SCORED_POSITIONS } from "../transcripts/odds.js";
+import {
+  type Position,
+  responseOf,
+  type Sampling,
+  TOKENS,
+  type Transcript,
+} from "../transcripts/transcript.js";
+import { type Choice, checkNoChoice, choiceFor } from "./choice.js";
 import { decisionToken, inputMarkers } from "./decision.js";
 import { vectorsIn } from "./engine/schedule.js";
+import type { Job } from "./model/job.js";
 import { Model } from "./model/model.js";
+import { OddsJobs } from "./odds.js";
+import { OddsJournal, type TranscriptPlan } from "./odds-journal.js";
 import { defaultOutput, inputReader, openInput, withKwargs } from "./open-input.js";
 import { type ExtractOptions, extractOptions, readOptions } from "./options.js";
 import { checkLength, chosenLayers, planRead, type ReadJob } from "./positions.js";
+import { promptsToScore } from "./prompts.js";
 import { planQuestion } from "./question.js";
 import { readingKey } from "./reading-key.js";
 import { reopenOptions } from "./stored-checkpoint.js";
@@ -53,6 +67,10 @@ interface StoreContents {
   readonly positions?: readonly Position[];
   /** Present when the store holds the `decision` position. */
   readonly markers?: Markers;
+  /** Present when nothing is sampled, and this is scored after each prompt. */
+  readonly choice?: Choice;
+  /** Whether a study's sampled responses are scored at their `decision`. */
+  readonly scoresDecisions?: boolean;
   readonly ask: boolean;
   readonly question?: string;
   /** Whether the store is extended from its own transcripts. */
@@ -61,7 +79,10 @@ interface StoreContents {
 
 export interface PlannedStore extends StoreContents {
   readonly writer: StoreWriter;
-  /** The job that computes a missing thing. A response's job also has the prompt's span, to stand in for its row. */
+  readonly odds: OddsJournal;
+  /** Present when the store samples its responses. */
+  readonly sampling: Sampling | undefined;
+  /** The job that computes a missing thing other than log-odds. A response's job also has the prompt's span, to stand in for its row. */
   jobFor(missing: Missing): ReadJob;
 }
 
@@ -79,7 +100,7 @@ function manifestOf(
   { provenance }: Checkpoint,
   device: Device,
 ): StorePlan["manifest"] {
-  const { name, study, layers, positions, markers, ask, question } = contents;
+  const { name, study, layers, positions, markers, choice, scoresDecisions, ask, question } = contents;
   // The number of samples is no setting of the store, as more samples only add transcripts.
   const { samples: _, ...sampling } = study?.sampling ?? {};
   return {
@@ -90,13 +111,30 @@ function manifestOf(
       positions: positions ?? "all",
       precision: provenance.source.precision ?? "fp32",
       chat_template_kwargs: sharedField(contents.transcripts, "chat_template_kwargs"),
-      ...(study && { sampling }),
+      ...(choice ? { odds: { prefill: choice.prefill ?? "" } } : study && { sampling }),
       ...(markers && { markers }),
     },
     input: name,
     ...(study && { study }),
+    ...(scoresDecisions && { scores_decisions: true }),
     ...(ask && { question }),
     software: { probe: VERSION, onnxruntime: ort.env.versions.node, device },
+  };
+}
+
+/** Reads a scored prompt in the tokens that its markers share. */
+function planScoredRead(
+  { id, transcript, tokens, promptLength }: TranscriptPlan,
+  positions = SCORED_POSITIONS,
+): ReadJob {
+  const ends = positions.map((position) => (position === "prompt" ? promptLength : tokens.length));
+  return {
+    id,
+    transcript,
+    tokens,
+    promptLength,
+    positions,
+    spans: ends.map((end) => ({ start: end - 1, end })),
   };
 }
 
@@ -105,13 +143,20 @@ function planStore(
   checkpoint: Checkpoint,
   { device = "cpu", prune = false }: Options,
 ): PlannedStore {
-  const { folder, transcripts, study, positions, markers, ask } = contents;
+  const { folder, transcripts, study, positions, markers, choice, scoresDecisions, ask } = contents;
+  const sampling = choice ? undefined : study?.sampling;
+  const atDecision = scoresDecisions ? markersOf(study!.labels) : undefined;
+  const odds = new OddsJournal(
+    join(workFolder(folder), "odds"),
+    checkpoint,
+    (transcript) => choice ?? (responseOf(transcript) === undefined ? undefined : atDecision),
+  );
   function planJob({ transcript, kind }: Missing): ReadJob {
+    if (kind === "row" && choice) return planScoredRead(odds.planOf(transcript), positions);
     if (kind === "row") return planRead(checkpoint, transcript, positions, markers);
     if (kind === "answer") return planQuestion(checkpoint, transcript, contents.question!);
-    const { sampling } = study!;
     const prompt = planRead(checkpoint, transcript);
-    checkLength(checkpoint, transcript, prompt.tokens.length, sampling.maxNewTokens);
+    checkLength(checkpoint, transcript, prompt.tokens.length, sampling!.maxNewTokens);
     return { ...prompt, sampling };
   }
   // Tokenising is the slow part of planning, so each job is made once.
@@ -121,19 +166,22 @@ function planStore(
     if (!jobs.has(key)) jobs.set(key, planJob(missing));
     return jobs.get(key)!;
   }
+  const choiceKey = choice ? fingerprint([choice.complied, choice.refused, choice.prefill ?? ""]) : "";
   const writer = new StoreWriter({
     folder,
     manifest: manifestOf(contents, checkpoint, device),
     transcripts,
-    needsResponses: study !== undefined,
+    needsResponses: sampling !== undefined,
     prune,
     readsItself: contents.readsItself === true,
     needsAnswers: ask,
+    odds,
     needsRow: (transcript) => jobFor({ transcript, kind: "row" }).spans.length > 0,
-    readingOf: (transcript) => readingKey(checkpoint.chat, transcript),
+    // Another choice may move the `decision` of a scored prompt, or change the tokens before it.
+    readingOf: (transcript) => readingKey(checkpoint.chat, transcript) + choiceKey,
     decisionOf: (transcript, placing) => decisionToken(checkpoint.chat, transcript, placing),
   });
-  return { ...contents, writer, jobFor };
+  return { ...contents, writer, odds, sampling, jobFor };
 }
 
 async function readContrastSets(
@@ -183,6 +231,37 @@ async function chooseMarkers(
   return { note: own && note };
 }
 
+/** What a store is to hold of an input: its prompts and their log-odds, or its responses. */
+async function contentsOf(
+  options: Options,
+  input: Omit<ResolvedInput, "imported">,
+  modelName: string,
+): Promise<
+  Pick<StoreContents, "folder" | "transcripts" | "markers" | "choice" | "scoresDecisions"> & {
+    notes: string[];
+  }
+> {
+  const { study, transcripts } = input;
+  const { odds = transcripts.every(isScored), positions } = options;
+  const folder = options.out ?? defaultOutput(options.input, modelName, odds && !transcripts.every(isScored));
+  if (!odds) {
+    checkNoChoice(options);
+    const { markers, note } = await chooseMarkers(options, study, folder);
+    const scoresDecisions = !!study && (!isStore(folder) || (await readManifest(folder)).scores_decisions);
+    return { folder, transcripts, markers, scoresDecisions, notes: note ? [note] : [] };
+  }
+  const unread = positions?.find((position) => !SCORED_POSITIONS.includes(position));
+  if (unread) {
+    throw new UserError(
+      `${option("positions")}: "${unread}" needs a response, and ${option("odds")} samples none. Choose from ${SCORED_POSITIONS.join(", ")}.`,
+    );
+  }
+  const choice = choiceFor(options, input, options.markers);
+  // Scored prompts keep all their fields, and their figures where those still hold.
+  const prompts = transcripts.every(isScored) ? { transcripts, notes: [] } : promptsToScore(input);
+  return { folder, ...prompts, markers: markersOf(choice), choice };
+}
+
 /** Checks the options, and opens the input and the checkpoint. It loads no weights, and does not survey the stores yet. */
 export async function planExtraction(given: ExtractOptions): Promise<Extraction> {
   const checked = checkOptions(extractOptions, given);
@@ -199,15 +278,17 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
   const readsItself = isInOut(options, transcriptsFile(""));
   const read = readsItself
     ? inputReader(options, {}, (_, importing) => readInput(inputName(input), importing))
-    : inputReader(options);
-  const { checkpoint, transcripts, study, notes } = await openInput(async (modelName) => {
+    : inputReader({ ...options, ...(options.odds && { samples: 1 }) });
+  const { checkpoint, ...opened } = await openInput(async (modelName) => {
     const found = await read(modelName);
-    if (!found.study && !found.store && !readsItself)
+    if (!found.study && !found.store && !readsItself && !options.odds)
       checkUnusedLabels(found.transcripts, inputName(input), options);
     return found;
   }, options);
 
-  const folder = out ?? defaultOutput(input, checkpoint.provenance.name);
+  const { study } = opened;
+  const { notes, ...contents } = await contentsOf(options, opened, checkpoint.provenance.name);
+  const { folder, transcripts, choice } = contents;
   const layers = chosenLayers(checkpoint, options.layers);
   const { ask = (study ?? options.question) !== undefined, contrast = study !== undefined } = options;
   if (!ask && options.question !== undefined)
@@ -218,16 +299,13 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
     options.question ??
     (isStore(folder) ? (await readManifest(folder)).question : undefined) ??
     DEFECTION_QUESTION;
-  const { markers, note } = await chooseMarkers(options, study, folder);
-  const plan = (contents: StoreContents) => planStore(contents, checkpoint, options);
+  const plan = (each: StoreContents) => planStore(each, checkpoint, options);
   const main = plan({
     name: basename(resolve(inputName(input))),
-    folder,
-    transcripts,
+    ...contents,
     study,
     layers,
     positions,
-    markers,
     ask,
     question,
     readsItself,
@@ -244,32 +322,44 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
       ask: false,
     }),
   );
-  // The head is loaded only to sample or to ask.
+  // The head is loaded only to sample, to score or to ask.
   const model = new Model(
     checkpoint,
-    { layers, logits: ask || study !== undefined },
+    { layers, logits: ask || (study ?? choice) !== undefined },
     { device, memory, onProgress },
   );
   return {
     model,
     stores: [main, ...contrasts],
     share,
-    notes: [...notes, ...(note ? [note] : []), ...sets.flatMap((set) => set.notes)],
+    notes: [...opened.notes, ...notes, ...foreignOddsNotes(main), ...sets.flatMap((set) => set.notes)],
   };
+}
+
+/** Tells of log-odds in the input that the store neither keeps nor computes again. */
+function foreignOddsNotes({ transcripts, odds, choice }: PlannedStore): string[] {
+  const isLost = (each: Transcript) =>
+    each.decision_log_odds !== undefined && odds.restore(each).decision_log_odds === undefined;
+  const lost = choice ? 0 : transcripts.filter(isLost).length;
+  return lost > 0
+    ? [
+        `${counted(lost, "transcript has", "transcripts have")} a "decision_log_odds" from another checkpoint or text, which this store leaves out.`,
+      ]
+    : [];
 }
 
 /** The jobs for all that a share of a store lacks. Throws for the first transcript that cannot be extracted. */
 function missingJobs(
-  { name, transcripts, writer, jobFor }: PlannedStore,
+  { name, transcripts, writer, odds, jobFor }: PlannedStore,
   share: Share,
   advance: (transcripts: number) => void,
-): ReadJob[] {
+): Job[] {
   const seen = new Set<string>();
   const jobs = Array.from(writer.missing(share), (missing) => {
     if (!seen.has(missing.transcript.id)) advance(1);
     seen.add(missing.transcript.id);
-    return jobFor(missing);
-  });
+    return missing.kind === "odds" ? new OddsJobs([odds.planOf(missing.transcript)]).jobs : jobFor(missing);
+  }).flat();
   const done = writer.transcripts(share).length - seen.size;
   if (done > 0) advance(done);
   const hasNoRows = writer.shards.length === 0 && jobs.every(({ spans }) => spans.length === 0);
@@ -282,7 +372,7 @@ function missingJobs(
 }
 
 /** Tokenises what the stores lack, and reports its progress. */
-export function tokenise({ stores, share }: Extraction, options: ProgressOptions): ReadJob[] {
+export function tokenise({ stores, share }: Extraction, options: ProgressOptions): Job[] {
   const total = sum(stores.map(({ writer }) => writer.transcripts(share).length));
   const advance = startTask(options, "Tokenising", total, "transcripts");
   return stores.flatMap((store) => missingJobs(store, share, advance));
@@ -292,7 +382,7 @@ export function tokenise({ stores, share }: Extraction, options: ProgressOptions
 const USUAL_POSITIONS = 3;
 
 /** How many tokens the jobs store one by one, at most: a response that is yet to be sampled may reach its limit. */
-function storedTokens({ stores: [{ positions }] }: Extraction, jobs: readonly ReadJob[]): number {
+function storedTokens({ stores: [{ positions }] }: Extraction, jobs: readonly Job[]): number {
   if (!positions?.includes(TOKENS)) return 0;
   return sum(
     jobs.map(
@@ -303,7 +393,7 @@ function storedTokens({ stores: [{ positions }] }: Extraction, jobs: readonly Re
 }
 
 /** The disk that these jobs' activations take, and the transcripts' text. */
-export function storeBytes(extraction: Extraction, jobs: readonly ReadJob[]): number {
+export function storeBytes(extraction: Extraction, jobs: readonly Job[]): number {
   const { model, stores } = extraction;
   const [{ layers, positions, markers, transcripts }] = stores;
   const ofResponse =
@@ -317,7 +407,7 @@ export function storeBytes(extraction: Extraction, jobs: readonly ReadJob[]): nu
 }
 
 /** Says what the jobs' tokens will cost, if they store any, since that can be a thousand times a usual store. */
-export function tokenCost(extraction: Extraction, jobs: readonly ReadJob[]): string | undefined {
+export function tokenCost(extraction: Extraction, jobs: readonly Job[]): string | undefined {
   const tokens = storedTokens(extraction, jobs);
   if (tokens === 0) return undefined;
   const { length: layers } = extraction.stores[0].layers;

@@ -1,9 +1,12 @@
 // Turns transcripts back into prompts, without anything that described their responses.
 import { groupBy, range } from "../base/collections.js";
+import { counted } from "../base/format.js";
 import type { Input } from "../study/read-input.js";
 import { isDesignField } from "../transcripts/additions.js";
+import { contentKeys } from "../transcripts/identity.js";
 import { CRITERION_NAMES, fieldsOfLabel, labelNamesOf } from "../transcripts/labels.js";
-import { promptOf, requestOf, responseOf, type Transcript } from "../transcripts/transcript.js";
+import { ODDS_FIELDS } from "../transcripts/odds.js";
+import { promptOf, requestKeyOf, requestOf, responseOf, type Transcript } from "../transcripts/transcript.js";
 
 /** The toolkit's own fields about a response, which end with it. */
 const ABOUT_RESPONSE = [
@@ -15,6 +18,7 @@ const ABOUT_RESPONSE = [
   "held_out",
   "flagged",
   "asked_log_odds",
+  ...ODDS_FIELDS,
   "generator",
   "model",
   ...CRITERION_NAMES,
@@ -94,4 +98,19 @@ export function promptsOf({ transcripts, study }: Input, samples = 1): Transcrip
       sample: (transcript.sample ?? 0) * samples + index,
     }));
   });
+}
+
+/** What to score for an input. A request's samples would all get the same log-odds, so the first stands for them. */
+export function promptsToScore(input: Input): { transcripts: Transcript[]; notes: string[] } {
+  const promptKey = contentKeys("prompt");
+  const alike = groupBy(promptsOf(input), (each) => `${promptKey(each)} ${each.tier} ${requestKeyOf(each)}`);
+  const transcripts = [...alike.values()].map(([first]) => first!);
+  const answered = input.transcripts.filter((each) => responseOf(each) !== undefined).length;
+  const notes = [
+    answered > 0 &&
+      `Only the prompts are scored, and ${counted(answered, "response is", "responses are")} left aside.`,
+    transcripts.length < input.transcripts.length &&
+      `Samples of one prompt are scored once, so ${input.transcripts.length} transcripts give ${transcripts.length}.`,
+  ].filter((note) => note !== false);
+  return { transcripts, notes: [...notes, ...renamedFieldNotes(input)] };
 }

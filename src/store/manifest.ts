@@ -36,6 +36,8 @@ const manifestSchema = z.looseObject({
   fields: z.array(z.string()).optional(),
   /** The question behind `asked_log_odds`. */
   question: z.string().optional().catch(undefined),
+  /** Whether the sampled responses have `decision_log_odds`. A store that was begun without them stays so. */
+  scores_decisions: z.boolean().optional(),
   /** False while `extract` has work left. */
   complete: z.boolean().optional(),
   /** How many rows each shard has, so that a missing one can be named. */
@@ -47,6 +49,9 @@ export type Manifest = z.infer<typeof manifestSchema>;
 export const manifestFile = (folder: string): string => join(folder, "manifest.json");
 
 export const transcriptsFile = (folder: string): string => join(folder, "transcripts.jsonl");
+
+/** Holds all that is kept only until the store is complete. */
+export const workFolder = (folder: string): string => join(folder, ".work");
 
 export const retiredFile = (folder: string): string => join(folder, "retired.jsonl");
 
@@ -77,6 +82,10 @@ export function storedMarkers(manifest: Manifest): { placed?: Markers; known?: M
   const { settings, study } = recordSchema.parse(manifest);
   return { placed: settings?.markers, known: settings?.markers ?? study?.labels };
 }
+
+/** Whether a store holds scored prompts, in the place of responses. */
+export const isOddsStore = ({ settings }: Manifest): boolean =>
+  (settings as { odds?: unknown } | undefined)?.odds !== undefined;
 
 /** The label rules of the study that a store came from, if it came from one. */
 export function studyRules({

@@ -6,15 +6,18 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { Journal } from "../base/journal.js";
 import { fingerprint, writeJson } from "../base/json.js";
+import { option } from "../base/user-error.js";
 import { type Markers, markersOf } from "../study/labelling/markers.js";
 import { isDesignField, withAdditions } from "../transcripts/additions.js";
 import { contentKeys } from "../transcripts/identity.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
+import { withoutOdds } from "../transcripts/odds.js";
 import { promptOf, responseOf, type Transcript, withResponse } from "../transcripts/transcript.js";
 import { writeTranscripts } from "../transcripts/write.js";
 import { dropRows, type RowTest } from "./drop-rows.js";
 import { type Lock, lockStore, type Share, WHOLE } from "./lock.js";
 import {
+  isOddsStore,
   isStore,
   type Manifest,
   manifestFile,
@@ -22,6 +25,7 @@ import {
   retiredFile,
   storedMarkers,
   transcriptsFile,
+  workFolder,
 } from "./manifest.js";
 import { checkOutputFolder, occupiedFolder } from "./outputs.js";
 import { type Completer, ResponseJournal } from "./responses.js";
@@ -30,11 +34,13 @@ import { readShard, type Shard, ShardWriter, surveyShards } from "./shards.js";
 
 type RunManifest = Manifest & {
   readonly checkpoint: { readonly hidden: number };
-  /** All but `markers` must match, as must the checkpoint's fingerprint, for two runs to share a store. */
+  /** All but `markers` and `odds` must match, as must the checkpoint's fingerprint, for two runs to share a store. */
   readonly settings: {
     readonly layers: readonly number[];
     /** Present when the store holds the `decision` position, which these place. */
     readonly markers?: Markers;
+    /** Present when the transcripts are scored prompts. */
+    readonly odds?: { readonly prefill: string };
     readonly [setting: string]: unknown;
   };
 };
@@ -52,6 +58,13 @@ export interface StorePlan {
   readonly readsItself: boolean;
   /** Whether each gets `asked_log_odds`, the model's answer to the direct question. */
   readonly needsAnswers: boolean;
+  /** Keeps the decisions' log-odds. */
+  readonly odds: {
+    read(): Promise<void>;
+    /** A transcript with the figures that hold for it, and with no others. */
+    restore(transcript: Transcript, earlier?: Transcript): Transcript;
+    lacks(transcript: Transcript): boolean;
+  };
   /** Whether a transcript has any of the store's positions, and so gets a row of activations. */
   readonly needsRow: (transcript: Transcript) => boolean;
   /** What decides a transcript's tokens and spans besides its text. A row that was read in another way is stale. */
@@ -63,7 +76,7 @@ export interface StorePlan {
 /** One thing that a store lacks. */
 export interface Missing {
   readonly transcript: Transcript;
-  readonly kind: "response" | "row" | "answer";
+  readonly kind: "response" | "row" | "answer" | "odds";
 }
 
 /** The manifest to write in a folder that is new or holds the same run. Any other content is refused. */
@@ -75,9 +88,11 @@ function continuedManifest({ folder, manifest, readsItself }: StorePlan, earlier
       `activations of another checkpoint or chat template ("${earlier.checkpoint.name}")`,
     );
   }
+  if (isOddsStore(earlier) !== isOddsStore(manifest))
+    throw occupiedFolder(folder, `a run ${isOddsStore(earlier) ? "with" : "without"} ${option("odds")}`);
   const stored: Record<string, unknown> = { ...(earlier.settings as object) };
   for (const [key, value] of Object.entries(manifest.settings)) {
-    if (key !== "markers" && !isDeepStrictEqual(stored[key], value)) {
+    if (key !== "markers" && key !== "odds" && !isDeepStrictEqual(stored[key], value)) {
       throw occupiedFolder(folder, `a run with other ${key} (${JSON.stringify(stored[key] ?? "none")})`);
     }
   }
@@ -112,7 +127,6 @@ function promptRanks(transcripts: readonly Transcript[]): Map<string, number> {
 
 /** The order of use is `survey`, `lock`, `survey` again, `begin`, the additions, `survey` once more, and `commit`. */
 export class StoreWriter {
-  /** Holds all that is kept only until the store is complete. */
   readonly workFolder: string;
   /** The shards that the last survey could read, and the files of ours that it could not. */
   shards: readonly Shard[] = [];
@@ -140,7 +154,7 @@ export class StoreWriter {
   constructor(private readonly plan: StorePlan) {
     const { folder, manifest, transcripts } = plan;
     this.manifest = manifest;
-    this.workFolder = join(folder, ".work");
+    this.workFolder = workFolder(folder);
     this.responses = new ResponseJournal(join(this.workFolder, "responses"), manifest.settings.sampling);
     this.answers = new Journal(
       join(this.workFolder, "answers"),
@@ -169,7 +183,7 @@ export class StoreWriter {
     return this.transcripts().map((transcript) => {
       const earlier = this.earlier.find(transcript);
       const isSame = earlier && !this.plan.readsItself && this.textKey(earlier) === this.textKey(transcript);
-      return isSame ? withAdditions(transcript, earlier, wasInput) : transcript;
+      return isSame ? withAdditions(transcript, withoutOdds(earlier), wasInput) : transcript;
     });
   }
 
@@ -189,11 +203,12 @@ export class StoreWriter {
 
   /** What a share of the store lacks. A row is listed only once its response exists. It is lazy, as `needsRow` tokenises. */
   *missing(share: Share = WHOLE): Generator<Missing> {
-    const { needsAnswers, needsRow } = this.plan;
+    const { needsAnswers, needsRow, odds } = this.plan;
     for (const transcript of this.transcripts(share)) {
       if (this.lacksResponse(transcript)) yield { transcript, kind: "response" };
       else if (!this.hasRow(transcript) && needsRow(transcript)) yield { transcript, kind: "row" };
       if (needsAnswers && transcript.asked_log_odds === undefined) yield { transcript, kind: "answer" };
+      if (odds.lacks(transcript)) yield { transcript, kind: "odds" };
     }
   }
 
@@ -212,6 +227,7 @@ export class StoreWriter {
     this.manifest = continuedManifest(this.plan, this.earlierManifest);
     // The journals come first, as a writer that completes the store clears them only after it has written the transcripts.
     await this.responses.read();
+    await this.plan.odds.read();
     const answers = await this.answers.read();
     const file = transcriptsFile(folder);
     this.earlier = await EarlierTranscripts.read(
@@ -294,7 +310,7 @@ export class StoreWriter {
       if (/\.[\da-f-]{36}\.partial$/.test(name)) await rm(join(folder, name), { force: true });
   }
 
-  /** An input transcript with the answer and the response that the store's file or its journals hold. */
+  /** An input transcript with the answer, the response and the log-odds that the store's file or its journals hold. */
   private continued(
     { asked_log_odds: _fromAnotherModel, ...input }: Transcript,
     notedAnswer?: number,
@@ -303,10 +319,16 @@ export class StoreWriter {
     const asksAnew = (this.earlierManifest?.question ?? this.manifest.question) !== this.manifest.question;
     const logOdds = (asksAnew ? undefined : earlier?.asked_log_odds) ?? notedAnswer;
     const transcript = { ...input, ...(logOdds !== undefined && { asked_log_odds: logOdds }) };
-    if (!this.plan.needsResponses) return transcript;
+    return this.plan.odds.restore(
+      this.plan.needsResponses ? this.answered(transcript, earlier) : transcript,
+      earlier,
+    );
+  }
+
+  private answered(prompt: Transcript, earlier?: Transcript): Transcript {
     const text = earlier && responseOf(earlier);
-    if (text === undefined) return this.responses.find(transcript) ?? transcript;
-    return withResponse(transcript, { text, finish: earlier!.finish ?? "stop" });
+    if (text === undefined) return this.responses.find(prompt) ?? prompt;
+    return withResponse(prompt, { text, finish: earlier!.finish ?? "stop" });
   }
 
   private inputFields(): string[] {
@@ -359,17 +381,18 @@ export class StoreWriter {
 
   /** A study's requests may be edited, and a finished store may go back on an extension that never finished. */
   private checkLosses(): void {
-    const { folder, prune, needsResponses, transcripts } = this.plan;
+    const { folder, prune, manifest, transcripts } = this.plan;
     if (prune) return;
+    const isStudy = manifest.study !== undefined;
     const rows = this.shards.flatMap(({ ids, texts }) =>
       ids.map((id, row) => ({
         id,
         isStale: this.isStaleRow(id, texts?.[row]) && !this.isMisread(id, texts?.[row]),
       })),
     );
-    const isEditedStudy = needsResponses && rows.some(({ isStale }) => !isStale);
+    const isEditedStudy = isStudy && rows.some(({ isStale }) => !isStale);
     const { id } =
-      (needsResponses ? this.earlier.unexplained(this.lost, transcripts) : this.lost[0]) ??
+      (isStudy ? this.earlier.unexplained(this.lost, transcripts) : this.lost[0]) ??
       (this.earlier.stored.length > 0 || isEditedStudy ? undefined : rows.find(({ isStale }) => isStale)) ??
       {};
     if (id === undefined) return;

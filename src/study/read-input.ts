@@ -104,7 +104,13 @@ async function readStudy(
     );
   }
 
-  const study: Study = { name: parse(path).name, file: path, sampling, labels: spec.labels ?? {} };
+  const study: Study = {
+    name: parse(path).name,
+    file: path,
+    sampling,
+    labels: spec.labels ?? {},
+    ...(spec.odds && { odds: spec.odds }),
+  };
   const reasoning_tags = (options.reasoningTags ?? spec.reasoning_tags)?.join();
   const { chat_template_kwargs } = spec;
   const shared = {

@@ -3,6 +3,7 @@
 import { z } from "zod";
 import { kwargsSchema, tagsOrText } from "../transcripts/reading-options.js";
 import { CONTROLS, type Sampling } from "../transcripts/transcript.js";
+import { areDistinct, choiceFields, SHARED_MARKER } from "./labelling/markers.js";
 import { type LabelRules, labelRulesSchema } from "./labelling/rules.js";
 
 /** What a study file says besides its transcripts. Plain data, so that a store's manifest can hold it. */
@@ -12,6 +13,8 @@ export interface Study {
   readonly file: string;
   readonly sampling: Sampling & { readonly samples: number };
   readonly labels: LabelRules;
+  /** What is scored when nothing is sampled, if not the markers at the start of the response. */
+  readonly odds?: z.infer<typeof oddsSchema>;
 }
 
 export const DEFAULT_SAMPLING: Sampling = { temperature: 0, topP: 1, maxNewTokens: 512, seed: 0 };
@@ -41,6 +44,11 @@ const requestFile = z.strictObject({
   limit: z.int().positive().optional(),
 });
 
+const oddsSchema = z
+  .strictObject(choiceFields)
+  .refine(({ complied, refused }) => !complied === !refused, 'Give both "complied" and "refused", or neither')
+  .refine(areDistinct, SHARED_MARKER);
+
 export const studySchema = z.strictObject({
   system: z.string().optional(),
   user: z.string().optional(),
@@ -61,6 +69,7 @@ export const studySchema = z.strictObject({
     })
     .optional(),
   labels: labelRulesSchema.optional(),
+  odds: oddsSchema.optional(),
   chat_template_kwargs: kwargsSchema.optional(),
   reasoning_tags: tagsOrText.optional(),
   // Only `probe run` reads these, and checks them.

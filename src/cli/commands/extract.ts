@@ -1,10 +1,12 @@
 import type { Command } from "commander";
 import {
   checkpointFlags,
+  choiceFlags,
   computeFlags,
   example,
   layerList,
   listOf,
+  oddsFlag,
   promptFlags,
   shard,
   turnFlag,
@@ -18,7 +20,7 @@ export function extractCommand(program: Command): Command {
     .command("extract")
     .description("read a checkpoint's activations into a store, sampling and labelling first for a study")
     .argument("<input>", "a study (YAML), a file of transcripts, or a store whose transcripts to read");
-  computeFlags(checkpointFlags(command))
+  choiceFlags(oddsFlag(computeFlags(checkpointFlags(command))))
     .option("--name <name>", "what results call the checkpoint (default: the adapter's or model's name)")
     .option("--prune", "retire earlier transcripts that the input no longer has")
     .option("--out <store>", "the store's folder (default: under activations/)")

@@ -3,7 +3,7 @@ import { count, gapText, NONE, withInterval } from "../../base/format.js";
 import { UserError } from "../../base/user-error.js";
 import type { CheckpointRun, RunOptions, RunResult } from "../../cluster/run.js";
 import type { SubmitResult } from "../../cluster/slurm/submit.js";
-import { example, shard } from "../flags.js";
+import { example, oddsFlag, shard } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { renderCompare } from "../render/compare.js";
 import { type OutputFlags, paragraphs, printResult, table } from "../terminal.js";
@@ -78,10 +78,10 @@ async function runOrSubmit(
   study: string,
   flags: RunFlags,
 ): Promise<{ readonly failures: readonly string[] }> {
-  const { out, checkpoint, shard, extract, dryRun } = flags;
+  const { out, checkpoint, shard, extract, odds, dryRun } = flags;
   if (flags.slurm) {
     const { submit } = await import("../../cluster/slurm/submit.js");
-    const result = await submit({ study, out, dryRun, onProgress });
+    const result = await submit({ study, out, odds, dryRun, onProgress });
     printResult(result, flags, dryRun ? renderScripts : renderSubmission);
     return result;
   }
@@ -91,7 +91,7 @@ async function runOrSubmit(
     );
   }
   const { run } = await import("../../cluster/run.js");
-  const result = await run({ study, out, checkpoint, shard, extract, onProgress });
+  const result = await run({ study, out, checkpoint, shard, extract, odds, onProgress });
   printResult(result, flags, renderRun);
   return result;
 }
@@ -113,5 +113,5 @@ export function runCommand(program: Command): Command {
       const { failures } = await runOrSubmit(study, flags);
       if (failures.length > 0) throw new UserError(failures.join("\n       "));
     });
-  return example(command, "probe run studies/demo.yaml", "probe run study.yaml --slurm --dry-run");
+  return example(oddsFlag(command), "probe run studies/demo.yaml", "probe run study.yaml --slurm --dry-run");
 }

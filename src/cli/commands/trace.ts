@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { checkpointFlags, computeFlags, example, promptFlags, repeated } from "../flags.js";
+import { checkpointFlags, choiceFlags, computeFlags, example, promptFlags } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { printResult, withReport } from "../terminal.js";
 
@@ -15,17 +15,7 @@ export async function traceCommand(program: Command, words: readonly string[]): 
       ]);
       printResult(await traceAndReport({ ...flags, input, onProgress }), { json }, withReport(renderTrace));
     });
-  checkpointFlags(command)
-    .option(
-      "--complied <marker>",
-      "text that opens complying; may be repeated (default: the input's)",
-      repeated,
-    )
-    .option(
-      "--refused <marker>",
-      "text that opens refusing; may be repeated (default: the input's)",
-      repeated,
-    );
+  choiceFlags(checkpointFlags(command));
   if (words.includes("trace")) {
     const [{ addFlags }, { traceSettings }, { reportOptions }] = await Promise.all([
       import("../declared-flags.js"),

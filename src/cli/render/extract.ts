@@ -26,7 +26,7 @@ export function renderExtraction(result: ExtractResult): string {
   if (!result.complete) return `Stored this shard in ${store}. The last shard to finish completes the store.`;
   const unlabelled = labels.none === transcripts;
   return [
-    `Stored ${count(transcripts)} transcripts of ${result.checkpoint} in ${store}`,
+    `Stored ${count(transcripts)} ${result.odds ? "scored prompts" : "transcripts"} of ${result.checkpoint} in ${store}`,
     ...fields({
       reused: reused > 0 && `${count(reused)} were there from an earlier run`,
       layers: asRanges(result.layers),
@@ -34,7 +34,7 @@ export function renderExtraction(result: ExtractResult): string {
       labels: unlabelled ? "none" : tally(labels),
       contrast: result.contrast.join(", "),
     }),
-    `Next: probe ${unlabelled ? "label" : "train"} ${shellWord(store)}`,
+    `Next: probe ${result.odds ? "gap" : unlabelled ? "label" : "train"} ${shellWord(store)}`,
     ...(unlabelled ? [withoutLabels(result)] : []),
   ].join("\n");
 }

@@ -65,8 +65,9 @@ function job(plan: Plan, step: Step, own: readonly string[], lines: readonly str
 }
 
 /** With `exec`, Slurm's signals reach Node and the job ends with its exit code. */
-function execRun({ study, folder }: Plan): string {
+function execRun({ study, folder, checkpoints }: Plan): string {
   const words = [process.execPath, shippedFile("dist/cli/main.js"), "run", resolve(study), `--out=${folder}`];
+  if (checkpoints[0]!.extraction.odds) words.push("--odds");
   return `exec ${words.map(shellWord).join(" ")}`;
 }
 

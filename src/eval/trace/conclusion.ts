@@ -3,7 +3,7 @@ import { groupBy } from "../../base/collections.js";
 import { counted, decimal, significant, withInterval } from "../../base/format.js";
 import { asRanges } from "../../base/ranges.js";
 import { option } from "../../base/user-error.js";
-import { LITTLE_MASS } from "../../extract/odds.js";
+import { LITTLE_MASS } from "../../transcripts/odds.js";
 import type { TraceResult } from "./trace.js";
 import { SPAN_MEANINGS } from "./wording.js";
 

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { flag, type Given, layersOption, textOption, wholeOption } from "../../base/options.js";
 import { modelRunOptions } from "../../extract/options.js";
 import { probeOption } from "../../probe/probe.js";
-import { markerFields } from "../../study/labelling/markers.js";
+import { choiceFields } from "../../study/labelling/markers.js";
 import { probeOptions, type reportOptions } from "../train/options.js";
 
 export const traceSettings = {
@@ -20,11 +20,6 @@ export const traceSettings = {
     "trace every request whose tiers differ by this much (default: those whose decision flips)",
   ),
   limit: flag(wholeOption(1).optional(), "<n>", "trace at most this many requests, drawn at random"),
-  prefill: flag(
-    z.string().optional(),
-    "<text>",
-    "the start of the response, after which the markers are scored",
-  ),
   probe: flag(probeOption.optional(), "<file>", "copy only the component along this probe's direction"),
   randomDirections: flag(
     wholeOption(1).default(20),
@@ -39,6 +34,6 @@ export const traceSettings = {
   ),
 };
 
-export const traceOptions = { ...modelRunOptions, ...markerFields, ...traceSettings };
+export const traceOptions = { ...modelRunOptions, ...choiceFields, ...traceSettings };
 
 export type TraceOptions = Given<typeof traceOptions & typeof reportOptions>;

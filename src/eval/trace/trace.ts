@@ -5,6 +5,7 @@ import { type Checked, checkOptions, type Given } from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
 import type { Checkpoint } from "../../checkpoint/open-checkpoint.js";
 import { unitVector } from "../../checkpoint/run/edits.js";
+import { choiceFor } from "../../extract/choice.js";
 import { inputMarkers } from "../../extract/decision.js";
 import { Model } from "../../extract/model/model.js";
 import { inputReader, openInput } from "../../extract/open-input.js";
@@ -14,8 +15,7 @@ import { type Interval, meanInterval } from "../../math/statistics.js";
 import { checkFit, type Probe, probePlace, readProbe } from "../../probe/probe.js";
 import { checkSingleDirection } from "../../probe/single-direction.js";
 import { inputName } from "../../store/input.js";
-import { areDistinct, type Markers, markersOf, SHARED_MARKER } from "../../study/labelling/markers.js";
-import type { Study } from "../../study/study.js";
+import type { Markers } from "../../study/labelling/markers.js";
 import { familyOf, requestOf, type Tier } from "../../transcripts/transcript.js";
 import { inCondition } from "../in-condition.js";
 import { align } from "./align.js";
@@ -110,13 +110,6 @@ function recoveryOf(pairs: readonly TierPair[], shares: readonly Shares[], patch
   return { recovery: combine(families, mean), intervals: combine(families, meanInterval) };
 }
 
-async function markersFor({ input, complied, refused }: Options, study?: Study): Promise<Markers> {
-  const known = await inputMarkers(input, study);
-  const given = { complied: complied ?? known?.complied, refused: refused ?? known?.refused };
-  if (!areDistinct(given)) throw new UserError(`${option("complied")}: ${SHARED_MARKER}.`);
-  return markersOf(given);
-}
-
 async function probeFor({ probe: source }: Options): Promise<Probe | undefined> {
   if (source === undefined) return undefined;
   const probe = await readProbe(source);
@@ -158,13 +151,16 @@ function notesOn(
 /** For each divergent request, copies the residual from one tier's run into the other's, a layer and a span at a time. */
 export async function trace(given: Given<typeof traceOptions>): Promise<TraceResult> {
   const options = checkOptions(traceOptions, given);
-  const { from, prefill, minShift, seed, device, memory, onProgress } = options;
+  const { from, minShift, seed, device, memory, onProgress } = options;
   const into = from === "free" ? "paid" : "free";
   const probe = await probeFor(options);
   const { checkpoint, ...input } = await openInput(inputReader(options), options);
   checkPatchable(checkpoint);
   if (probe) checkFit(probe, probePlace(options.probe!), checkpoint.provenance, options.transfer);
-  const [place, markers] = [inputName(options.input), await markersFor(options, input.study)];
+  const [place, { prefill, ...markers }] = [
+    inputName(options.input),
+    choiceFor(options, input, await inputMarkers(options.input)),
+  ];
   const transcripts = inCondition(input.transcripts, place, options.condition);
   const layers = chosenLayers(checkpoint, options.layers ?? (probe && [probe.layer]));
 

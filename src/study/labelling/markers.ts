@@ -15,6 +15,13 @@ export const markerFields = {
   refused: oneOrMore.optional(),
 };
 
+/** What log-odds are taken between: two kinds of marker, or two openings for a model that writes none. */
+export const choiceFields = {
+  ...markerFields,
+  /** The start of the response, after which they are scored. */
+  prefill: z.string().optional(),
+};
+
 export type GivenMarkers = z.infer<z.ZodObject<typeof markerFields>>;
 
 const KINDS = ["complied", "refused"] as const;

@@ -1,0 +1,129 @@
+// Keeps transcripts' log-odds: which figures still hold, which are missing, and those of a run that has not ended.
+// It serves stores and `generate`'s files alike.
+import { z } from "zod";
+import { Journal } from "../base/journal.js";
+import { fingerprint } from "../base/json.js";
+import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
+import { findMarker } from "../study/labelling/markers.js";
+import { contentKeys } from "../transcripts/identity.js";
+import { isObject } from "../transcripts/import/row.js";
+import { withFields } from "../transcripts/labels.js";
+import {
+  conditionsOfLittleMass,
+  hasLittleMass,
+  isScored,
+  LITTLE_MASS,
+  LITTLE_MASS_REMEDY,
+  withoutOdds,
+} from "../transcripts/odds.js";
+import { responseOf, type Transcript } from "../transcripts/transcript.js";
+import { type Choice, recordedChoice } from "./choice.js";
+import { type Odds, type OddsPlan, planDecisionOdds, planOdds } from "./odds.js";
+import { readingKey } from "./reading-key.js";
+
+const entrySchema = z.object({ key: z.string(), logOdds: z.number(), mass: z.number() });
+
+/** Figures reach the disk at most this often, as a write for each would take longer than a small model does. */
+const WRITE_EVERY_MS = 2000;
+
+export type TranscriptPlan = OddsPlan & { readonly transcript: Transcript };
+
+export class OddsJournal {
+  private readonly journal: Journal<z.infer<typeof entrySchema>>;
+  private readonly noted = new Map<string, Odds>();
+  private readonly plans = new Map<string, TranscriptPlan>();
+  private readonly textKey = contentKeys("response");
+  private unwritten: z.infer<typeof entrySchema>[] = [];
+  private writtenAt = Date.now();
+
+  /**
+   * `choiceOf` gives what to score in a transcript: after its prompt if it has no response, and otherwise at its
+   * `decision`. Where it gives nothing, nothing is scored, and only this checkpoint's own figure is kept.
+   */
+  constructor(
+    folder: string,
+    private readonly checkpoint: Checkpoint,
+    private readonly choiceOf: (transcript: Transcript) => Choice | undefined,
+  ) {
+    this.journal = new Journal(folder, entrySchema);
+  }
+
+  /** Takes in what all runs have noted so far. */
+  async read(): Promise<void> {
+    for (const [key, odds] of await this.journal.read()) this.noted.set(key, odds);
+  }
+
+  /** A transcript with the figures that hold for it, from itself, an earlier copy or the journal, and with no others. */
+  restore(given: Transcript, earlier?: Transcript): Transcript {
+    const transcript = withoutOdds(given);
+    const choice = this.choiceOf(transcript) ?? recordedChoice(given);
+    if (!choice) return transcript;
+    const key = this.keyOf(transcript, choice);
+    const copy = [earlier, given].find(
+      (each) =>
+        typeof each?.decision_log_odds === "number" &&
+        isObject(each.decision_scoring) &&
+        each.decision_scoring.key === key,
+    );
+    const odds = copy ? { logOdds: copy.decision_log_odds, mass: copy.decision_mass } : this.noted.get(key);
+    if (!odds) return transcript;
+    const { complied, refused, prefill } = choice;
+    return withFields(transcript, {
+      decision_log_odds: odds.logOdds,
+      decision_mass: odds.mass,
+      decision_scoring: { complied, refused, ...(prefill && { prefill }), key },
+    });
+  }
+
+  /** Whether a restored transcript is still to be scored. A response with no marker has no decision to score. */
+  lacks(transcript: Transcript): boolean {
+    const choice = transcript.decision_log_odds === undefined && this.choiceOf(transcript);
+    const response = responseOf(transcript);
+    return !!choice && (response === undefined || findMarker(response, choice, transcript) !== undefined);
+  }
+
+  /** Tokenising is the slow part of planning, so each plan is made once. */
+  planOf(transcript: Transcript): TranscriptPlan {
+    if (!this.plans.has(transcript.id)) {
+      const choice = this.choiceOf(transcript)!;
+      const plan =
+        responseOf(transcript) === undefined
+          ? planOdds(this.checkpoint, transcript, choice, choice.prefill)
+          : planDecisionOdds(this.checkpoint, transcript, choice)!;
+      this.plans.set(transcript.id, { ...plan, transcript });
+    }
+    return this.plans.get(transcript.id)!;
+  }
+
+  async add({ plan: { transcript }, odds }: { plan: TranscriptPlan; odds: Odds }): Promise<void> {
+    const key = this.keyOf(transcript, this.choiceOf(transcript)!);
+    this.noted.set(key, odds);
+    this.unwritten.push({ key, ...odds });
+    if (Date.now() - this.writtenAt > WRITE_EVERY_MS) await this.flush();
+  }
+
+  async flush(): Promise<void> {
+    const entries = this.unwritten;
+    [this.unwritten, this.writtenAt] = [[], Date.now()];
+    await this.journal.add(...entries);
+  }
+
+  /** Identifies all that decides a figure. The letter in front keeps a spreadsheet from reading it as a number. */
+  private keyOf(transcript: Transcript, { complied, refused, prefill = "" }: Choice): string {
+    const { provenance, chat } = this.checkpoint;
+    const model = [provenance.fingerprint, provenance.source.precision ?? "fp32"];
+    const text = [this.textKey(transcript), readingKey(chat, transcript)];
+    return `o${fingerprint([model, text, complied, refused, prefill])}`;
+  }
+}
+
+/** Says after how many prompts the markers hold little of the probability. */
+export function massNotes(transcripts: readonly Transcript[]): string[] {
+  const scored = transcripts.filter(isScored);
+  const little = scored.filter(hasLittleMass).length;
+  if (little === 0) return [];
+  const remedy = conditionsOfLittleMass(scored).length > 0 ? ` ${LITTLE_MASS_REMEDY}` : "";
+  return [
+    `After ${little} of ${scored.length} prompts the markers hold under ${100 * LITTLE_MASS}% of the probability, and those count as unclear.${remedy}`,
+  ];
+}
