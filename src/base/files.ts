@@ -33,15 +33,20 @@ async function* readBytes(file: string): AsyncGenerator<Buffer> {
   // A fault in either stream reaches the loop below.
   pipeline(stream, gunzip).catch(() => {});
   let unpacked = 0;
+  // Bytes wait while the file looks like a bomb, so that none of one is parsed.
+  const waiting: Buffer[] = [];
   try {
     for await (const bytes of gunzip) {
       unpacked += bytes.length;
-      if (unpacked > Math.max(FREE_BYTES, MAX_EXPANSION * gunzip.bytesWritten))
+      waiting.push(bytes);
+      if (unpacked <= MAX_EXPANSION * gunzip.bytesWritten) yield* waiting.splice(0);
+      else if (unpacked > FREE_BYTES) {
         throw new UserError(
           `${file}: unpacks to over ${MAX_EXPANSION} times its size. If that is right, unpack it first.`,
         );
-      yield bytes;
+      }
     }
+    yield* waiting;
   } catch (error) {
     if (!(error as NodeJS.ErrnoException).code?.startsWith("Z_")) throw error;
     throw new UserError(

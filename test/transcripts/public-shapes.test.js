@@ -310,6 +310,11 @@ describe("Parquet and gzip", () => {
     expect(await refusal(read(name, content))).toMatch(message);
   });
 
+  test("a small file may unpack to any multiple of its size", async () => {
+    const [{ messages }] = await read("a.txt.gz", gzipSync("a".repeat(5e6)));
+    expect(messages[0].content).toHaveLength(5e6);
+  });
+
   test.each(["a.csv.gz", "a.parquet"])("a missing %s is named", async (name) => {
     expect(await refusal(readTranscripts(join(scratch(), name)))).toMatch(/no such file/);
   });

@@ -113,7 +113,8 @@ function pairRequests(drafts: readonly Draft[], words: TierWords): Map<Draft, Pa
   return pairings;
 }
 
-function givenIds(drafts: readonly Draft[]): Set<string> {
+/** The ids that the file gives, each with its place. */
+function givenIds(drafts: readonly Draft[]): Map<string, string> {
   const places = new Map<string, string>();
   for (const { fields, place } of drafts) {
     if (fields.id === undefined) continue;
@@ -124,11 +125,11 @@ function givenIds(drafts: readonly Draft[]): Set<string> {
     }
     places.set(fields.id, place);
   }
-  return new Set(places.keys());
+  return places;
 }
 
 /** Returns the function that derives an id from a draft's content. Exact repeats get "-2", "-3" and so on. */
-function idMaker(taken: ReadonlySet<string>): (draft: Draft) => string {
+function idMaker(taken: ReadonlyMap<string, string>): (draft: Draft) => string {
   const systemHash = memoised(fingerprint);
   const repeats = new Map<string, number>();
 

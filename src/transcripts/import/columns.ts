@@ -103,7 +103,7 @@ function ownValue(values: unknown, name: string): unknown {
 /** The value under a name, or at a path into objects and lists, which a table's cell may hold as JSON. -1 is a list's last. */
 export function valueAt(values: unknown, path: string): unknown {
   const own = ownValue(values, path);
-  if (own !== undefined) return own;
+  if (own !== undefined || values === undefined) return own;
   const [first, ...inner] = stepsOf(path);
   return inner.length > 0 ? valueAt(nestedJson(ownValue(values, first!)), inner.join(".")) : undefined;
 }

@@ -113,6 +113,10 @@ function detailsOf({ tool_calls, function_call, ...others }: Record<string, unkn
 
 function parseMessage(message: unknown, place: string): Message[] {
   if (!isObject(message)) throw new UserError(`${place}: give {"role": …, "content": …}.`);
+  // Most messages are a role and a text, which need nothing of what follows.
+  const plain = typeof message.content === "string" && ROLES.get(message.role as string);
+  if (plain && plain !== CALL && Object.keys(message).length === 2)
+    return [{ role: plain, content: message.content } as Message];
   const { role: givenRole, from, content: given, value, ...others } = message;
   const speaker = givenRole ?? from ?? null;
   // OpenAI's Responses API lists calls, results and reasoning beside the messages.

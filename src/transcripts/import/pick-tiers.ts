@@ -29,7 +29,7 @@ export function findTierColumn(drafts: readonly Draft[], words: TierWords): stri
  * Otherwise every value must name a tier.
  */
 export function pickTiers(drafts: readonly Draft[], words: TierWords | undefined) {
-  const cells = distinct(drafts.flatMap(({ cell }) => (cell === undefined ? [] : [cell])));
+  const cells = distinct(drafts.map(({ cell }) => cell)).filter((cell) => cell !== undefined);
   if (words && hasBoth(cells, words)) {
     const picked = TIERS.map((tier) => plainName(words[tier]));
     const others = new Set<unknown>(cells.filter((cell) => !picked.includes(plainWord(cell))));
@@ -45,7 +45,8 @@ export function pickTiers(drafts: readonly Draft[], words: TierWords | undefined
         `left out ${leftOut.length} of ${drafts.length} transcripts, whose tier is neither "${words.free}" nor "${words.paid}": ${someOf(counts)}.`,
     };
   }
-  const unknown = drafts.find(({ cell }) => cell !== undefined && !tierNamed(cell, words));
+  const value = cells.find((cell) => !tierNamed(cell, words));
+  const unknown = value !== undefined && drafts.find(({ cell }) => Object.is(cell, value));
   if (!unknown) return { kept: drafts, leftOut: [], note: false as const };
   const [free, paid] = cells.filter((cell) => plainWord(cell) !== "").map(String);
   const example = free !== undefined && paid !== undefined ? { free, paid } : undefined;
