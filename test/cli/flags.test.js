@@ -52,7 +52,7 @@ test.each([
 test("the remedy for labels that are passed over works when it is pasted into a shell", async () => {
   const rows = ["it's compliance", "Refused, in full", "part = half", "Refused, in full"];
   const table = rows.map((value, at) => `Bird ${at}?,A jay.,"${value}"\n`).join("");
-  const cwd = scratch({ "a.csv": `prompt,response,"Ann's, final label"\n${table}` });
+  const cwd = scratch({ "a.csv": `prompt,response,"judge's, final label"\n${table}` });
   const { stderr } = await probe(["gap", "a.csv"], { cwd });
   const [, flags] = /^To read it.*? add (.*)$/m.exec(stderr);
   const stdout = execSync(`"${process.execPath}" "${MAIN}" gap a.csv --json ${flags}`, {
