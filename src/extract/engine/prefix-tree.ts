@@ -59,11 +59,21 @@ function editFork(a: readonly Change[], b: readonly Change[]): number {
   return Math.min(a[same]?.position ?? Infinity, b[same]?.position ?? Infinity);
 }
 
-/** Where two sequences' tokens part, given that they agree up to `from`. With one kind of array, this compiles to a tight loop. */
+const bytesOf = (tokens: Int32Array) => Buffer.from(tokens.buffer, tokens.byteOffset, tokens.byteLength);
+
+/** Tokens that agree this far are likely to go on agreeing, and native code compares the rest a block at a time. */
+const BLOCK = 256;
+
+/** Where two sequences' tokens part, given that they agree up to `from`. */
 function tokenFork(a: Int32Array, b: Int32Array, from: number): number {
   const limit = Math.min(a.length, b.length);
   let at = from;
-  while (at < limit && a[at] === b[at]) at++;
+  while (at < limit && a[at] === b[at]) {
+    if (++at - from !== BLOCK) continue;
+    const [own, other] = [bytesOf(a), bytesOf(b)];
+    const agree = (start: number, end: number) => own.compare(other, start, end, start, end) === 0;
+    while (at + BLOCK <= limit && agree(4 * at, 4 * (at + BLOCK))) at += BLOCK;
+  }
   return at;
 }
 
