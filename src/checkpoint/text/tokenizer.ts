@@ -1,9 +1,10 @@
 // This import comes first: transformers.js loads ONNX Runtime, whose telemetry must be off by then.
 import "../../onnx/session.js";
+import { Template } from "@huggingface/jinja";
 import { PreTrainedTokenizer } from "@huggingface/transformers";
 import escapeRegExp from "escape-string-regexp";
 import { z } from "zod";
-import { sharedLength } from "../../base/collections.js";
+import { memoised, sharedLength } from "../../base/collections.js";
 import { cachedEncoder, keepsWordsApart, type Run } from "./word-cache.js";
 
 export const tokenizerSchema = z.looseObject({
@@ -82,9 +83,13 @@ export class Tokenizer {
   private readonly controlsIn: ReturnType<typeof finder>;
   private readonly cutsIn: ReturnType<typeof finder>;
   private readonly encodeStretch: (text: string) => Run;
+  private readonly compiled = memoised((template) => new Template(template));
   private readonly wholePieces = new Map<number, string>();
 
-  constructor(json: z.infer<typeof tokenizerSchema>, config: object) {
+  constructor(
+    json: z.infer<typeof tokenizerSchema>,
+    private readonly specialTokens: object,
+  ) {
     const { added_tokens: added, model } = json;
     const controls = added.filter(({ special }) => special);
     const aliasOf = (content: string) => `<${this.secret}${content}>`;
@@ -103,7 +108,7 @@ export class Tokenizer {
     }));
     this.inner = new PreTrainedTokenizer(
       { ...json, added_tokens: aliased, pre_tokenizer: withAllDigits(json.pre_tokenizer) },
-      config,
+      specialTokens,
     );
     const vocabulary = Object.keys(model.vocab);
     this.encodeStretch = cachedEncoder(
@@ -135,14 +140,7 @@ export class Tokenizer {
   }
 
   /** Renders a conversation to the text that `encode` takes. */
-  render(
-    conversation: {
-      readonly messages: readonly { role: string; content: string }[];
-      readonly tools: readonly object[] | null;
-    },
-    template: string,
-    variables: object,
-  ): string {
+  render(conversation: object, template: string, variables: object): string {
     const split = `(${this.secret})`;
     const broken = (text: string) => this.replaceControls(text, (found) => [...found].join(split));
     const safe = <T>(value: T): T => {
@@ -151,12 +149,11 @@ export class Tokenizer {
       if (typeof value !== "object" || value === null) return value;
       return Object.fromEntries(Object.entries(value).map(([key, inner]) => [broken(key), safe(inner)])) as T;
     };
-    const { messages, tools } = safe(conversation);
-    const rendered = this.inner.apply_chat_template([...messages], {
+    const rendered = this.compiled(template).render({
+      ...this.specialTokens,
+      documents: null,
       ...variables,
-      tools: tools as object[] | null,
-      chat_template: template,
-      tokenize: false,
+      ...safe(conversation),
     });
     return this.replaceControls(rendered, (found) => this.aliases.get(found)!).replaceAll(split, "");
   }
