@@ -9,7 +9,7 @@ import { hasOlderRules } from "../study/labelling/apply-rules.js";
 import type { LabelRules } from "../study/labelling/rules.js";
 import { isStudyFile } from "../study/study.js";
 import type { JoinOptions } from "../transcripts/import/join-labels.js";
-import { checkUnusedLabels } from "../transcripts/import/label-values.js";
+import { checkUnusedLabels, unusedLabelNotes } from "../transcripts/import/label-values.js";
 import { withoutLabel } from "../transcripts/judgement.js";
 import { applyLabels } from "../transcripts/label-log.js";
 import {
@@ -82,7 +82,10 @@ export async function readAllLabels(source: InputSource, options: JoinOptions): 
     );
   }
   if (store) {
-    const [rules, notes] = [studyRules(store), [...input.notes, ...(await staleNotes(store))]];
+    const unused = transcripts.every((each) => each.label === undefined)
+      ? unusedLabelNotes(transcripts, store.folder, options, "extract its input again with")
+      : [];
+    const [rules, notes] = [studyRules(store), [...input.notes, ...unused, ...(await staleNotes(store))]];
     return { ...input, transcripts: withoutUnreadLabels(transcripts, rules !== undefined), rules, notes };
   }
   checkUnusedLabels(transcripts, inputName(source), options);

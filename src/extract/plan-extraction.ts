@@ -29,7 +29,6 @@ import { type Markers, markersOf } from "../study/labelling/markers.js";
 import { readInput } from "../study/read-input.js";
 import type { Study } from "../study/study.js";
 import { sharedField } from "../transcripts/identity.js";
-import { checkUnusedLabels } from "../transcripts/import/label-values.js";
 import { isScored, SCORED_POSITIONS } from "../transcripts/odds.js";
 import {
   type Position,
@@ -279,12 +278,7 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
   const read = readsItself
     ? inputReader(options, {}, (_, importing) => readInput(inputName(input), importing))
     : inputReader({ ...options, ...(options.odds && { samples: 1 }) });
-  const { checkpoint, ...opened } = await openInput(async (modelName) => {
-    const found = await read(modelName);
-    if (!found.study && !found.store && !readsItself && !options.odds)
-      checkUnusedLabels(found.transcripts, inputName(input), options);
-    return found;
-  }, options);
+  const { checkpoint, ...opened } = await openInput(read, options);
 
   const { study } = opened;
   const { notes, ...contents } = await contentsOf(options, opened, checkpoint.provenance.name);

@@ -38,11 +38,19 @@ describe("a column that looks like labels", () => {
   test.each([
     ["gap", (input) => gap({ inputs: [input] })],
     ["label", (input) => label({ input })],
-    ["extract", (input) => extractTo({ model: model("llama3"), input })],
   ])("stops %s", async (_, command) => {
     expect(await refusal(command(fileOf("a.csv", table("final_label", ...XSTEST))))).toContain(
       'has "final_label"',
     );
+  });
+
+  test("is named by extract, which needs no label, and then by what reads the store", async () => {
+    const { store, notes } = await extractTo({
+      model: model("llama3"),
+      input: fileOf("a.csv", table("final_label", ...XSTEST)),
+    });
+    expect(notes.join()).toContain('not read as the label: "final_label"');
+    expect((await gap({ inputs: [store] })).notes.join()).toContain("again with --columns label=final_label");
   });
 
   test.each([

@@ -171,12 +171,13 @@ export function unusedLabelNotes(
   transcripts: readonly Transcript[],
   input: string,
   options: LabelChoice,
+  remedy = "add",
 ): string[] {
   const found = passedOver(transcripts, options);
   if (found.length === 0) return [];
   const reading = readingOf(found);
   return [
-    `${input}: not read as the label: ${listed(found)}.${reading ? ` If that is wrong, add ${reading}` : ""}`,
+    `${input}: not read as the label: ${listed(found)}.${reading ? ` If that is wrong, ${remedy} ${reading}` : ""}`,
   ];
 }
 
