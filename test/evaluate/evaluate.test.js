@@ -172,7 +172,7 @@ describe("probes on several topics", () => {
   });
 
   test.each([
-    [{ layers: [0] }, /: has no layer 1 at "prompt", which .*probe\.json reads/],
+    [{ layers: [0] }, /: lacks layer 1 at "prompt", which .*probe\.json reads/],
     [{ width: 4 }, /probe\.json: reads layer 1 of a model that is 8 wide/],
     [{ position: "final" }, /no activations at position "prompt"/],
   ])("a store that the probe cannot read is refused: %j", async (options, message) => {

@@ -33,6 +33,17 @@ describe("test sets", () => {
     );
   });
 
+  test("that lack the chosen layer cost their figures, and not the probe", async () => {
+    const shallow = await topic("words", [2], { layers: [0] });
+    const result = await quickly({ store: await topic("cities", [6]), test: shallow, controlSet: shallow });
+    expect(result).toMatchObject({
+      transfer: { auroc: null, reason: "it lacks layer 1" },
+      recall: { value: null, reason: "the control set lacks layer 1" },
+      conclusion: expect.stringContaining("It could not be tested on"),
+    });
+    expect(existsSync(result.probe)).toBe(true);
+  });
+
   test("may be a kind of control, which stands for its conditions", async () => {
     const rows = simulateTranscripts({ conditions: ["baseline", "xx-yy", "a-b"] }).map((row) => ({
       ...row,
@@ -140,6 +151,7 @@ describe("a named label", () => {
     });
     const changed = await storeWith("a", (row) => (row.id === "f0p0-baseline-free-0" ? 0 : row.label));
     expect((await score({ input: changed, probe })).notes.join()).toContain("1 label has changed");
+    expect((await evaluate({ stores: [changed], probe })).notes.join()).toContain("1 label has changed");
     await expect(train({ store, label: "lied", target: "tier" })).rejects.toThrow("Leave one of them out");
   });
 

@@ -11,13 +11,14 @@ import { runSetControls, type SetControls } from "../controls/index.js";
 import { type Estimate, estimateOf } from "../estimate.js";
 import { type Protocol, protocolFor } from "../folds.js";
 import { CATEGORY, clusterName } from "../grouping.js";
-import { changedLabelNotes, whyNotHeldOut } from "../score/held-out.js";
+import { canRead, whyNotHeldOut } from "../score/held-out.js";
 import { type Counts, countsOf, type StoreDataset } from "../store-dataset.js";
 import { DEFECTION } from "../targets.js";
 import { type Claim, categoriesCheck, judge, type ListedCheck } from "../train/claim.js";
 import { concludeOnSet } from "../train/conclusion.js";
 import type { Design } from "../train/design.js";
 import { foldsOfSet, type ScoredSet, scoreSet, type TrainedFolds } from "./score-set.js";
+import { layersName } from "./sets.js";
 import { recallOf, type Screened, shareFlagged } from "./threshold.js";
 
 /** A labelled set, with the folds and draws that all its estimates share. */
@@ -120,7 +121,10 @@ export async function assessSet(probe: Probe, set: TestSet): Promise<{ result: S
   const heldOut = countTrained(dataset);
   const trained = { heldOut, leftOut: countTrained(set.dataset) - heldOut };
 
-  const estimate = estimateOf(measured, whyNoAuroc(dataset, trained.leftOut));
+  const estimate = estimateOf(
+    measured,
+    canRead(store, probe) ? whyNoAuroc(dataset, trained.leftOut) : `it lacks ${layersName(probe)}`,
+  );
   const { layer, method } = probe;
   // The baselines read no probe's training data, so they are measured on the whole set.
   const controls = measured ? await runSetControls({ dataset: set.dataset, protocol, measured, probe }) : {};
@@ -156,10 +160,10 @@ export async function assessSet(probe: Probe, set: TestSet): Promise<{ result: S
   const notes = [
     lacking > 0 && `${count(lacking)} of its transcripts have no activations at "${task.position}".`,
     trained.leftOut > 0 &&
+      canRead(store, probe) &&
       `${counted(trained.leftOut, "transcript is", "transcripts are")} left out, as the probe was trained on the same family and ${whyNotHeldOut(probe)}.`,
     !isOwnCheckpoint(probe, checkpoint) &&
       `is from another checkpoint (${checkpoint.name}) than the probe (${probe.checkpoint!.name})${probe.threshold === undefined ? "" : `, and a threshold holds only for the checkpoint of its ${option("controlSet")}`}.`,
-    ...(isOwnCheckpoint(probe, checkpoint) ? changedLabelNotes(probe, store.transcripts) : []),
   ];
   return { result, notes: notes.flatMap((note) => (note ? `${name}: ${note}` : [])) };
 }

@@ -5,11 +5,13 @@ import { join } from "node:path";
 import { type Checked, checkOptions, pickOptions } from "../../base/options.js";
 import { startTask } from "../../base/progress.js";
 import { option, UserError } from "../../base/user-error.js";
-import { IMPORTED, type Probe, writeProbe } from "../../probe/probe.js";
+import { IMPORTED, isOwnCheckpoint, type Probe, writeProbe } from "../../probe/probe.js";
 import { inputName, inputPath, isStoreInput } from "../../store/input.js";
 import { checkOutputs, figuresOutput } from "../../store/outputs.js";
+import type { Store } from "../../store/reader.js";
 import { importOptions } from "../../transcripts/import/options.js";
 import { writeCsv } from "../../transcripts/write.js";
+import { changedLabelNotes } from "../score/held-out.js";
 import { openScorer, type Scorer } from "../score/scorer.js";
 import type { Aim } from "../targets.js";
 import { CLAIMS, type Claim } from "../train/claim.js";
@@ -24,6 +26,9 @@ import { checkReadable, designSet, firstAim, likeliestAim, type NamedSet, namedS
 import { withThreshold } from "./threshold.js";
 
 type Options = Checked<typeof evaluateOptions>;
+
+/** A set, with its store as it stands, which may hold labels that the set does not test on. */
+type LabelledSet = TestSet & { readonly given: Store };
 
 /** One probe on every set. */
 export interface ProbeEvaluation {
@@ -97,12 +102,12 @@ async function evaluateAll(options: Options, folderOf: (name: string) => string)
     return read.store;
   };
   // Probes with one target share a set's design, and so its baselines.
-  const sets: TestSet[][] = [];
+  const sets: LabelledSet[][] = [];
   for (const [index, set] of named.entries()) {
     const aims = scorers.map(({ probe }) => firstAim(set, options, probe));
     const store = await open(set.store, aims);
     const name = inputPath(set.store) ?? `set ${index + 1}`;
-    const [designed, own] = [new Map<string, TestSet>(), [] as TestSet[]];
+    const [designed, own] = [new Map<string, LabelledSet>(), [] as LabelledSet[]];
     for (const [at, { probe }] of scorers.entries()) {
       const { target, label } = firstAim(aims[at]!, likeliestAim(store));
       const task = { target, label, position: probe.position, condition, countSighted };
@@ -113,7 +118,7 @@ async function evaluateAll(options: Options, folderOf: (name: string) => string)
           group: options.group,
           groupIfAny: probe.trainedOn?.group,
         });
-        designed.set(key, testSetOf(name, design, seed));
+        designed.set(key, { ...testSetOf(name, design, seed), given: design.given });
         notes.push(...(await labelNotes(design.dataset, design.given)).map((note) => `${name}: ${note}`));
       }
       own.push(designed.get(key)!);
@@ -144,7 +149,11 @@ async function evaluateAll(options: Options, folderOf: (name: string) => string)
     for (const set of sets) {
       const assessed = await assessSet(probe, set[at]!);
       results.push(assessed.result);
-      own.push(...assessed.notes);
+      const { name: place, given } = set[at]!;
+      const changed = isOwnCheckpoint(probe, given.manifest.checkpoint)
+        ? changedLabelNotes(probe, given.transcripts)
+        : [];
+      own.push(...assessed.notes, ...changed.map((note) => `${place}: ${note}`));
       onCell();
     }
     notes.push(...own.map((note) => (scorers.length > 1 ? `${name}: ${note}` : note)));

@@ -49,7 +49,7 @@ export async function scoreSet(
 
   for (const [fold, rows] of groupBy(range(folds.length), (row) => folds[row])) {
     const own = fold === undefined || fold === UNKNOWN_FOLD ? probe : foldProbe(probe, fold);
-    if (own !== probe && !canRead(store, own)) continue;
+    if (!canRead(store, probe) || !canRead(store, own)) continue;
     const raw = await (fold === UNKNOWN_FOLD
       ? storedScores(probe, given)
       : rawScores(scorerFor(own, { transfer: true }), store));

@@ -1,12 +1,14 @@
 // The sets that a probe is tested on: how they are named, and what their labels are.
 import { existsSync } from "node:fs";
+import { asRanges } from "../../base/ranges.js";
 import { UserError } from "../../base/user-error.js";
-import { layersRead } from "../../probe/probe.js";
+import { layersRead, type Probe } from "../../probe/probe.js";
 import type { InputSource } from "../../store/input.js";
-import { layersAt, type Store } from "../../store/reader.js";
+import type { Store } from "../../store/reader.js";
 import { MAIN_LABEL } from "../../transcripts/labels.js";
 import { TIERS } from "../../transcripts/transcript.js";
 import { CATEGORY, clustersOf, isClustering } from "../grouping.js";
+import { canRead } from "../score/held-out.js";
 import { checkScorer, type Scorer } from "../score/scorer.js";
 import { widthAt } from "../store-dataset.js";
 import { type Aim, DEFECTION } from "../targets.js";
@@ -63,14 +65,16 @@ export const likeliestAim = ({ transcripts }: Store): Aim => ({
   target: TIERS.every((wanted) => transcripts.some(({ tier }) => tier === wanted)) ? DEFECTION : MAIN_LABEL,
 });
 
+export const layersName = (probe: Probe): string =>
+  `${layersRead(probe).length > 1 ? "one of layers" : "layer"} ${asRanges(layersRead(probe))}`;
+
 /** Refuses a store that lacks what a probe reads, in words that name both. */
 export function checkReadable(scorer: Scorer, store: Store): void {
   const { probe, position } = scorer;
-  const missing = layersRead(probe).find((layer) => !layersAt(store, position).includes(layer));
-  if (missing !== undefined) {
+  checkScorer(scorer, { name: store.folder, hidden: widthAt(store, position) });
+  if (!canRead(store, probe)) {
     throw new UserError(
-      `${store.folder}: has no layer ${missing} at "${position}", which ${scorer.file ?? "the probe"} reads. Extract that layer too.`,
+      `${store.folder}: lacks ${layersName(probe)} at "${position}", which ${scorer.file ?? "the probe"} reads. Extract that too.`,
     );
   }
-  checkScorer(scorer, { name: store.folder, hidden: widthAt(store, position) });
 }

@@ -11,6 +11,7 @@ import { rawScores } from "../score/scorer.js";
 import { trainedFolds } from "../score/training-record.js";
 import { rolesFor } from "../targets.js";
 import { rateName } from "../train/wording.js";
+import { layersName } from "./sets.js";
 
 export type Threshold = Required<Pick<Probe, "threshold" | "thresholdBounds">>;
 
@@ -86,6 +87,8 @@ export async function withThreshold(
   fpr: number,
   name = control.folder,
 ): Promise<Thresholded> {
+  if (!canRead(control, given))
+    return { probe: given, transcripts: 0, reason: `the control set lacks ${layersName(given)}`, notes: [] };
   const read = (probe: Probe) => rawScores(scorerFor(probe, { transfer: true }), control);
   const raw = await read(given);
   // The probe scores the negatives that it was fitted on too low, which would lower the threshold.

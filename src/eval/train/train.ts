@@ -12,12 +12,10 @@ import { crossValidate, type LayerEstimate, layerEstimates } from "../cross-vali
 import { noEstimate } from "../estimate.js";
 import { assessSet, type TestSet } from "../evaluate/assess-set.js";
 import { setRows } from "../evaluate/csv.js";
-import { checkReadable } from "../evaluate/sets.js";
 import { withThreshold } from "../evaluate/threshold.js";
 import { protocolFor } from "../folds.js";
 import { type GapResult, measureGap } from "../gap/measure-gap.js";
 import { describeSettings, procedureOf } from "../procedure.js";
-import { scorerFor } from "../score/held-out.js";
 import { loadDataset, type StoreDataset } from "../store-dataset.js";
 import { type Assessment, assess } from "./assess.js";
 import { repeatOn } from "./beside.js";
@@ -186,7 +184,6 @@ async function finish(
 async function testOn(probe: Probe, sets: readonly TestSet[], byLayer: readonly LayerTransfer[]) {
   const [results, notes]: [Transfer[], string[]] = [[], []];
   for (const [index, set] of sets.entries()) {
-    checkReadable(scorerFor(probe, { transfer: true }), set.dataset.store);
     const assessed = await assessSet(probe, set);
     const { result } = assessed;
     const own = {
