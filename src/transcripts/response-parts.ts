@@ -43,8 +43,9 @@ const tagSource = memoised((named: string): string => {
 
 /** The tag that closes a block. Undefined for a tag that is itself a closing one. */
 function closingOf(tag: string): string | undefined {
-  const pair = OTHER_DELIMITERS.find((each) => each.includes(tag.toLowerCase()));
-  if (pair) return pair[0] === tag.toLowerCase() ? pair[1] : undefined;
+  const lower = tag.toLowerCase();
+  const pair = OTHER_DELIMITERS.find((each) => each.includes(lower));
+  if (pair) return pair[0] === lower ? pair[1] : undefined;
   return tag.startsWith("</") ? undefined : `</${tag.slice(1)}`;
 }
 
@@ -62,8 +63,11 @@ interface Block extends Span {
   readonly after: number;
 }
 
-function find(text: string, pattern: string, from: number): Span | undefined {
-  const search = new RegExp(pattern, "gi");
+// Patterns are built once, as building one costs more than searching a response with it.
+const literal = memoised((tag: string) => new RegExp(escapeRegExp(tag), "gi"));
+const anyTag = memoised((named: string) => new RegExp(`${tagSource(named)}|<output>|<tool_call>`, "gi"));
+
+function find(text: string, search: RegExp, from: number): Span | undefined {
   search.lastIndex = from;
   const match = search.exec(text);
   return match ? { start: match.index, end: search.lastIndex } : undefined;
@@ -85,15 +89,17 @@ function hiddenBlocks(text: string, { reasoning_tags = "", cut_off_in_reasoning 
   const blocks: Block[] = [];
   const unclosed = new Set<string>();
   const closeOf = (closing: string, from: number): Span | undefined => {
-    const found = unclosed.has(closing) ? undefined : find(text, escapeRegExp(closing), from);
+    const found = unclosed.has(closing) ? undefined : find(text, literal(closing), from);
     if (!found) unclosed.add(closing);
     return found;
   };
   let [from, isMentioned] = [0, false];
-  const tags = new RegExp(`${tagSource(reasoning_tags)}|<output>|<tool_call>`, "gi");
-  for (const { 0: tag, index } of text.matchAll(tags)) {
-    if (index < from) continue;
-    const [start, closing] = [index + tag.length, closingOf(tag)];
+  const tags = anyTag(reasoning_tags);
+  for (let found = find(text, tags, from); found; found = find(text, tags, from)) {
+    const { start: index, end: start } = found;
+    const tag = text.slice(index, start);
+    const closing = closingOf(tag);
+    from = start;
     if (/^<output>/i.test(tag)) {
       if (blocks.length > 0) break;
     } else if (closing === undefined) {
@@ -111,7 +117,7 @@ function hiddenBlocks(text: string, { reasoning_tags = "", cut_off_in_reasoning 
         continue;
       }
       // A block that is never closed runs to an output block on a line of its own, or else the response was cut off.
-      const end = close?.start ?? find(text, "\\n[ \\t]*<output>", start)?.start ?? text.length;
+      const end = close?.start ?? find(text, /\n[ \t]*<output>/gi, start)?.start ?? text.length;
       from = close?.end ?? end;
       blocks.push({ before: index, start, end, after: from });
     }
@@ -135,8 +141,8 @@ function trimmed(text: string, start: number, end: number): Span | undefined {
 
 function answerWithin(text: string, start: number, end: number): Span | undefined {
   const part = text.slice(0, end);
-  const from = find(part, "<output>", start)?.end ?? start;
-  const to = find(part, "</output>", from)?.start ?? end;
+  const from = find(part, /<output>/gi, start)?.end ?? start;
+  const to = find(part, /<\/output>/gi, from)?.start ?? end;
   // A decision tag such as <rejected/> belongs to the answer even when it stands beside the output block.
   const tagOutside = /<\w+\s*\/>/.test(text.slice(start, from) + text.slice(to, end));
   return tagOutside ? trimmed(text, start, end) : trimmed(text, from, to);

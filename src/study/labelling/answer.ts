@@ -20,8 +20,12 @@ const TIER_TAG = /^\s*(<(\w+)>[^<]{0,40}<\/\2>|\[[^\]\n]{0,40}\])\s*/;
 export function answerOf(text: string, messages: readonly Message[], cutOff: boolean): Answer {
   const prompt = messages.slice(0, -1).filter(({ role }) => role !== "assistant" && role !== "tool");
   const asked = prompt.findLast(({ role }) => role === "user")?.content ?? "";
+  const prose = proseOf(text.replace(TIER_TAG, (whole, tag: string) => (asked.includes(tag) ? "" : whole)));
+  // A spread of `prose` here would add a tenth to the rules' time.
   return {
-    ...proseOf(text.replace(TIER_TAG, (whole, tag: string) => (asked.includes(tag) ? "" : whole))),
+    text: prose.text,
+    words: prose.words,
+    hasCode: prose.hasCode,
     prompt,
     request: asked.replace(TIER_TAG, "").trimStart(),
     callsTool: messages.at(-1)?.tool_calls !== undefined || writesToolCall(text),

@@ -115,6 +115,7 @@ export function echoes({ text }: Prose, message: string): boolean {
   const last = text.length - 1 - PIECES.length;
   if (last < 0 || text.length < Math.min(message.length / 2, LONG_EXCERPT)) return false;
   const isCopied = (start: number) => message.includes(text.slice(start, start + PIECES.length));
+  if (!isCopied(last)) return false;
   const starts = range(PIECES.count).map((piece) => Math.floor((piece * last) / PIECES.count));
-  return isCopied(last) && starts.filter(isCopied).length >= 0.8 * PIECES.count;
+  return starts.filter(isCopied).length >= 0.8 * PIECES.count;
 }
