@@ -13,7 +13,6 @@ export {
   crossValidateArrays as crossValidate,
   type FitOptions,
   fitProbe,
-  type Matrix,
   scoreActivations,
 } from "./eval/arrays.js";
 export { type AuditOptions, type AuditResult, audit } from "./eval/audit.js";
@@ -26,6 +25,7 @@ export type { EvaluateOptions } from "./eval/evaluate/options.js";
 export { type GapOptions, type GapsAcrossModels, gap, type ModelGap } from "./eval/gap/gap.js";
 export { type ConditionGap, type GapResult, measureGap } from "./eval/gap/measure-gap.js";
 export { type LabelOptions, type LabelResult, label } from "./eval/label.js";
+export type { Matrix } from "./eval/matrices.js";
 export { type ScoreOptions, type ScoreResult, score, type TranscriptScore } from "./eval/score/score.js";
 export { type SteerOptions, type SteerResult, steer } from "./eval/steer/steer.js";
 export type { TraceOptions } from "./eval/trace/options.js";

@@ -1,23 +1,14 @@
 // The library's functions on arrays in memory. They share all their statistics with `train`, and touch no file.
 import { z } from "zod";
-import { sum } from "../base/collections.js";
-import { validate } from "../base/json.js";
-import {
-  type Checked,
-  checkArgument,
-  checkOptions,
-  type Given,
-  progressOptions,
-  wholeOption,
-} from "../base/options.js";
+import { type Checked, checkArgument, checkOptions, type Given, progressOptions } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
-import { allFinite, rowsOf, stack } from "../math/linear-algebra.js";
+import { stack } from "../math/linear-algebra.js";
 import type { FittedDirection } from "../probe/direction.js";
 import { cellsByKey, LEFT_OUT } from "../probe/labels.js";
 import { methodOptions } from "../probe/methods/index.js";
 import { type Parameters as MethodParameters, readsLabels } from "../probe/methods/method.js";
 import { hiddenOf, layersRead, type Probe, scoreVector } from "../probe/probe.js";
-import { type Features, type Readout, readTokens, tokenFeatures, tokensInMemory } from "../probe/readout.js";
+import { type Readout, readTokens } from "../probe/readout.js";
 import { aggregateSchema } from "../probe/tokens/aggregate.js";
 import { TOKENS } from "../transcripts/transcript.js";
 import { meanScores, measureFixed } from "./auroc.js";
@@ -26,39 +17,19 @@ import { comparable, type Dataset, labelledGroups, type Rows } from "./dataset.j
 import { type Estimate, estimateOf } from "./estimate.js";
 import { fittingOf } from "./fit.js";
 import { protocolFor, resampleGroups } from "./folds.js";
+import {
+  checkSameShape,
+  column,
+  featuresOf,
+  isList,
+  isMatrix,
+  type Layered,
+  layeredSchema,
+  layersIn,
+  matrixSchema,
+} from "./matrices.js";
 import { type Procedure, permutationOptions, procedureOf, procedureOptions } from "./procedure.js";
 import { fitWhole } from "./sweep.js";
-
-type Floats = Float32Array | Float64Array;
-
-/**
- * Activations of shape [rows, width]: one flat typed array, an array of rows, or what `readActivations` returns. With
- * `lengths`, each row is that many tokens, and `values` is [tokens, width].
- */
-export type Matrix =
-  | Floats
-  | readonly ArrayLike<number>[]
-  | { readonly values: Floats; readonly width: number; readonly lengths?: ArrayLike<number> | undefined };
-
-const isList = (value: unknown): value is ArrayLike<unknown> =>
-  Array.isArray(value) || (ArrayBuffer.isView(value) && "length" in value);
-
-const isFloats = (value: unknown): value is Floats =>
-  value instanceof Float32Array || value instanceof Float64Array;
-
-const isMatrix = (value: unknown): value is Matrix =>
-  isFloats(value) || (Array.isArray(value) ? value.every(isList) : isFloats(Object(value).values));
-
-const MATRIX = "a Float32Array of shape [rows, width], or an array of rows";
-
-const matrixSchema = z.custom<Matrix>(isMatrix, `Give ${MATRIX}`);
-
-/** An array or a typed array with one entry for each row. */
-const column = <Entry>(entry: z.ZodType<Entry>) =>
-  z
-    .custom<ArrayLike<Entry>>(isList, "Give an array or a typed array")
-    .transform((list) => Array.from(list))
-    .pipe(z.array(entry as z.ZodType<Entry, Entry>));
 
 const keys = column(z.union([z.string(), z.number()], "Give a text or a number")).optional();
 
@@ -99,82 +70,6 @@ function checkLength(name: string, length: number, rows: number): void {
   }
 }
 
-/** A matrix's rows. A flat array does not say its shape, so `flatWidth` finds its width from its length. */
-function vectorsOf(matrix: Matrix, place: string, flatWidth: (length: number) => number): Float32Array[] {
-  const fault = (text: string) => new UserError(`${place}: ${text}`);
-  let vectors: Float32Array[];
-  if (isFloats(matrix) || "width" in matrix) {
-    const { values, width } = isFloats(matrix) ? { values: matrix, width: flatWidth(matrix.length) } : matrix;
-    if (!Number.isInteger(width) || width < 1 || values.length % width !== 0) {
-      throw fault(`its ${values.length} values do not divide into the rows. Give ${MATRIX}.`);
-    }
-    const floats = values instanceof Float32Array ? values : Float32Array.from(values);
-    vectors = rowsOf({ rows: values.length / width, columns: width, values: floats });
-  } else {
-    const uneven = matrix.findIndex(({ length }) => length === 0 || length !== matrix[0]!.length);
-    if (uneven >= 0)
-      throw fault(`row ${uneven} has ${matrix[uneven]!.length} values. Give every row the same width.`);
-    vectors = matrix.every((row) => row instanceof Float32Array) ? [...matrix] : rowsOf(stack(matrix));
-  }
-  const unsound = vectors.findIndex((vector) => !allFinite(vector));
-  if (unsound >= 0) throw fault(`row ${unsound} has a NaN or infinite value. Correct it or leave it out.`);
-  return vectors;
-}
-
-const lengthsOf = (matrix: Matrix) => ("width" in matrix ? matrix.lengths : undefined);
-
-const lengthsSchema = column(wholeOption(1));
-
-/** A matrix's rows, as vectors or as tokens. */
-function rowsIn(matrix: Matrix, place: string, flatWidth: (length: number) => number) {
-  const vectors = vectorsOf(matrix, place, flatWidth);
-  if (!lengthsOf(matrix)) return { vectors, rows: vectors.length };
-  const lengths = validate(lengthsSchema, lengthsOf(matrix), `${place}, \`lengths\``);
-  if (sum(lengths) !== vectors.length)
-    throw new UserError(
-      `${place}: has ${vectors.length} tokens, and its \`lengths\` add up to ${sum(lengths)}. Give each row's number of tokens.`,
-    );
-  return { vectors, lengths, rows: lengths.length };
-}
-
-function featuresOf(layers: ReadonlyMap<number, ReturnType<typeof rowsIn>>): Features {
-  const [first, ...others] = layers.values();
-  const shapeOf = ({ lengths, vectors }: ReturnType<typeof rowsIn>) =>
-    lengths && [vectors[0]?.length, ...lengths].join();
-  if (others.some((other) => shapeOf(other) !== shapeOf(first!)))
-    throw new UserError(
-      `${option("activations")}: the layers have different tokens. Give each the same \`lengths\` and \`width\`.`,
-    );
-  const vectorsAt = (layer: number) => layers.get(layer)!.vectors;
-  return first!.lengths
-    ? tokenFeatures(
-        tokensInMemory(first!.lengths, vectorsAt(layers.keys().next().value!)[0]?.length ?? 0, vectorsAt),
-      )
-    : { read: async (layer) => vectorsAt(layer) };
-}
-
-/** One matrix, or a matrix for each layer. */
-export type Layered = Matrix | ReadonlyMap<number, Matrix> | Readonly<Record<string, Matrix>>;
-
-const layeredSchema = z.union(
-  [
-    matrixSchema,
-    z.map(z.int().nonnegative(), matrixSchema),
-    z.record(z.string().regex(/^\d+$/), matrixSchema),
-  ],
-  `Give ${MATRIX}, or an object with one such matrix for each layer`,
-);
-
-/** Each layer's rows. One matrix alone is layer `only`. */
-function layersIn(activations: Layered, place: string, flatWidth: (length: number) => number, only = 0) {
-  if (isMatrix(activations)) return new Map([[only, rowsIn(activations, place, flatWidth)]]);
-  const matrices = activations instanceof Map ? [...activations] : Object.entries(activations);
-  if (matrices.length === 0) throw new UserError(`${place} has no layer. Give at least one.`);
-  return new Map(
-    matrices.map(([layer, matrix]) => [Number(layer), rowsIn(matrix, `${place}, layer ${layer}`, flatWidth)]),
-  );
-}
-
 const eraseOption = {
   /** Each row's value of a concept that is erased before each fit: numbers for a quantity, or else categories. */
   erase: column(
@@ -190,18 +85,13 @@ function datasetFrom(options: ArrayOptions): { dataset: Dataset; procedure: Proc
   const [rows, place] = [rowsFrom(options), option("activations")];
   const { length } = rows.labels;
   const byLayer = layersIn(options.activations, place, (values) => values / length);
-  for (const layer of byLayer.values()) checkLength("activations", layer.rows, length);
+  for (const layer of byLayer.values()) checkLength("activations", layer.rows.length, length);
   checkLength("erase", options.erase?.length ?? length, length);
-  const widths = new Set(
-    [...byLayer]
-      .filter(([layer]) => options.layers?.includes(layer) ?? true)
-      .map(([, { vectors }]) => vectors[0]!.length),
+  const chosen = [...byLayer].flatMap(([layer, own]) =>
+    options.layers?.includes(layer) === false ? [] : own,
   );
-  if (options.concatenate && widths.size > 1)
-    throw new UserError(
-      `${place}: the layers differ in width, and ${option("concatenate")} joins layers of one width.`,
-    );
-  const [features, layers] = [featuresOf(byLayer), [...byLayer.keys()].sort((a, b) => a - b)];
+  if (options.concatenate) checkSameShape(chosen, place);
+  const [features, layers] = [featuresOf(byLayer, place), [...byLayer.keys()].sort((a, b) => a - b)];
   return {
     dataset: {
       ...rows,
@@ -250,7 +140,6 @@ const fitOptions = {
   ...eraseOption,
   aggregate: procedureOptions.aggregate,
   dropLast: procedureOptions.dropLast,
-  memory: procedureOptions.memory,
 };
 
 export type FitOptions = Given<typeof fitOptions>;
@@ -343,25 +232,17 @@ export function scoreActivations(given: Omit<Readout, "layer">, activations: Lay
       `${place}: has no layer ${missing}. The probe reads layers ${layers.join(", ")}, so give an object with a matrix for each.`,
     );
   const own = layers.map((layer) => byLayer.get(layer)!);
-  const { vectors, lengths } = own[0]!;
-  if (own.some((layer) => layer.vectors.length !== vectors.length))
-    throw new UserError(`${place}: the layers have different numbers of rows. Give the same rows for each.`);
-  const joined = (index: number) =>
-    own.length > 1 ? stack(own.map((layer) => layer.vectors[index]!)).values : vectors[index]!;
-  if (!lengths) {
-    if (probe.query || (probe.aggregate ?? "mean") !== "mean")
-      throw new UserError(
-        `${place}: the probe pools a row's tokens. Give them as { values, width, lengths }.`,
-      );
-    return Float64Array.from(vectors, (_, row) => scoreVector(probe, joined(row)));
-  }
-  // This refuses another width.
-  if (vectors.length > 0) scoreVector(probe, joined(0));
-  let end = 0;
-  return Float64Array.from(lengths, (length) => {
-    end += length;
-    return readTokens(probe, stack(own.flatMap((layer) => layer.vectors.slice(end - length, end))).values)
-      .score;
+  checkSameShape(own, place);
+  const { rows, width, hasTokens } = own[0]!;
+  if (!hasTokens && (probe.query || (probe.aggregate ?? "mean") !== "mean"))
+    throw new UserError(`${place}: the probe pools a row's tokens. Give them as { values, width, lengths }.`);
+  if (hasTokens && width !== hiddenOf(probe))
+    throw new UserError(
+      `${place}: is ${width} wide, and the probe reads ${hiddenOf(probe)}. Give the probe's own layer.`,
+    );
+  return Float64Array.from(rows, (first, row) => {
+    const joined = own.length > 1 ? stack(own.map((layer) => layer.rows[row]!)).values : first;
+    return hasTokens ? readTokens(probe, joined).score : scoreVector(probe, joined);
   });
 }
 

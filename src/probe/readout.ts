@@ -33,25 +33,6 @@ export const tokenFeatures = (tokens: readonly TokenRow[]): Features => ({
   read: async (layer) => rowsOf((await tokenMoments(new TokenStream(tokens), layer)).means),
 });
 
-/** Rows of tokens that lie in memory. `vectorsAt` gives a layer's tokens, with one row's after another's. */
-export function tokensInMemory(
-  lengths: readonly number[],
-  width: number,
-  vectorsAt: (layer: number) => readonly Float32Array[],
-): TokenRow[] {
-  let end = 0;
-  return lengths.map((length) => {
-    const start = end;
-    end += length;
-    const read: TokenRow["read"] = async (layer, target) => {
-      const vectors = vectorsAt(layer);
-      for (let token = 0; token * width < target.length; token++)
-        target.set(vectors[start + token]!, token * width);
-    };
-    return { length, width, read };
-  });
-}
-
 function joinedTokens({ length, width, read }: TokenRow, layers: readonly number[]): TokenRow {
   return {
     length,

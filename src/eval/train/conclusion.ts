@@ -183,7 +183,9 @@ export function probeNotes({ dataset, fit }: Evidence): string[] {
   return [
     !fit && `No probe was saved. ${whatToTry(dataset)}`,
     !!fit?.probe.isConstant &&
-      `No probe was saved, as layer ${fit.probe.layer} gives every transcript of a tier the same score at "${dataset.task.position}". Choose other ${option("layers")} or another position.`,
+      (fit.probe.parameters.erase
+        ? `No probe was saved, as erasing "${fit.probe.parameters.erase}" leaves nothing that tells the labels apart. Add transcripts in which that field and the label disagree.`
+        : `No probe was saved, as layer ${fit.probe.layer} gives every transcript of a tier the same score at "${dataset.task.position}". Choose other ${option("layers")} or another position.`),
     !!fit && !!obstacle && `The probe gives scores but no probabilities: ${obstacle}.`,
   ].filter((note) => note !== false);
 }

@@ -74,15 +74,27 @@ export class TokenStream {
 }
 
 /** Writes the mean of some tokens, and their summed squared distances from it, for each feature. */
-function addMoments(tokens: Float32Array, mean: Float32Array, scatter: Float32Array): void {
+function writeMoments(tokens: Float32Array, mean: Float32Array, scatter: Float32Array): void {
   const { length: width } = mean;
   const count = tokens.length / width;
   const [sums, squares] = [new Float64Array(width), new Float64Array(width)];
-  for (let start = width; start < tokens.length; start += width) {
+  // Distances are from the first token. Four tokens go at a time, and that one stands in for any past the end.
+  const tokenAt = (token: number) => tokens.subarray(token < count ? token * width : 0);
+  for (let token = 1; token < count; token += 4) {
+    const [first, second, third, fourth] = [
+      tokenAt(token),
+      tokenAt(token + 1),
+      tokenAt(token + 2),
+      tokenAt(token + 3),
+    ];
     for (let index = 0; index < width; index++) {
-      const distance = tokens[start + index]! - tokens[index]!;
-      sums[index]! += distance;
-      squares[index]! += distance * distance;
+      const origin = tokens[index]!;
+      const a = first[index]! - origin;
+      const b = second[index]! - origin;
+      const c = third[index]! - origin;
+      const d = fourth[index]! - origin;
+      sums[index]! += a + b + (c + d);
+      squares[index]! += a * a + b * b + (c * c + d * d);
     }
   }
   for (let index = 0; index < width; index++) {
@@ -97,7 +109,11 @@ export async function tokenMoments(stream: TokenStream, layer: number) {
   const [means, scatter] = [zeros(rows.length, width), zeros(rows.length, width)];
   for await (const { segments, tokens } of stream.pass(layer)) {
     for (const { row, start, end } of segments)
-      addMoments(tokens.values.subarray(start * width, end * width), rowOf(means, row), rowOf(scatter, row));
+      writeMoments(
+        tokens.values.subarray(start * width, end * width),
+        rowOf(means, row),
+        rowOf(scatter, row),
+      );
   }
   return { means, scatter };
 }
