@@ -152,6 +152,8 @@ test.each([
   [{ run: { extract: { layers: 1 }, train: { layers: 2 } } }, /Choose among the layers/],
   [{ run: { train: { method: "logistc" } } }, /Did you mean "logistic"/],
   [{ run: { train: { penalty: 1 } } }, /method: logistic/],
+  [{ run: { train: { position: "tokens" } } }, /Include the position/],
+  [{ run: { train: { drop_last: 2 } } }, /"drop_last" reads every token. Add "position: tokens"/],
   [{ slurm: { mem: 64 } }, /with its unit/],
   [{ slurm: { time: "4:00" } }, /H:MM:SS/],
   [{ slurm: { partition: "a\necho b" } }, /without spaces/],

@@ -57,6 +57,13 @@ test("shards, stages and a repair give the same tokens", async () => {
   expect(worstError(readVectors(staged.store), readVectors(store))).toBeLessThan(2e-5);
 });
 
+test("a study's sampled responses have the tokens that their transcripts would give", async () => {
+  const sampled = await extractTo({ ...job, input: study(["Name a fruit."]), contrast: false, ask: false });
+  expect(sampled.positions.tokens).toBeGreaterThan(0);
+  const again = await extractTo({ ...job, input: sampled.store });
+  expect(worstError(readVectors(sampled.store), readVectors(again.store))).toBeLessThan(2e-5);
+});
+
 test("a program reads the same tokens from a store and from an opened model", async () => {
   const stored = await readActivations(store, "tokens", 2);
   const opened = await openModel({ model: job.model });

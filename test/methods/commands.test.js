@@ -4,6 +4,7 @@ import { basename, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { range, sum } from "../../src/base/collections.js";
 import {
+  compare,
   evaluate,
   readActivations,
   readProbe,
@@ -109,6 +110,36 @@ test("a contrast probe is fitted on its pairs, and pools a response's tokens ove
   expect([probe.aggregate, probe.layers, probe.direction.length]).toEqual(["top-2", [1, 2], 64]);
   const { sets } = await evaluate({ stores: [store], probe });
   expect(sets[0].auroc.value).toBeCloseTo(result.auroc.value, 6);
+});
+
+test("another checkpoint's tokens are matched by their text, as a reference and in a comparison", async () => {
+  const reversed = transcriptsOf("Seen", 36).toReversed();
+  const { store: same } = await extractTo({ ...reading, input: reversed, name: "again" });
+  const options = { target: "counts", position: "tokens", layers: [1], aggregate: "max" };
+  const { auroc, controls } = await train({ store, reference: same, ...options });
+  expect(controls.reference.auroc.value).toBeCloseTo(auroc.value, 2);
+  const { sameLabels, pairs } = await compare({ stores: [store, same], ...options });
+  expect(pairs[0].identical).toBe(true);
+  expect(sameLabels.checkpoints.map((each) => each.auroc.value)).toEqual(
+    Array(2).fill(expect.closeTo(auroc.value, 2)),
+  );
+});
+
+test("a field that settles the label leaves no probe, and the note says why", async () => {
+  const { auroc, probe, notes } = await train({ ...fitting, method: "logistic", erase: "counts" });
+  expect([auroc.value, probe]).toEqual([0.5, null]);
+  expect(notes.join()).toMatch(/erasing "counts" leaves nothing/);
+});
+
+test("several stores of tokens train one probe", async () => {
+  const { positives, auroc } = await train({
+    ...fitting,
+    store: undefined,
+    stores: [store, other],
+    method: "attention",
+  });
+  expect(positives).toBe(28);
+  expect(auroc.value).toBeGreaterThan(0.9);
 });
 
 test("scored tokens say where they lie, and an attention probe's score is their weighted mean", async () => {
