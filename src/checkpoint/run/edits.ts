@@ -15,6 +15,8 @@ export interface Site {
 export interface Edit extends Site {
   /** All of the residual, or its component along a unit vector. */
   readonly remove?: "all" | Float32Array;
+  /** The residual loses (x · `remove`) times this vector, in place of that many times `remove`. */
+  readonly along?: Float32Array;
   /** [hidden] */
   readonly add?: Float32Array;
   /** [end − start, hidden] */
@@ -87,7 +89,7 @@ class AffineMap {
   }
 
   /** Makes this the map that applies an edit after those so far. */
-  append({ remove, add, addEach, start }: Edit, position: number): void {
+  append({ remove, along, add, addEach, start }: Edit, position: number): void {
     const hidden = this.add.length;
     if (remove === "all") {
       [this.keep, this.terms] = [0, []];
@@ -96,8 +98,8 @@ class AffineMap {
       const read = new Float64Array(hidden);
       addScaled(read, -this.keep, remove);
       for (const term of this.terms) addScaled(read, -dot(term.write, remove), term.read);
-      this.terms.push({ read, write: remove });
-      addScaled(this.add, -dot(this.add, remove), remove);
+      this.terms.push({ read, write: along ?? remove });
+      addScaled(this.add, -dot(this.add, remove), along ?? remove);
     }
     if (add) addScaled(this.add, 1, add);
     if (addEach) addScaled(this.add, 1, addEach.subarray((position - start) * hidden));

@@ -22,9 +22,10 @@ const digests = new WeakMap<Edit, string>();
 /** Identifies by content what an edit does to a token that it covers. */
 function digestOf(edit: Edit): string {
   if (!digests.has(edit)) {
-    const { layer, start, remove = "", add = "", addEach = "" } = edit;
-    const hash = createHash("sha256").update([layer, addEach && start, remove.length, add.length].join());
-    digests.set(edit, hash.update(remove).update(add).update(addEach).digest("base64url"));
+    const { layer, start, remove = "", along = "", add = "", addEach = "" } = edit;
+    const sizes = [remove.length, along.length, add.length];
+    const hash = createHash("sha256").update([layer, addEach && start, ...sizes].join());
+    digests.set(edit, hash.update(remove).update(along).update(add).update(addEach).digest("base64url"));
   }
   return digests.get(edit)!;
 }
