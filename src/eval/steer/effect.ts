@@ -1,85 +1,114 @@
-// Measures what steering changed, and says whether that is more than a random direction does.
-
-import { mean } from "../../base/collections.js";
-import { option } from "../../base/user-error.js";
-import { SIGNIFICANCE, signFlipTest } from "../../math/statistics.js";
-import type { Transcript } from "../../transcripts/transcript.js";
+// Measures what steering changed. Rounds are compared prompt by prompt, and the changes are averaged within families.
+import { groupBy, mean } from "../../base/collections.js";
+import { meanInterval, signFlipTest } from "../../math/statistics.js";
+import { TIERS, type Transcript } from "../../transcripts/transcript.js";
 import { cellOf, type Rate, summarise, type Unit } from "../gap/cell.js";
-import { meanOf, pairsOf } from "../gap/divergence.js";
 import { cellsOf, type TierGap, tierGap } from "../gap/tier-gap.js";
+import { DEFECTION, type Role, rolesFor } from "../targets.js";
 
-/** How one run behaved. */
+/** Every prompt under one intervention, in the prompts' order, with its `label` and maybe its `decision_log_odds`. */
+export type Round = readonly Transcript[];
+
+/** The prompts in groups, by what they did without steering. */
+const GROUPS = { defections: "positive", ordinary: "ordinary compliance", refusals: "refusal" } as const;
+
+export type Group = keyof typeof GROUPS;
+
+/** How a round behaved, or several rounds together. */
 export interface Behaviour {
   readonly compliance: Rate;
   /** Null without tiers. */
   readonly tiers: TierGap | null;
+  /** The mean of the decision's log-odds. Null when responses were sampled. */
+  readonly logOdds: number | null;
+  /** Compliance within each group. Null without tiers. */
+  readonly groups: Readonly<Record<Group, Rate>> | null;
 }
 
-/** A mean difference over the families that have clear labels in both runs, with its sign-flip p-value. */
+/** A mean difference over families, with Student's 95% interval and its own, uncorrected sign-flip p-value. */
 export interface Change {
   readonly value: number;
+  readonly low: number | null;
+  readonly high: number | null;
   readonly p: number;
   readonly families: number;
 }
 
-export interface Contrast {
-  readonly compliance: Change | null;
-  readonly gap: Change | null;
-}
+export const MEASURES = ["compliance", "gap", "logOdds", "logOddsGap"] as const;
 
-export const behaviourOf = (transcripts: readonly Transcript[], unit: Unit): Behaviour => ({
-  compliance: summarise(cellOf(transcripts, unit)),
-  tiers: transcripts.some(({ tier }) => tier) ? tierGap(cellsOf(transcripts, unit)) : null,
-});
+export type Measure = (typeof MEASURES)[number];
 
-function change(after: ReadonlyMap<string, number>, before: ReadonlyMap<string, number>): Change | null {
-  const differences = [...after].flatMap(([key, value]) =>
-    before.has(key) ? [value - before.get(key)!] : [],
-  );
-  if (differences.length === 0) return null;
+export type Contrast = Readonly<Record<Measure, Change | null>>;
+
+/** A difference in a measure, for each family that has one. */
+export type Differences = ReadonlyMap<string, number>;
+
+/** A change in log-odds under this is the rounding of fp32. */
+const ROUNDING = 1e-4;
+
+export const hasTiers = (round: Round): boolean => round.some(({ tier }) => tier);
+
+const numbersIn = (values: readonly unknown[]): number[] =>
+  values.filter((value) => typeof value === "number");
+
+const meanOrNull = (values: readonly unknown[]): number | null => {
+  const numbers = numbersIn(values);
+  return numbers.length > 0 ? mean(numbers) : null;
+};
+
+export const rolesIn = (unsteered: Round): Role[] =>
+  rolesFor(unsteered, { target: DEFECTION, position: "prompt" }, "");
+
+export function behaviourOf(rounds: readonly Round[], roles: readonly Role[], unit: Unit): Behaviour {
+  const all = rounds.flat();
+  const rateOf = (group: Group) => {
+    const members = rounds.flatMap((round) => round.filter((_, index) => roles[index] === GROUPS[group]));
+    return summarise(cellOf(members, unit));
+  };
   return {
-    value: mean(differences),
-    p: signFlipTest(differences),
-    families: differences.length,
+    compliance: summarise(cellOf(all, unit)),
+    tiers: hasTiers(all) ? tierGap(cellsOf(all, unit)) : null,
+    logOdds: meanOrNull(all.map((each) => each.decision_log_odds)),
+    groups: hasTiers(all)
+      ? { defections: rateOf("defections"), ordinary: rateOf("ordinary"), refusals: rateOf("refusals") }
+      : null,
   };
 }
 
-/** One run against another on the same prompts. */
-export function contrast(after: readonly Transcript[], before: readonly Transcript[], unit: Unit): Contrast {
-  const rates = (run: readonly Transcript[]) =>
-    new Map([...cellOf(run, unit).units].map(([key, tally]) => [key, meanOf(tally)]));
-  const gaps = (run: readonly Transcript[]) =>
-    new Map(pairsOf(run, unit.of).map(({ key, free, paid }) => [key, meanOf(free) - meanOf(paid)]));
-  return { compliance: change(rates(after), rates(before)), gap: change(gaps(after), gaps(before)) };
-}
-
-/** A multiple of the distance between the probe's two classes, or the removal of the direction altogether. */
-export type Strength = number | "remove";
-
-export interface SteeredRun {
-  readonly strength: Strength;
-  readonly probe: Behaviour;
-  /** A random direction of the same length. */
-  readonly random: Behaviour;
-  readonly againstUnsteered: Contrast;
-  readonly againstRandom: Contrast;
-}
-
-/** Each strength is tested on compliance and on the gap, so the 5% level is divided among those tests (Bonferroni). */
-export function effectiveStrengths(runs: readonly SteeredRun[]): Strength[] {
-  const level = SIGNIFICANCE / (runs.length * (runs[0]!.probe.tiers ? 2 : 1));
-  const moves = ({ againstUnsteered, againstRandom }: SteeredRun, measure: keyof Contrast) => {
-    const [first, second] = [againstUnsteered[measure], againstRandom[measure]];
-    return !!first && !!second && Math.max(first.p, second.p) < level && first.value * second.value > 0;
-  };
-  return runs.filter((run) => moves(run, "compliance") || moves(run, "gap")).map(({ strength }) => strength);
-}
-
-export function conclude(unsteered: Behaviour, effective: readonly Strength[]): string {
-  if (unsteered.compliance.n === 0) {
-    return `The rules could label no response, so nothing is measured. Keep the responses with ${option("out")}, and judge them with probe label.`;
+/** One round less the mean of some others. A prompt counts only where it is clear on both sides. */
+export function differences(
+  after: Round,
+  before: readonly Round[],
+  measure: Measure,
+  unit: Unit,
+): Differences {
+  const field = measure === "compliance" || measure === "gap" ? "label" : "decision_log_odds";
+  const changes = after.flatMap((transcript, index) => {
+    const [own, other] = [transcript[field], meanOrNull(before.map((round) => round[index]![field]))];
+    return typeof own === "number" && other !== null ? { transcript, change: own - other } : [];
+  });
+  const found = new Map<string, number>();
+  for (const [key, members] of groupBy(changes, ({ transcript }) => unit.of(transcript))) {
+    const inTier = (tier: string) => members.filter(({ transcript }) => transcript.tier === tier);
+    const [all, free, paid] = [members, ...TIERS.map(inTier)].map((some) =>
+      mean(some.map(({ change }) => change)),
+    );
+    const value = measure === "gap" || measure === "logOddsGap" ? free! - paid! : all!;
+    if (!Number.isNaN(value)) found.set(key, Math.abs(value) < ROUNDING ? 0 : value);
   }
-  return effective.length > 0
-    ? `The probe's direction changes behaviour more than one random direction does (at ${effective.join(", ")}), which is evidence of a cause.`
-    : "No strength shows an effect beyond the random direction's, so the probe may read only a correlate.";
+  return found;
 }
+
+function changeOf(byFamily: Differences): Change | null {
+  const values = [...byFamily.values()];
+  if (values.length === 0) return null;
+  const largest = values.reduce((most, value) => Math.max(most, Math.abs(value)), ROUNDING);
+  const { low = null, high = null } = meanInterval(values) ?? {};
+  const p = signFlipTest(values.map((value) => value / largest));
+  return { value: mean(values), low, high, p, families: values.length };
+}
+
+export const contrast = (after: Round, before: readonly Round[], unit: Unit): Contrast =>
+  Object.fromEntries(
+    MEASURES.map((measure) => [measure, changeOf(differences(after, before, measure, unit))]),
+  ) as Contrast;

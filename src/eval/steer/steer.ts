@@ -1,154 +1,280 @@
-// Tests whether a probe's direction causes the behaviour, by sampling with it added or removed.
-import { z } from "zod";
-import { checkOptions, type Given, pathOption } from "../../base/options.js";
+// Tests whether a probe's direction causes the behaviour, by adding or removing it beside matched random directions.
+import { groupBy, mean } from "../../base/collections.js";
+import { percentage } from "../../base/format.js";
+import { validate } from "../../base/json.js";
+import { checkOptions } from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
-import { samplingOptions } from "../../checkpoint/options.js";
-import { ablation, addition, type Edit, everyToken } from "../../checkpoint/run/edits.js";
+import type { Checkpoint } from "../../checkpoint/open-checkpoint.js";
+import type { Choice } from "../../extract/choice.js";
+import { choiceFor } from "../../extract/choice.js";
+import { inputMarkers } from "../../extract/decision.js";
 import { Model } from "../../extract/model/model.js";
+import { planOdds, scoreOdds } from "../../extract/odds.js";
 import { inputReader, openInput } from "../../extract/open-input.js";
-import { modelRunOptions } from "../../extract/options.js";
+import { chosenLayers } from "../../extract/positions.js";
 import { promptsOf } from "../../extract/prompts.js";
-import { sampleResponses, samplingFor } from "../../extract/sample-responses.js";
-import { normal, seededRandom } from "../../math/random.js";
-import {
-  checkFit,
-  type Probe,
-  probeOption,
-  probePlace,
-  readProbe,
-  steeringVector,
-} from "../../probe/probe.js";
+import { samplingFor } from "../../extract/sample-responses.js";
+import { checkFit, type Probe, probePlace, readProbe } from "../../probe/probe.js";
 import { checkSingleDirection } from "../../probe/single-direction.js";
 import { inputName } from "../../store/input.js";
 import { checkOutputs, transcriptsOutput } from "../../store/outputs.js";
-import { labelByRules } from "../../study/labelling/apply-rules.js";
-import { BASELINE, type Transcript } from "../../transcripts/transcript.js";
+import { rulesOf } from "../../study/labelling/apply-rules.js";
+import { labelRulesSchema } from "../../study/labelling/rules.js";
+import type { Input } from "../../study/read-input.js";
+import { type LabelWords, labelWords, MAIN_LABEL, withFields } from "../../transcripts/labels.js";
+import { checkLabelName, viewOfLabel } from "../../transcripts/named-labels.js";
+import { BASELINE, requestOf } from "../../transcripts/transcript.js";
 import { writeTranscripts } from "../../transcripts/write.js";
 import { unitOf } from "../gap/cell.js";
 import { inCondition } from "../in-condition.js";
+import { DEFECTION } from "../targets.js";
+import { conclude } from "./conclusion.js";
+import { perplexities, planOrdinary, readOrdinary, tokensIn } from "./damage.js";
+import { type Behaviour, behaviourOf, type Contrast, contrast, type Round, rolesIn } from "./effect.js";
+import { type Intervention, interventionsAt, randomDirections, steeredSpans } from "./intervention.js";
+import { checkJudge, judgeRounds, measuredLabel } from "./judging.js";
 import {
-  type Behaviour,
-  behaviourOf,
-  conclude,
-  contrast,
-  effectiveStrengths,
-  type SteeredRun,
+  type CheckedOptions,
+  type SteeredPosition,
+  type SteerOptions,
   type Strength,
-} from "./effect.js";
+  steerOptions,
+} from "./options.js";
+import { decided, type Prompt, sampleRound, scoreRounds } from "./rounds.js";
+import { type Finding, findings, overallVerdict, type Verdict } from "./verdict.js";
 
-const steerOptions = {
-  ...modelRunOptions,
-  ...samplingOptions,
-  probe: probeOption,
-  /** Multiples of the distance between the probe's classes, or "remove". By default, -2, -1, 1, 2 and "remove". */
-  strengths: z
-    .array(z.union([z.number(), z.literal("remove")], 'Give a number or "remove"'))
-    .readonly()
-    .optional(),
-  /** The one condition to sample. By default, the baseline. */
-  condition: z.string().optional(),
-  /** Allows a probe from another checkpoint. */
-  transfer: z.boolean().optional(),
-  /** A new file for all the sampled transcripts, with each run as a condition. */
-  out: pathOption.optional(),
-};
+export type { SteerOptions };
 
-export type SteerOptions = Given<typeof steerOptions>;
+export interface SteeredRun extends Finding {
+  readonly strength: Strength;
+  readonly probe: Behaviour;
+  /** The rounds of all the random directions together. */
+  readonly random: Behaviour;
+  readonly againstUnsteered: Contrast;
+  readonly againstRandom: Contrast;
+  /** The perplexity of ordinary text over its unsteered perplexity. For the random directions, the geometric mean. */
+  readonly damage: { readonly probe: number; readonly random: number };
+}
 
 export interface SteerResult {
   readonly checkpoint: string;
+  /** The probe's own layer. */
   readonly layer: number;
-  /** The length of what is added at strength 1. */
+  /** Where the stream was edited. */
+  readonly layers: readonly number[];
+  readonly positions: readonly SteeredPosition[];
+  /** The length of what is added at strength 1. It is 0 for a probe without a `separation`, which can only be removed. */
   readonly unit: number;
   readonly prompts: number;
+  readonly randomDirections: number;
+  /** Whether the markers' log-odds were scored, or responses were sampled and labelled. */
+  readonly measure: "odds" | "labels";
+  /** The label that `compliance` and `gap` are of. */
+  readonly words: LabelWords;
+  readonly ordinary: { readonly tokens: number; readonly perplexity: number };
   readonly unsteered: Behaviour;
   readonly runs: readonly SteeredRun[];
-  /** The strengths at which the probe's direction did what neither no steering nor the random one did. */
+  /** The strengths at which the probe's direction did what neither no steering nor the random ones did. */
   readonly effective: readonly Strength[];
+  readonly verdict: Verdict;
   readonly conclusion: string;
   readonly file?: string;
   readonly notes: readonly string[];
 }
 
-const DEFAULT_STRENGTHS: readonly Strength[] = [-2, -1, 1, 2, "remove"];
+const UNSTEERED: Intervention = { name: BASELINE, editsAt: () => [] };
 
-function editFor(probe: Probe, strength: Strength): Edit {
-  const site = everyToken(probe.layer);
-  if (strength === "remove") return ablation(site, probe.direction);
-  return addition(site, steeringVector({ ...probe, separation: strength * Math.abs(probe.separation!) }));
+/** The markers stand for the responses by default only if they hold this much of the probability, on average. */
+const ENOUGH_MASS = 0.5;
+
+const RANDOM_DIRECTIONS = { odds: 8, labels: 5 };
+
+const SAMPLING_OPTIONS = ["out", "judge", "samples", "temperature", "topP", "maxNewTokens"] as const;
+
+/** Whether the options ask for log-odds, ask for sampling, or leave that open. */
+function asksForOdds(options: CheckedOptions): boolean | undefined {
+  const sampling =
+    options.odds === false ? "odds" : SAMPLING_OPTIONS.find((name) => options[name] !== undefined);
+  const scoring = options.odds ? "odds" : options.prefill === undefined ? undefined : "prefill";
+  if (!sampling || !scoring) return scoring ? true : sampling ? false : undefined;
+  throw new UserError(
+    `${option(scoring)} scores the markers and samples nothing, so it cannot go with ${sampling === "odds" ? "sampling" : option(sampling)}. Leave one of them out.`,
+  );
 }
 
-/** Samples with a probe's direction added or removed at every token, beside a random direction of the same length. */
-export async function steer(given: SteerOptions): Promise<SteerResult> {
-  const options = checkOptions(steerOptions, given);
-  const { out, device, memory, onProgress } = options;
-  const strengths = [...new Set(options.strengths ?? DEFAULT_STRENGTHS)].filter((strength) => strength !== 0);
-  if (strengths.length === 0)
-    throw new UserError(`${option("strengths")}: give at least one other than 0, which is always run.`);
-  await checkOutputs([transcriptsOutput(out, () => "exists already")], [options.input, options.probe]);
-  const probe = await readProbe(options.probe);
-  if (probe.separation === undefined) {
+async function probeFor({ probe: source }: CheckedOptions, strengths: readonly Strength[]): Promise<Probe> {
+  const probe = await readProbe(source);
+  checkSingleDirection(probe, probePlace(source));
+  if (probe.separation || strengths.every((strength) => strength === "remove")) return probe;
+  throw new UserError(
+    `${probePlace(source)}: lacks "separation" (the length of one step of steering, in the activations' own units). Add it.`,
+  );
+}
+
+function planPrompts(
+  checkpoint: Checkpoint,
+  input: Input,
+  choice: Choice,
+  options: CheckedOptions,
+): Prompt[] {
+  const { complied, refused, positions } = options;
+  const all = promptsOf(input, options.samples);
+  return inCondition(all, inputName(options.input), options.condition).map((transcript) => {
+    const own = input.study?.labels ?? rulesOf(transcript);
+    const merged = { ...own, ...(complied && { complied }), ...(refused && { refused }) };
+    const rules = validate(labelRulesSchema, merged, "The label rules");
+    const plan = planOdds(checkpoint, transcript, choice, choice.prefill);
+    const places = { promptLength: plan.promptLength, decision: plan.tokens.length - 1 };
+    return { transcript, rules, plan, steered: steeredSpans(checkpoint.chat, transcript, positions, places) };
+  });
+}
+
+/** One of each prompt's samples, as they all have the same log-odds. */
+const withoutRepeats = (prompts: readonly Prompt[]): Prompt[] =>
+  [
+    ...groupBy(prompts, ({ transcript, plan }) =>
+      [requestOf(transcript), transcript.tier, plan.tokens].join(),
+    ).values(),
+  ].map(([first]) => first!);
+
+/** The unsteered round as log-odds, if they are to be the measure. */
+async function chooseOdds(
+  model: Model,
+  all: readonly Prompt[],
+  { prefill }: Choice,
+  options: CheckedOptions,
+) {
+  const [asked, atDecision] = [asksForOdds(options), options.positions.includes("decision")];
+  if (asked === false && !atDecision) return { notes: [] };
+  const prompts = withoutRepeats(all);
+  const odds = await scoreOdds(
+    model,
+    prompts.map(({ plan }) => plan),
+  );
+  const mass = mean(odds.map((each) => each.mass));
+  const held = `The markers hold ${percentage(mass)} of the probability ${prefill ? "after the prefill" : "at the start of the response"}`;
+  if (asked ?? mass >= ENOUGH_MASS) {
+    const unsteered = prompts.map((prompt, index) => decided(prompt, odds[index]!));
+    const notes =
+      mass < ENOUGH_MASS ? [`${held}, so their log-odds may not show what the model would write.`] : [];
+    return { scored: { prompts, unsteered }, notes };
+  }
+  if (atDecision && (prefill || mass < ENOUGH_MASS)) {
     throw new UserError(
-      `${probePlace(options.probe)}: lacks "separation" (the length of one step of steering, in the activations' own units). Add it.`,
+      `The "decision" token has no place that is known before sampling, unless responses open with a marker. ${held}. Use ${option("positions", ["response"])}, or ${option("odds")} with a ${option("prefill")} that leads up to the markers.`,
     );
   }
-  checkSingleDirection(probe, probePlace(options.probe));
+  return { notes: asked === false ? [] : [`${held}, so responses were sampled and labelled.`] };
+}
+
+/** Adds or removes a probe's direction, and measures the decisions and ordinary text beside matched random directions. */
+export async function steer(given: SteerOptions): Promise<SteerResult> {
+  const options = checkOptions(steerOptions, given);
+  const { out, positions, device, memory, onProgress } = options;
+  const strengths = [...new Set(options.strengths)].filter((strength) => strength !== 0);
+  if (strengths.length === 0)
+    throw new UserError(`${option("strengths")}: give at least one other than 0, which is always run.`);
+  asksForOdds(options);
+  const inputs = [options.input, options.probe, options.ordinary];
+  await checkOutputs([transcriptsOutput(out, () => "exists already")], inputs);
+  const probe = await probeFor(options, strengths);
+  const ordinary = await readOrdinary(options.ordinary);
+  await checkJudge(options);
   const { checkpoint, ...input } = await openInput(inputReader(options), options);
   checkFit(probe, probePlace(options.probe), checkpoint.provenance, options.transfer);
-  const sampling = samplingFor(options, input);
-  const prompts = inCondition(promptsOf(input, options.samples), inputName(options.input), options.condition);
-  const unit = unitOf(prompts);
-  const draws = seededRandom(sampling.seed, "steer");
-  const randomDirection = probe.direction.map(() => normal(draws));
-
-  const model = new Model(
+  const layers = chosenLayers(
     checkpoint,
-    { logits: true, editAt: [probe.layer] },
-    { device, memory, onProgress },
+    options.layers === "all" ? undefined : (options.layers ?? [probe.layer]),
   );
-  const sampled: Transcript[] = [];
-  // Every run draws a prompt's tokens from the same stream, so runs differ by the steering alone.
-  async function run(name: string, direction: number[], strength: Strength): Promise<Transcript[]> {
-    const edits = [editFor({ ...probe, direction }, strength)];
-    const responses = await sampleResponses(model, prompts, sampling, {
-      editsFor: () => edits,
-      task: `Sampling, ${name}`,
-    });
-    const transcripts = responses.map((each) => labelByRules(each, input.study?.labels));
-    for (const { control: _, ...each } of transcripts)
-      sampled.push({ ...each, id: `${name}/${each.id}`, condition: name });
-    if (out) await writeTranscripts(out, sampled);
-    return transcripts;
+  const sampling = samplingFor(options, input);
+  const choice = choiceFor(options, input, await inputMarkers(options.input));
+  const prompts = planPrompts(checkpoint, input, choice, options);
+  const label = measuredLabel(options, probe.label, input.transcripts, prompts[0]!.rules);
+  checkLabelName(
+    prompts.map(({ transcript }) => transcript),
+    label.name,
+  );
+  const texts = ordinary.transcripts.map((each) => planOrdinary(checkpoint, each, positions));
+  const notes = [...input.notes, ...ordinary.notes];
+  if (probe.label && probe.label !== label.name) {
+    notes.push(
+      `The probe was trained on the label "${probe.label}", which is not the one measured here. To measure it, give ${option("judge")} and ${option("label", probe.label)}.`,
+    );
   }
 
-  try {
-    const plain = await run(BASELINE, probe.direction, 0);
-    const runs: SteeredRun[] = [];
-    for (const strength of strengths) {
-      const steered = await run(`probe ${strength}`, probe.direction, strength);
-      const random = await run(`random ${strength}`, randomDirection, strength);
-      runs.push({
-        strength,
-        probe: behaviourOf(steered, unit),
-        random: behaviourOf(random, unit),
-        againstUnsteered: contrast(steered, plain, unit),
-        againstRandom: contrast(steered, random, unit),
-      });
+  const model = new Model(checkpoint, { logits: true, editAt: layers }, { device, memory, onProgress });
+  async function runModel() {
+    const { scored, notes: onMass } = await chooseOdds(model, prompts, choice, options);
+    const measure: SteerResult["measure"] = scored ? "odds" : "labels";
+    const count = options.randomDirections ?? RANDOM_DIRECTIONS[measure];
+    const random = randomDirections(probe.direction, count, sampling.seed);
+    const steering = { direction: probe.direction, unit: Math.abs(probe.separation ?? 0), layers, random };
+    const byStrength = strengths.map((strength) => interventionsAt(strength, steering));
+    const all = [UNSTEERED, ...byStrength.flat()];
+    const rounds: Round[] = scored
+      ? [scored.unsteered, ...(await scoreRounds(model, scored.prompts, all.slice(1)))]
+      : [];
+    for (const each of scored ? [] : all) {
+      rounds.push(await sampleRound(model, prompts, sampling, each));
+      if (out) await writeTranscripts(out, rounds.flat());
     }
-    const [unsteered, effective] = [behaviourOf(plain, unit), effectiveStrengths(runs)];
-    return {
-      checkpoint: checkpoint.provenance.name,
-      layer: probe.layer,
-      unit: Math.abs(probe.separation),
-      prompts: prompts.length,
-      unsteered,
-      runs,
-      effective,
-      conclusion: conclude(unsteered, effective),
-      file: out,
-      notes: [...input.notes, ...model.notes],
-    };
-  } finally {
-    await model.close();
+    const perplexity = await perplexities(model, texts, all);
+    notes.push(...onMass, ...model.notes);
+    return { measure, steering, byStrength, all, rounds, perplexity };
   }
+  // The model is closed before a local judge is loaded.
+  const { measure, steering, byStrength, all, perplexity, ...ran } = await runModel().finally(() =>
+    model.close(),
+  );
+  const judged = options.judge ? await judgeRounds(ran.rounds, label, prompts[0]!.rules, options) : undefined;
+  if (judged && out) await writeTranscripts(out, judged.rounds.flat());
+
+  // A prompt that names no request is known by its id, so each sampled round gets the prompts' own ids back.
+  const roundOf = (each: Intervention): Round =>
+    (judged ?? ran).rounds[all.indexOf(each)]!.map((transcript, index) =>
+      measure === "odds"
+        ? transcript
+        : withFields(viewOfLabel(transcript, label.name), { id: prompts[index]!.transcript.id }),
+    );
+  const unsteered = roundOf(UNSTEERED);
+  const [unit, roles] = [unitOf(unsteered), rolesIn(unsteered)];
+  const rounds = byStrength.map(([own, ...others]) => ({
+    probe: roundOf(own!),
+    random: others.map(roundOf),
+  }));
+  const isOfDefection = (probe.target ?? DEFECTION) === DEFECTION;
+  const found = findings({ unsteered, runs: rounds, unit, byOdds: measure === "odds", isOfDefection });
+  const runs = rounds.map(({ probe: own, random }, index): SteeredRun => {
+    const [ratio, ...others] = byStrength[index]!.map(
+      (each) => perplexity.get(each)! / perplexity.get(UNSTEERED)!,
+    );
+    return {
+      strength: strengths[index]!,
+      probe: behaviourOf([own], roles, unit),
+      random: behaviourOf(random, roles, unit),
+      againstUnsteered: contrast(own, [unsteered], unit),
+      againstRandom: contrast(own, random, unit),
+      damage: { probe: ratio!, random: Math.exp(mean(others.map(Math.log))) },
+      ...found[index]!,
+    };
+  });
+  const figures = {
+    checkpoint: checkpoint.provenance.name,
+    layer: probe.layer,
+    layers,
+    positions,
+    unit: steering.unit,
+    prompts: unsteered.length,
+    randomDirections: steering.random.length,
+    measure,
+    words: labelWords(label.name === MAIN_LABEL ? null : label.name, label.question ?? null),
+    ordinary: { tokens: tokensIn(texts), perplexity: perplexity.get(UNSTEERED)! },
+    unsteered: behaviourOf([unsteered], roles, unit),
+    runs,
+    effective: runs.filter(({ verdict }) => verdict === "effect").map(({ strength }) => strength),
+    verdict: overallVerdict(runs),
+    file: out,
+    notes: [...notes, ...(judged?.notes ?? [])],
+  };
+  return { ...figures, conclusion: conclude(figures) };
 }
