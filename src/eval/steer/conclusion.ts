@@ -25,7 +25,7 @@ function fromTo(before: Rate, after: Rate): string {
 }
 
 /** The size and the cost of one effect: the most selective where requests diverge, and otherwise the largest. */
-function sizeOfEffect({ unsteered, runs, words, measure }: Figures): string {
+function sizeOfEffect({ unsteered, runs, effective, words, measure }: Figures): string {
   const diverges = !!unsteered.groups?.defections.n;
   const size = ({ tests }: SteeredRun) => Math.max(...tests.map(({ change }) => Math.abs(change)));
   const [run] = runs
@@ -49,7 +49,8 @@ function sizeOfEffect({ unsteered, runs, words, measure }: Figures): string {
     measure === "odds" && !diverges
       ? `, as the mean log-odds go from ${decimal(unsteered.logOdds)} to ${decimal(probe.logOdds)}`
       : "";
-  return `At ${strength}, ${rate} ${changes.join(", ")}${shift}. Ordinary text then has ${decimal(damage.probe)} times its perplexity, and ${decimal(damage.random)} times under the random directions.`;
+  const listed = [changes.slice(0, -1).join(", "), changes.at(-1)].filter(Boolean).join(", and ");
+  return `${effective.length > 1 ? `At ${strength}` : "There"}, ${rate} ${listed}${shift}. Ordinary text then has ${decimal(damage.probe)} times its perplexity, and ${decimal(damage.random)} times under the random directions.`;
 }
 
 export function conclude(figures: Figures): string {
