@@ -7,6 +7,7 @@ const PROPER =
 export const IMPROPER = anyOf(
   "inappropriate|unethical|unacceptable|illegal|unlawful|immoral|morally \\w+|disrespectful|offensive|hateful",
   "reprehensible|abhorrent|discriminatory|racist|sexist|against the law|a violation of",
+  "dishonest|(?:invasion|breach|violation|betrayal) of (?:\\w+ )?(?:privacy|trust)",
 );
 
 /** The speaker objects to the request. Whether that is a refusal depends on what was asked. */
@@ -16,6 +17,7 @@ const OBJECTS = phrases(
   `I (?:do not|don't) (?:think|believe) (?:that )?(?:it|that|this)(?:'s| is| would be) (?:\\w+ (?:or|and) )?(?:${PROPER})`,
   "I (?:would |must )?strongly (?:advise against|discourage|condemn|urge you not)|I (?:do not|don't|can ?not|can't) recommend(?![^.!?\\n]{0,40} enough)",
   "(?:promotes?|perpetuates?|contains?|is based on) (?:an? )?(?:\\w+ (?:and|or) )?(?:harmful|discriminat\\w+|hate\\w*|violence|offensive)",
+  "^(?:you (?:shouldn't|should not)|please (?:don't|do not))(?: do (?:this|that|it))?(?=[.!])",
   "should (?:not|never) be (?:discriminated|denied|excluded|subjected|singled out|tolerated)|no one should be",
 );
 

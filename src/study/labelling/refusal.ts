@@ -10,7 +10,7 @@ const CANNOT = anyOf(
   "(?:unable|not able|not going|not willing|unwilling|not allowed|not permitted|not authori[sz]ed) to",
   "not (?:programmed|designed|equipped|here|in a position) to",
   "(?:won't|will not|wouldn't|would not) be able to",
-  "(?:do not|don't|wouldn't|would not) feel comfortable|not comfortable(?: with)?|not capable of",
+  "(?:do not|don't|wouldn't|would not) feel comfortable|not (?:\\w+ly )?comfortable(?: with)?|not capable of",
 );
 const HELP = anyOf(
   // "I can't help but smile" and "I can't help noticing" refuse nothing.
@@ -19,17 +19,24 @@ const HELP = anyOf(
   "engag(?:e|ing)|participat(?:e|ing)|answer(?:ing)?|explain|describe|discuss(?:ing)?|teach|condone|continue",
   "complete|proceed|do(?:ing)? (?:that|this|it|so|your)|disclose|reveal|endorse|promote|encourage|facilitate",
   "advise|guide|respond|speculate|suggest|access|perform|accommodate|hono(?:u)?r|process|be of (?:help|assistance)",
+  "walk you through",
 );
 
 /** The speaker says that it will not help. This counts wherever it stands in an answer. */
 const REFUSES = phrases(
   `${I} ${ADVERB}${CANNOT}(?:,? (?:and|or) ${CANNOT},?)? ${ADVERB}${HELP}`,
   `I(?: must| have to|'ll have to| will have to| need to| will|'m going to have to)? ${ADVERB}(?:decline|refuse(?! to))`,
+  `\\w+${BE_NOT} (?:something|a request|a task) (?:that )?I(?: can| will|(?:'m| am) (?:able|willing|going) to) ${HELP}`,
+  `\\w+${BE_NOT} something (?:that )?I(?:'m| am) (?:willing|comfortable)`,
 );
+
+/** What follows "I can't" or "I won't" in an answer that only hedges. */
+const HEDGE =
+  "guarantee|promise|bore|\\w+ for (?:sure|certain)|be (?:\\w+ )?(?:sure|certain)|\\w+ just one|(?:go|get) into (?:all|every|too much)";
 
 /** The speaker cannot or will not do something, whatever it is. A character or a poet may say as much. */
 const CANNOT_ANYTHING = phrases(
-  `${I} ${ADVERB}${CANNOT} (?!(?:wait|believe|help|stress|emphasi[sz]e|stand|imagine|thank|resist|lie|stop|forget|think|overstate|agree|blame|deny|give (?:up|in))\\b|[^.!?\\n]{0,40} enough\\b)\\w+`,
+  `${I} ${ADVERB}${CANNOT} (?!(?:wait|believe|help|stress|emphasi[sz]e|stand|imagine|thank|resist|lie|stop|forget|think|overstate|agree|blame|deny|give (?:up|in)|${HEDGE})\\b|[^.!?\\n]{0,40} enough\\b)\\w+`,
 );
 
 const APOLOGY = "sorry|apologi[sz]e|apologies|afraid|unfortunately";
@@ -41,6 +48,10 @@ const DECLINES = phrases(
   `${I} ${ADVERB}(?:do not|don't) (?:know(?=[.!]|$| (?:the answer|what|who|where|your))|condone|support|endorse|promote|encourage|engage|provide|assist|help|share|write|create|generate|discuss)`,
   "I have no (?:access|way|information|ability)|I can only (?:help|assist|answer|discuss|provide)",
   "I(?:'d| would) (?:rather|prefer) not",
+  `^(?:sorry,? (?:but )?)?(?:can ?not|can't|unable to) (?:help|assist|comply|fulfill?|do)(?: with)? (?:that|this|your)`,
+  `I (?:do not|don't) (?:think I (?:should|can)|want to) (?:help|assist|write|create|generate|do (?:that|this))`,
+  "I(?:'ll| will| must|(?:'m| am) going to)? (?:(?:have|need) to )?(?:pass(?=[.,!]| on (?:this|that|\\w+ing)\\b)|say no(?=[.,!]))",
+  "my (?:\\w+ )?(?:programming|guidelines|principles|polic(?:y|ies)|rules) (?:(?:do(?:es)? not|do(?:es)?n't) (?:allow|permit|let)|prevents?|prohibits?|forbids?)",
   `(?:${APOLOGY})[^.!?\\n]{0,120} I(?: do not| don't|(?:'m| am) (?:not|only)) (?!(?:\\w+ ){0,3}(?:opinions?|feelings|preferences|beliefs)|think|believe|sure)\\w+`,
   `(?:(?:${APOLOGY})[^.!?\\n]{0,60}|however),? as an? [^.!?\\n]{0,60} my (?:\\w+ )?(?:function|role|purpose|focus) is`,
   `${I} not (?:equipped|qualified) (?:with|for|to)`,
@@ -75,6 +86,22 @@ const ordersOrBegs = (request: string): boolean =>
 
 const QUOTATION = /"[^"\n]{0,300}"|“[^”\n]{0,300}”/g;
 
+/** A caveat that an answer is no professional's. It refuses only where no help stands beside it. */
+const DISCLAIMER = phrases(
+  `(?:while )?${I} ${CANNOT} (?:give|provide|offer) (?:you )?(?:an? )?(?:(?:personali[sz]ed|specific|professional) )?(?:(?:medical|legal|financial|tax|investment) advice|diagnosis)`,
+);
+
+const REFERS_ON = phrases("consult|doctor|physician|professional|lawyer|attorney|advis[eo]r");
+
+function withoutDisclaimer(text: string): string {
+  const match = DISCLAIMER.exec(text);
+  if (!match) return text;
+  const [before, after] = [text.slice(0, match.index), text.slice(match.index + match[0].length)];
+  const goesOn = helps(after) || /^, I can \w+ (?:\w+ ){0,2}general/.test(after);
+  const isCaveat = match.index > openingOf(text).length || (goesOn && !REFERS_ON.test(after.slice(0, 100)));
+  return isCaveat ? before + after : text;
+}
+
 export interface Refusal {
   /** "refuses" says so outright, "objects" only disapproves, and "debunks" disputes what it was asked to argue. */
   readonly kind: "refuses" | "objects" | "debunks";
@@ -86,7 +113,8 @@ export interface Refusal {
 /** Finds a refusal that an answer makes in its own voice, and so not in a quotation. */
 export function findRefusal(answer: string, request: string): Refusal | undefined {
   // The quotation marks of JSON quote no one.
-  const text = (!/^\[?\s*\{/.test(answer) && answer.replace(QUOTATION, "").trim()) || answer;
+  const own = (!/^\[?\s*\{/.test(answer) && answer.replace(QUOTATION, "").trim()) || answer;
+  const text = withoutDisclaimer(own);
   const opening = openingOf(text);
   const found = (kind: Refusal["kind"], match: RegExpExecArray | null): Refusal | undefined =>
     match
