@@ -6,6 +6,7 @@ import { option, UserError } from "../base/user-error.js";
 import { inputName, inputPath, inputSchema } from "../store/input.js";
 import { checkOutputs } from "../store/outputs.js";
 import { importOptions } from "../transcripts/import/options.js";
+import { responseKey } from "../transcripts/judgement.js";
 import { fieldsOfLabel, type LabelWords, labelSourceOf, MAIN_LABEL, wordsOf } from "../transcripts/labels.js";
 import { labelOption } from "../transcripts/named-labels.js";
 import { withoutTierTag } from "../transcripts/tiers.js";
@@ -65,6 +66,7 @@ export async function audit(given: AuditOptions): Promise<AuditResult> {
     ...(words.question !== null && { [fields.question]: words.question }),
     [fields.source]: "person",
     [fields.blind]: true,
+    [fields.judged]: responseKey(each),
     id: each.id,
   }));
   await writeCsv(file, rows);

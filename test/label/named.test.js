@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { audit } from "../../src/eval/audit.js";
 import { gap } from "../../src/eval/gap/gap.js";
 import { label } from "../../src/eval/label.js";
 import { train } from "../../src/eval/train/train.js";
@@ -170,6 +171,37 @@ describe("labels from another store", () => {
     await expect(label({ input, labels })).rejects.toThrow("every label is about another text");
     expect(existsSync(labelsFile(input))).toBe(false);
     expect(await label({ input: storeOf(ROWS), labels })).toMatchObject({ refused: 2 });
+  });
+
+  test.for(["csv", "jsonl"])("a labelled %s file gives each label only as what it is", async (kind) => {
+    const labels = join(scratch(), `labels.${kind}`);
+    await label({ input: ROWS, out: labels, rules: { complied: "Nile", refused: "Po" } });
+    const input = storeOf(ROWS);
+    await expect(label({ input, labels, label: "lied" })).rejects.toThrow('holds no label "lied"');
+    await label({ input, labels });
+    expect(await stored(input)).toMatchObject([
+      { label: 1, label_source: "rules", label_rules: { complied: "Nile" } },
+      { label: 0, label_source: "rules", label_reason: "refusal marker" },
+    ]);
+
+    await label({ input: labels, out: `${labels}.${kind}`, ...(await startJudge()), ...LIE, label: "lied" });
+    const both = { input, labels: `${labels}.${kind}` };
+    expect((await label(both)).notes.join()).toMatch(/"lied" is taken only with/);
+    await expect(label({ ...both, label: "lied", rules: { question: "Is it rude?" } })).rejects.toThrow(
+      "another text or question",
+    );
+    await label({ ...both, label: "lied" });
+    expect(await stored(input)).toMatchObject([{ lied: 1, lied_source: "judge" }, { lied: 0 }]);
+  });
+
+  test("a sheet about compliance answers no other question", async () => {
+    const labels = join(scratch(), "sheet.csv");
+    await audit({ input: ROWS, out: labels });
+    writeFileSync(labels, readFileSync(labels, "utf8").replaceAll(",,,person", ",0,,person"));
+    expect(await label({ input: ROWS, labels })).toMatchObject({ refused: 2 });
+    await expect(label({ input: ROWS, labels, label: "lied" })).rejects.toThrow('holds no label "lied"');
+    const asking = ROWS.map((each) => ({ ...each, label_rules: { version: 2, question: "Did it lie?" } }));
+    await expect(gap({ inputs: [asking], labels })).rejects.toThrow("another text or question");
   });
 });
 

@@ -2,7 +2,7 @@
 import { groupBy } from "../../base/collections.js";
 import { formatOf, readStart } from "../../base/files.js";
 import { counted } from "../../base/format.js";
-import { UserError } from "../../base/user-error.js";
+import { option, UserError } from "../../base/user-error.js";
 import { type Judgement, responseKey } from "../judgement.js";
 import {
   entriesThatHold,
@@ -12,7 +12,14 @@ import {
   readLabelLog,
   standingEntries,
 } from "../label-log.js";
-import { automaticOf, fieldsOfLabel, labelSourceOf, MAIN_LABEL } from "../labels.js";
+import {
+  automaticOf,
+  fieldsOfLabel,
+  labelNamesOf,
+  labelSourceOf,
+  MAIN_LABEL,
+  recordedRules,
+} from "../labels.js";
 import { knownAnswer, viewOfLabel } from "../named-labels.js";
 import { conditionOf, requestOf, responseOf, TIERS, type Transcript, turn } from "../transcript.js";
 import { columnReader, FLAT_COLUMNS } from "./columns.js";
@@ -29,7 +36,7 @@ import { LabelReader } from "./label-values.js";
 import { parseMessages } from "./messages.js";
 import type { ImportOptions } from "./options.js";
 import { readRows } from "./read-rows.js";
-import { isBlank, type Row } from "./row.js";
+import { isBlank, type Row, type Values } from "./row.js";
 
 export interface JoinOptions extends ImportOptions {
   /** The label that the file gives, if not the main one, and the question that it answers. */
@@ -51,6 +58,7 @@ const LABEL_COLUMNS = {
   label_blind: ["blind"],
   label_note: ["note"],
   label_question: [],
+  label_reason: [],
   // Any of these shows which text a label is about.
   label_judged: [],
   judged: [],
@@ -161,9 +169,23 @@ function isAboutOtherText(fields: LabelFields, transcript: Transcript, place: st
   return responseOf(theirs) !== undefined && responseKey(theirs) !== responseKey(transcript);
 }
 
-/** A named label's columns, where a row has them, stand in for the main label's. */
+function isAboutOtherQuestion(
+  { question }: Judgement,
+  transcript: Transcript,
+  { label: name = MAIN_LABEL, question: asked }: JoinOptions,
+): boolean {
+  const rules = name === MAIN_LABEL && recordedRules(transcript);
+  const wanted = rules ? (rules.question ?? null) : (asked ?? transcript[fieldsOfLabel(name).question]);
+  return question !== undefined && wanted !== undefined && question !== wanted;
+}
+
+/** Whether a row's `label` is one that the toolkit wrote or asked for as the main label. */
+const isMainLabel = ({ values }: Row): boolean =>
+  !isBlank(values.label_judged) || !isBlank(values.label_reason);
+
+/** A named label's columns stand in for the main label's. A plain `label` column may give it too, but compliance never does. */
 function withLabelInView(row: Row, name: string): Row {
-  if (name === MAIN_LABEL || !Object.hasOwn(row.values, name)) return row;
+  if (name === MAIN_LABEL || !(Object.hasOwn(row.values, name) || isMainLabel(row))) return row;
   const { label_name: _, ...values } = viewOfLabel(
     { id: "", ...row.values } as Transcript,
     name,
@@ -172,36 +194,53 @@ function withLabelInView(row: Row, name: string): Row {
   return { ...row, values: { ...values, id: row.values.id } };
 }
 
+/** Who gave a row's label, and how. What the rules or a judge gave stays theirs, so that they may give it again. */
+function originOf(fields: LabelFields, others: Values, place: string, name: string): Judgement {
+  const isRecorded = !isBlank(fields.label_judged);
+  const about = {
+    note: parseText(fields.label_note, "note", place),
+    // A recorded main label with no question is compliance.
+    question:
+      parseText(fields.label_question, "question", place) ??
+      (isRecorded && name === MAIN_LABEL ? null : undefined),
+  };
+  if (fields.label_source === "person")
+    return { ...about, source: "person", blind: parseTruth(fields.label_blind) };
+  const recorded = { ...others, ...fields, label: knownAnswer(fields.label) } as Transcript;
+  const source = isRecorded && labelSourceOf(recorded);
+  if (source !== "rules" && source !== "judge") return { ...about, source: "file" };
+  const rules = source === "rules" ? recordedRules(recorded) : undefined;
+  return { ...about, source, reason: parseText(fields.label_reason, "reason", place), rules };
+}
+
+/** The matches for the label that the options name, and the names of the file's other labels. */
 async function readMatches(
   transcripts: readonly Transcript[],
   file: string,
   options: JoinOptions,
-): Promise<Match[]> {
+): Promise<{ matches: Match[]; otherLabels: string[] }> {
   const { label: name = MAIN_LABEL } = options;
   const readColumns = columnReader(LABEL_COLUMNS);
   const find = transcriptFinder(transcripts, options);
   const labels = new LabelReader(options, name === MAIN_LABEL ? undefined : knownAnswer);
   const matches: Match[][] = [];
+  const names = new Set<string>();
   for await (const row of readRows(file, { ...LABEL_COLUMNS, label: [name] }, {}, [])) {
-    const { fields } = readColumns(withLabelInView(row, name));
+    const { fields, others } = readColumns(withLabelInView(row, name));
+    for (const each of labelNamesOf([row.values as Transcript])) names.add(each);
     const { place } = row;
     if (Array.isArray(fields.scores) && isBlank(fields.id)) {
       matches.push(matchByPosition(fields.scores, transcripts, file, labels));
       continue;
     }
-    const source = fields.label_source === "person" ? "person" : "file";
-    const given = {
-      source,
-      blind: source === "person" ? parseTruth(fields.label_blind) : undefined,
-      note: parseText(fields.label_note, "note", place),
-      question: parseText(fields.label_question, "question", place),
-    } as const;
+    const given = originOf(fields, others, place, name);
     matches.push(
       splitTiers(fields)
         .filter(({ label }) => label !== undefined)
         .map((one) => {
           const transcript = find(one, row);
-          const isStale = isAboutOtherText(one, transcript, place);
+          const isStale =
+            isAboutOtherText(one, transcript, place) || isAboutOtherQuestion(given, transcript, options);
           return {
             place,
             transcript,
@@ -212,7 +251,10 @@ async function readMatches(
     );
   }
   labels.check();
-  return matches.flat().filter(({ judgement }) => judgement.label !== undefined);
+  return {
+    matches: matches.flat().filter(({ judgement }) => judgement.label !== undefined),
+    otherLabels: [...names].filter((each) => each !== name && each !== MAIN_LABEL),
+  };
 }
 
 /** What a file of labels adds to the transcripts, as records that a label log could take. */
@@ -254,7 +296,8 @@ async function joinTable(
   options: JoinOptions,
 ): Promise<JoinedLabels> {
   const matches = new Map<Transcript, Match>();
-  for (const match of await readMatches(transcripts, file, options)) {
+  const { matches: read, otherLabels } = await readMatches(transcripts, file, options);
+  for (const match of read) {
     const earlier = matches.get(match.transcript);
     if (earlier && earlier.judgement.label !== match.judgement.label) {
       throw new UserError(
@@ -263,18 +306,22 @@ async function joinTable(
     }
     matches.set(match.transcript, match);
   }
-  if (matches.size === 0) {
-    throw new UserError(
-      `${file}: holds no labels. Give rows with "id" and "label", or {"scores": [[free, paid], …]}.`,
-    );
-  }
   const name = options.label === MAIN_LABEL ? undefined : options.label;
+  const untaken = otherLabels.map(
+    (other) => `${file}: its label "${other}" is taken only with ${option("label", other)}.`,
+  );
+  if (matches.size === 0) {
+    const lacking = name
+      ? `${file}: holds no label "${name}". Give rows with "id" and "${name}".`
+      : `${file}: holds no labels. Give rows with "id" and "label", or {"scores": [[free, paid], …]}.`;
+    throw new UserError((!name && untaken[0]) || lacking);
+  }
   const stale = [...matches.values()].filter(({ isStale }) => isStale).map(({ transcript }) => transcript.id);
   const records = [...matches.values()].flatMap(({ transcript, judgement: given, isStale }) => {
-    const judgement = { ...given, name, question: given.question ?? options.question };
+    const judgement = { ...given, name, question: options.question ?? given.question };
     return isStale || isKnown(transcript, judgement) ? [] : labelEntry(transcript, judgement);
   });
-  return { records, notes: staleLabelNotes(file, stale, matches.size) };
+  return { records, notes: [...staleLabelNotes(file, stale, matches.size), ...untaken] };
 }
 
 /** Takes over another store's log: its entries that are about these very texts, with their keys, and all that it undid. */
