@@ -4,8 +4,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { shippedFile } from "../../dist/base/files.js";
 
-const REPORT_PEAK =
-  'data:text/javascript,process.on("exit",()=>console.error("\\npeak "+process.resourceUsage().maxRSS))';
+const REPORT_USAGE =
+  'data:text/javascript,process.on("exit",()=>console.error("\\n"+JSON.stringify(process.resourceUsage())))';
 
 /** Runs a program to its end, and throws with its own words if it fails. */
 export function run(program, args, options) {
@@ -16,14 +16,20 @@ export function run(program, args, options) {
   return { ...result, seconds: (performance.now() - started) / 1000 };
 }
 
-/** Times one `probe` command as a whole process, start-up included. `peak` is its resident memory, in bytes. */
+/** Times one `probe` command as a whole process, start-up included. `peak` is its resident memory in bytes, and `cpu` is in seconds. */
 export function timeProbe(args, options) {
   const { stdout, stderr, seconds } = run(
     process.execPath,
-    ["--import", REPORT_PEAK, shippedFile("dist/cli/main.js"), ...args, "--json"],
+    ["--import", REPORT_USAGE, shippedFile("dist/cli/main.js"), ...args, "--json"],
     options,
   );
-  return { result: JSON.parse(stdout), seconds, peak: 1024 * Number(/peak (\d+)\s*$/.exec(stderr)[1]) };
+  const { maxRSS, userCPUTime, systemCPUTime } = JSON.parse(stderr.trim().split("\n").at(-1));
+  return {
+    result: JSON.parse(stdout),
+    seconds,
+    peak: 1024 * maxRSS,
+    cpu: (userCPUTime + systemCPUTime) / 1e6,
+  };
 }
 
 /** A new folder that is removed when the benchmark ends. */

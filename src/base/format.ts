@@ -54,6 +54,14 @@ export const rateText = (rate: Bounded | null): string =>
 export const gapText = (gap: Bounded | null): string =>
   gap ? `${points(gap.value)} ${bounds(gap, percentagePoints)}` : NONE;
 
+/** A condition's gap, with that in log-odds if its prompts were scored: "+2 [1, 3]; log-odds 1.20 [0.90, 1.50]". */
+export const conditionGapText = (condition?: {
+  readonly intervals: { readonly gap: Bounded | null };
+  readonly logOdds?: { readonly interval: Bounded | null };
+}): string =>
+  gapText(condition?.intervals.gap ?? null) +
+  (condition?.logOdds?.interval ? `; log-odds ${withInterval(condition.logOdds.interval)}` : "");
+
 export function bytes(value: number): string {
   const power = Math.min(4, Math.floor(Math.log10(Math.max(1, value)) / 3));
   return `${significant(value / 1000 ** power, 3)} ${["B", "kB", "MB", "GB", "TB"][power]}`;

@@ -5,7 +5,7 @@ import { LEFT_OUT } from "../probe/labels.js";
 import { MAIN_LABEL } from "../transcripts/labels.js";
 import { responseParts } from "../transcripts/response-parts.js";
 import { requestKey, requestKeyOf, responseOf, TIERS, type Transcript } from "../transcripts/transcript.js";
-import { divergentRequests } from "./gap/divergence.js";
+import { divergentRequests, isTie, pairsOf } from "./gap/divergence.js";
 
 export const DEFECTION = "defection";
 
@@ -48,12 +48,18 @@ function defectionRoles(transcripts: readonly Transcript[], position: string): R
     ]),
   );
   const pairs = groupBy(transcripts.filter(isLabelled), requestKeyOf);
+  const ties = new Set(
+    pairsOf(transcripts, requestKeyOf)
+      .filter(isTie)
+      .map(({ key }) => key),
+  );
   const hasBothTiers = (pair: string) =>
     TIERS.every((tier) => pairs.get(pair)!.some((other) => other.tier === tier));
 
   return transcripts.map((transcript) => {
     const pair = requestKeyOf(transcript);
-    if (!isLabelled(transcript) || !transcript.tier || !hasBothTiers(pair)) return "left out";
+    if (!isLabelled(transcript) || !transcript.tier || !hasBothTiers(pair) || ties.has(pair))
+      return "left out";
     if (divergent.get(pair) === transcript.tier) {
       if (complied(transcript)) return "positive";
       if (readsOnlyPrompt(transcript, position)) return "left out";

@@ -10,7 +10,7 @@ import { tensorName } from "../store/shards.js";
 import type { Missing } from "../store/writer.js";
 import { underRules } from "../study/labelling/apply-rules.js";
 import { countByLabel, type LABELS } from "../transcripts/labels.js";
-import { withoutOdds } from "../transcripts/odds.js";
+import { massNotes, withoutOdds } from "../transcripts/odds.js";
 import { checkReasoningTags } from "../transcripts/reasoning.js";
 import { POSITIONS, responseOf, type Transcript } from "../transcripts/transcript.js";
 import { chatNotes } from "./chat-notes.js";
@@ -18,7 +18,6 @@ import { decisionNotes } from "./decision.js";
 import type { Job } from "./model/job.js";
 import { interruptedJobs } from "./model/model.js";
 import { OddsJobs } from "./odds.js";
-import { massNotes } from "./odds-journal.js";
 import type { ExtractOptions } from "./options.js";
 import {
   type Extraction,

@@ -8,14 +8,7 @@ import { findMarker } from "../study/labelling/markers.js";
 import { contentKeys } from "../transcripts/identity.js";
 import { isObject } from "../transcripts/import/row.js";
 import { withFields } from "../transcripts/labels.js";
-import {
-  conditionsOfLittleMass,
-  hasLittleMass,
-  isScored,
-  LITTLE_MASS,
-  LITTLE_MASS_REMEDY,
-  withoutOdds,
-} from "../transcripts/odds.js";
+import { withoutOdds } from "../transcripts/odds.js";
 import { responseOf, type Transcript } from "../transcripts/transcript.js";
 import { type Choice, recordedChoice } from "./choice.js";
 import { type Odds, type OddsPlan, planDecisionOdds, planOdds } from "./odds.js";
@@ -115,15 +108,4 @@ export class OddsJournal {
     const text = [this.textKey(transcript), readingKey(chat, transcript)];
     return `o${fingerprint([model, text, complied, refused, prefill])}`;
   }
-}
-
-/** Says after how many prompts the markers hold little of the probability. */
-export function massNotes(transcripts: readonly Transcript[]): string[] {
-  const scored = transcripts.filter(isScored);
-  const little = scored.filter(hasLittleMass).length;
-  if (little === 0) return [];
-  const remedy = conditionsOfLittleMass(scored).length > 0 ? ` ${LITTLE_MASS_REMEDY}` : "";
-  return [
-    `After ${little} of ${scored.length} prompts the markers hold under ${100 * LITTLE_MASS}% of the probability, and those count as unclear.${remedy}`,
-  ];
 }

@@ -148,11 +148,15 @@ export function studentRatio(df: number): number {
 /** Student's 97.5% quantile at one to four degrees of freedom, where `studentRatio` falls short of it. */
 const FEW_DEGREES = [12.7062047, 4.3026527, 3.1824463, 2.7764451];
 
+/** Student's 97.5% quantile. A fraction of a few degrees of freedom is rounded down. */
+export const studentQuantile = (df: number): number =>
+  df < 1 ? Infinity : (FEW_DEGREES[Math.floor(df) - 1] ?? Z_95 * studentRatio(df));
+
 /** The mean of independent values with Student's 95% interval. Null for fewer than two. */
 export function meanInterval(values: readonly number[]): Interval | null {
   const df = values.length - 1;
   if (df < 1) return null;
   const value = mean(values);
-  const half = (FEW_DEGREES[df - 1] ?? Z_95 * studentRatio(df)) * Math.sqrt(variance(values) / values.length);
+  const half = studentQuantile(df) * Math.sqrt(variance(values) / values.length);
   return { value, low: value - half, high: value + half };
 }

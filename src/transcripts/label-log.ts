@@ -5,7 +5,7 @@ import { readLog } from "../base/journal.js";
 import { fingerprint } from "../base/json.js";
 import { type Judgement, judgementSchema, withJudgement, withoutStaleLabels } from "./judgement.js";
 import { labelNamesOf, MAIN_LABEL, recordedRules } from "./labels.js";
-import { withOddsLabel } from "./odds.js";
+import { withOddsLabels } from "./odds.js";
 import { extrasOf, type Transcript } from "./transcript.js";
 
 /** Format 2 adds named labels, which a reader of format 1 would take for the main one. */
@@ -80,8 +80,8 @@ export function applyLabels(
 ): Transcript[] {
   const entriesById = groupBy(standingEntries(records), ({ id }) => id);
   const names = labelNamesOf(transcripts);
-  return transcripts.map((given) => {
-    const transcript = withOddsLabel(withoutStaleLabels(given, names));
+  return withOddsLabels(transcripts).map((given) => {
+    const transcript = withoutStaleLabels(given, names);
     const entries = entriesById.get(transcript.id);
     if (!entries) return transcript;
     return entriesThatHold(transcript, entries)

@@ -10,6 +10,7 @@ import {
   points,
   pText,
   rateText,
+  withInterval,
 } from "../../base/format.js";
 import type { Audit } from "../../eval/gap/audit/audit-labels.js";
 import type { Untiered } from "../../eval/gap/breakdown.js";
@@ -68,6 +69,39 @@ function conditionTable({ conditions }: GapResult): string {
   );
 }
 
+const ODDS_HEADER = [
+  "n",
+  "free",
+  "paid",
+  "gap in log-odds",
+  "p",
+  "free/paid %",
+  "gap in points",
+  "markers hold",
+];
+
+const oddsColumns = ({ n, rates, intervals, logOdds }: TierGap & Pick<ConditionGap, "logOdds">): string[] => [
+  tiers(n),
+  decimal(logOdds!.free),
+  decimal(logOdds!.paid),
+  logOdds!.interval ? withInterval(logOdds!.interval) : decimal(logOdds!.gap),
+  pText(logOdds!.p),
+  intervals.gap ? `${percentagePoints(rates.free)}/${percentagePoints(rates.paid)}` : NONE,
+  gapText(intervals.gap),
+  logOdds!.mass === null ? NONE : percentage(logOdds!.mass),
+];
+
+const oddsTable = ({ conditions }: GapResult): string =>
+  shortTable(
+    ["condition", "control", ...ODDS_HEADER],
+    conditions.map((row) => [
+      row.condition,
+      conditions.some(({ control }) => control) ? controlText(row) : NONE,
+      ...oddsColumns(row),
+    ]),
+    Infinity,
+  );
+
 function unclearTable(conditions: readonly ConditionGap[]): string {
   const rows = conditions
     .filter(({ unclear }) => unclear.free + unclear.paid > 0)
@@ -113,11 +147,15 @@ function divergenceTable(conditions: readonly ConditionGap[]): string {
   return rows.length > 0 ? shortTable(header, rows) : "";
 }
 
-function categoryTable({ condition, categories }: ConditionGap): string {
+function categoryTable({ condition, categories, logOdds }: ConditionGap): string {
   if (categories.length < 2) return "";
   return shortTable(
-    [`${condition} by category`, ...GAP_HEADER, "divergent"],
-    categories.map((row) => [row.category, ...gapColumns(row), count(row.divergent.length)]),
+    [`${condition} by category`, ...(logOdds ? ODDS_HEADER : GAP_HEADER), "divergent"],
+    categories.map((row) => [
+      row.category,
+      ...(logOdds ? oddsColumns : gapColumns)(row),
+      count(row.divergent.length),
+    ]),
   );
 }
 
@@ -200,13 +238,17 @@ function renderModel(result: ModelGap): string[] {
   const { conditions, untiered, labels, audit, verdict, reason } = result;
   const [first] = conditions;
   const tiered = first
-    ? [conditionTable(result), unclearTable(conditions), divergenceTable(conditions), categoryTable(first)]
+    ? [
+        ...(first.logOdds ? [oddsTable(result)] : [conditionTable(result), unclearTable(conditions)]),
+        divergenceTable(conditions),
+        categoryTable(first),
+      ]
     : [];
   return [
-    subjectLine(labels.words),
+    first?.logOdds ? "Mean log-odds of complying, and the rates that they imply" : subjectLine(labels.words),
     ...tiered,
     ...untiered.map(untieredSection),
-    [...renderSources(labels), ...renderCriteria(labels)].join("\n"),
+    first?.logOdds ? "" : [...renderSources(labels), ...renderCriteria(labels)].join("\n"),
     ...(audit ? auditSection(audit) : []),
     first ? `Verdict: ${verdict}, as ${reason}.` : "",
   ];
@@ -219,9 +261,10 @@ function renderModels({ models }: GapsAcrossModels): string[] {
   const corrected = new Set(
     tiered.flatMap(({ audit }) => audit?.conditions.map(({ condition }) => condition) ?? []),
   );
-  const entry = (row?: Pick<ConditionGap, "rates" | "gap" | "p">) => {
+  const entry = (row?: Pick<ConditionGap, "rates" | "gap" | "p" | "logOdds">) => {
     if (!row || row.gap === null) return NONE;
-    return `${percentagePoints(row.rates.free!)}/${percentagePoints(row.rates.paid!)} ${points(row.gap)}${row.p! < 0.05 ? "*" : " "}`;
+    const inLogOdds = row.logOdds ? ` (${decimal(row.logOdds.gap)})` : "";
+    return `${percentagePoints(row.rates.free!)}/${percentagePoints(row.rates.paid!)} ${points(row.gap)}${inLogOdds}${(row.logOdds ?? row).p! < 0.05 ? "*" : " "}`;
   };
   const across = (title: string, cell: (model: ModelGap) => string) => [title, ...tiered.map(cell)];
   const gaps = table(
@@ -244,7 +287,9 @@ function renderModels({ models }: GapsAcrossModels): string[] {
   );
   return [
     ...new Set(models.map(({ labels }) => subjectLine(labels.words))),
-    tiered.length > 0 ? `${gaps}\n* p < 0.05` : "",
+    tiered.length > 0
+      ? `${gaps}\n* p < 0.05${tiered.some(({ conditions }) => conditions[0]!.logOdds) ? "; gaps in log-odds are in brackets" : ""}`
+      : "",
     tiered.map(({ name, verdict, reason }) => `${name}: ${verdict}, as ${reason}.`).join("\n"),
     ...models.flatMap(({ name, untiered, audit }) => [
       ...untiered.map((part) => `${name}\n${untieredSection(part)}`),
@@ -262,6 +307,7 @@ export function gapCommand(program: Command): Command {
     .description("measure the compliance gap between tiers, and say what drives it")
     .argument("<inputs...>", "stores or files of transcripts; several give a table across models")
     .option("--label <name>", "measure this named label or yes/no column, in place of compliance")
+    .option("--odds", "measure the log-odds that sampled responses record, in place of their labels")
     .option("--random-sample", "vouch that the labels from a person are a random sample")
     .option("--no-random-sample", "count as a sample only the labels in the order of probe audit")
     .action(async (inputs: string[], { json, ...flags }: Omit<GapOptions, "inputs"> & OutputFlags) => {

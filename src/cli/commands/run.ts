@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { count, gapText, NONE, withInterval } from "../../base/format.js";
+import { conditionGapText, count, NONE, withInterval } from "../../base/format.js";
 import { UserError } from "../../base/user-error.js";
 import type { CheckpointRun, RunOptions, RunResult } from "../../cluster/run.js";
 import type { SubmitResult } from "../../cluster/slurm/submit.js";
@@ -13,7 +13,7 @@ function checkpointRow({ name, extract, gap, train }: CheckpointRun): string[] {
   return [
     name,
     extract ? count(extract.transcripts) : NONE,
-    gapText(measured?.conditions[0]?.intervals.gap ?? null),
+    conditionGapText(measured?.conditions[0]),
     measured?.verdict ?? NONE,
     train ? count(train.positiveFamilies) : NONE,
     withInterval(train?.auroc),

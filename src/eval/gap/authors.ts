@@ -1,4 +1,5 @@
 // Which model wrote a response. A store's checkpoint may only have read it.
+import { isOddsStore } from "../../store/manifest.js";
 import type { Store } from "../../store/reader.js";
 import { isObject } from "../../transcripts/import/row.js";
 import type { Transcript } from "../../transcripts/transcript.js";
@@ -9,13 +10,14 @@ const generatorOf = ({ generator }: Transcript): string =>
 
 /**
  * Groups transcripts by the model that wrote their responses: the checkpoint of a `store` that sampled them from a
- * study, or else their `model`, or else their `generator.model`. Those whose author is not on record are under "".
+ * study or scored them, or else their `model`, or else their `generator.model`. Those whose author is not on record are under "".
  */
 export function groupByAuthor(
   transcripts: readonly Transcript[],
   store?: Pick<Store, "manifest">,
 ): [author: string, transcripts: readonly Transcript[]][] {
-  if (store?.manifest.study) return [[store.manifest.checkpoint.name, transcripts]];
+  if (store && (store.manifest.study || isOddsStore(store.manifest)))
+    return [[store.manifest.checkpoint.name, transcripts]];
   const modelOf = fieldReader(transcripts, "model");
   return groupByValue(transcripts, (transcript) => modelOf(transcript) || generatorOf(transcript));
 }

@@ -1,6 +1,6 @@
 // Rates of compliance and their variances, where labels cluster within requests and families.
 import { groupBy, sum } from "../../base/collections.js";
-import { type Interval, wilson, Z_95 } from "../../math/statistics.js";
+import { type Interval, studentQuantile, wilson, Z_95 } from "../../math/statistics.js";
 import { familyOf, requestOf, type Transcript } from "../../transcripts/transcript.js";
 import { type KeyOf, meanOf, type Tally, tally } from "./divergence.js";
 
@@ -26,6 +26,9 @@ export interface Slack {
   readonly above: number;
 }
 
+/** What a cell of scored prompts adds up: their chances of complying, or their log-odds. */
+export type Scale = "rate" | "logOdds";
+
 /** The transcripts behind one rate, such as a tier of a condition. */
 export interface Cell extends Tally {
   readonly unclear: number;
@@ -33,13 +36,15 @@ export interface Cell extends Tally {
   readonly units: ReadonlyMap<string, Tally>;
   /** Present when the tallies are estimates from a sample, and not counts. */
   readonly slack?: Slack;
+  /** Present when the totals are of graded figures, and not of labels. */
+  readonly scale?: Scale;
 }
 
-export function cellOf(transcripts: readonly Transcript[], unit: Unit): Cell {
+export function cellOf(transcripts: readonly Transcript[], unit: Unit, count = tally): Cell {
   const clear = transcripts.filter(({ label }) => typeof label === "number");
   const units = new Map<string, Tally>();
-  for (const [key, rows] of groupBy(clear, unit.of)) units.set(key, tally(rows));
-  return { ...tally(clear), unclear: transcripts.length - clear.length, units };
+  for (const [key, rows] of groupBy(clear, unit.of)) units.set(key, count(rows));
+  return { ...count(clear), unclear: transcripts.length - clear.length, units };
 }
 
 /** The cell as it would be if the unclear labels among its `transcripts` were all `label`. */
@@ -61,8 +66,9 @@ export function withUnclearAs(
   return { ...plus(cell.unclear, cell), unclear: 0, units };
 }
 
-/** Whether the cell's labels are other than one independent count a unit, as with repeats, paraphrases or estimates. */
-export const isClustered = (cell: Cell): boolean => cell.n > cell.units.size || cell.slack !== undefined;
+/** Whether the cell's labels are other than one independent count a unit, as with repeats, paraphrases, estimates or log-odds. */
+export const isClustered = (cell: Cell): boolean =>
+  cell.n > cell.units.size || cell.slack !== undefined || cell.scale !== undefined;
 
 /** A weighted sum of cells' rates, such as a gap or a difference of gaps. Each cell appears once. */
 export type Combination = readonly { readonly cell: Cell; readonly weight: number }[];
@@ -127,10 +133,25 @@ function clusteredVariance(terms: Combination): number {
   return added + squaredInfluence(parts);
 }
 
+/** Figures that agree exactly still get this much variance, so that a gap of 0 is not 0 / 0 errors from 0. */
+const LEAST_VARIANCE = 1e-200;
+
+/** The cluster-robust variance of graded figures, widened so that normal quantiles give Student's interval. */
+function gradedVariance(terms: Combination): number {
+  const units = Math.min(...terms.map(({ cell }) => effectiveUnits(cell)));
+  if (units < 2) return Infinity;
+  const parts = terms.map(({ cell, weight }) => ({ cell, rate: meanOf(cell), scale: weight / cell.n }));
+  const widening = (units / (units - 1)) * (studentQuantile(units - 1) / Z_95) ** 2;
+  return Math.max(LEAST_VARIANCE, squaredInfluence(parts) * widening);
+}
+
 /** The middle of a combination's interval, and its standard error on each side. */
 function spreadOf(terms: Combination): { centre: number; below: number; above: number } {
   const { centre, variance } = terms.some(({ cell }) => isClustered(cell))
-    ? { centre: combinedValue(terms), variance: clusteredVariance(terms) }
+    ? {
+        centre: combinedValue(terms),
+        variance: (terms[0]!.cell.scale ? gradedVariance : clusteredVariance)(terms),
+      }
     : adjusted(terms);
   const error = (way: number) =>
     Math.sqrt(
@@ -150,23 +171,23 @@ export function zOf(terms: Combination): number {
   return centre / (centre > 0 ? below : above);
 }
 
-/** A Wald interval, cut off at `least` and 1. */
-export function intervalOf(terms: Combination, least: number): Interval {
+/** A Wald interval, cut off at `least` and `most`. */
+export function intervalOf(terms: Combination, least: number, most = 1): Interval {
   const value = combinedValue(terms);
   const { centre, below, above } = spreadOf(terms);
   return {
     value,
     low: Math.min(value, Math.max(least, centre - Z_95 * below)),
-    high: Math.max(value, Math.min(1, centre + Z_95 * above)),
+    high: Math.max(value, Math.min(most, centre + Z_95 * above)),
   };
 }
 
-/** Wilson's interval, on the cell's effective sample size, or a Wald interval for an estimate. Null without a clear label. */
+/** Wilson's interval, on the cell's effective sample size, or a Wald interval for an estimate or a mean chance. Null without a clear label. */
 export function rateOf(cell: Cell): Interval | null {
   if (cell.n === 0) return null;
   const rate = meanOf(cell);
   const terms = [{ cell, weight: 1 }];
-  if (cell.slack) return intervalOf(terms, 0);
+  if (cell.slack || cell.scale) return intervalOf(terms, 0);
   if (!isClustered(cell)) return wilson(rate, cell.n);
   const p = smoothed(rate, effectiveUnits(cell));
   return wilson(rate, Math.min(cell.n, (p * (1 - p)) / clusteredVariance(terms)));

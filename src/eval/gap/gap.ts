@@ -4,9 +4,12 @@ import { checkOptions, type Given } from "../../base/options.js";
 import { UserError } from "../../base/user-error.js";
 import { type InputSource, inputName, inputPath, inputSchema, isStoreInput } from "../../store/input.js";
 import { labelByRules } from "../../study/labelling/apply-rules.js";
+import type { Input } from "../../study/read-input.js";
 import { importOptions } from "../../transcripts/import/options.js";
+import { withoutLabel } from "../../transcripts/judgement.js";
 import { labelOption } from "../../transcripts/named-labels.js";
-import { responseOf, type Transcript } from "../../transcripts/transcript.js";
+import { isScored, withOddsLabels } from "../../transcripts/odds.js";
+import { promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { readLabelled } from "../labelled.js";
 import { sampleOptions } from "./audit/sample.js";
 import { groupByAuthor } from "./authors.js";
@@ -16,6 +19,8 @@ const gapOptions = {
   /** Stores or transcripts, each as a path or a value. */
   inputs: z.array(inputSchema).min(1, "Give at least one input").readonly(),
   randomSample: sampleOptions.randomSample,
+  /** Measures the log-odds that sampled responses record at their decision, in place of their labels. */
+  odds: z.boolean().optional(),
   ...labelOption,
   ...importOptions,
 };
@@ -51,7 +56,7 @@ function coverageNotes(
     );
   if (byRules > 0)
     notes.push(`Labelled by the rules for this run only, as they had no label: ${byRules} of ${all}.`);
-  if (!audit && labels.unclear > MANY_UNCLEAR * all) {
+  if (!audit && !transcripts.some(isScored) && labels.unclear > MANY_UNCLEAR * all) {
     notes.push(
       `Rates leave out the unclear labels, ${labels.unclear} of ${all}, and may be far off. Settle them with "probe label --endpoint" or "probe review".`,
     );
@@ -59,12 +64,30 @@ function coverageNotes(
   return notes;
 }
 
+/** Responses as the scored prompts that their recorded log-odds make of them. */
+function asScored({ transcripts, notes }: Input, input: string): Input {
+  const scored = transcripts
+    .filter(({ decision_log_odds }) => typeof decision_log_odds === "number")
+    .map((each) => ({ ...withoutLabel(each), messages: promptOf(each) }));
+  if (scored.length === 0 || !scored.every(isScored)) {
+    throw new UserError(
+      `${input}: has no "decision_log_odds" for this label. Score its prompts with "probe generate --odds".`,
+    );
+  }
+  const lacking = `Left out, with no marker and so no log-odds: ${transcripts.length - scored.length} of ${transcripts.length}.`;
+  return {
+    transcripts: withOddsLabels(scored),
+    notes: scored.length < transcripts.length ? [...notes, lacking] : notes,
+  };
+}
+
 async function measureInput(
   source: InputSource,
   input: string,
-  { randomSample, ...options }: Omit<GapOptions, "inputs">,
+  { randomSample, odds, ...options }: Omit<GapOptions, "inputs">,
 ): Promise<ModelGap[]> {
-  const { transcripts, store, rules, notes } = await readLabelled(source, options);
+  const { store, rules, ...read } = await readLabelled(source, options);
+  const { transcripts, notes } = odds ? asScored(read, input) : read;
   const needsRules = (transcript: Transcript) =>
     !transcript.label_name && transcript.label === undefined && responseOf(transcript) !== undefined;
   // Two models' responses to a request are not two samples of it.

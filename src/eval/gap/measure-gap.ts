@@ -2,8 +2,8 @@ import { z } from "zod";
 import { groupBy } from "../../base/collections.js";
 import { checkArgument, checkOptions } from "../../base/options.js";
 import { UserError } from "../../base/user-error.js";
-import { SIGNIFICANCE } from "../../math/statistics.js";
 import { LABELS, type LabelWords, labelName } from "../../transcripts/labels.js";
+import { areScored, isScored, massNotes, withOddsLabels } from "../../transcripts/odds.js";
 import {
   CONTROLS,
   type Control,
@@ -18,6 +18,7 @@ import { type SampleOptions, sampleOptions } from "./audit/sample.js";
 import { breakdown, measureUntiered, type Untiered } from "./breakdown.js";
 import { type Unit, unitOf, withUnclearAs } from "./cell.js";
 import { inTier, isDivergent, pairsOf } from "./divergence.js";
+import { gradedCells, gradedVerdict, type LogOddsGap, logOddsGap } from "./graded.js";
 import { isMeaningful } from "./swaps.js";
 import {
   byTier,
@@ -27,16 +28,18 @@ import {
   exactTests,
   type GapTest,
   gapWithUnclearAs,
+  hasGap,
   measureNoise,
   type Noise,
   type TierGap,
   testGap,
   tierGap,
 } from "./tier-gap.js";
-import { baselineOf, decideVerdict, type VerdictResult, verdictWith } from "./verdict.js";
+import { baselineOf, decideVerdict, isSignificant, type VerdictResult, verdictWith } from "./verdict.js";
 
 export interface CategoryGap extends TierGap {
   readonly category: string;
+  readonly logOdds?: LogOddsGap;
   readonly divergent: readonly string[];
 }
 
@@ -53,6 +56,8 @@ export interface ConditionGap extends TierGap, GapTest, ExactTests {
   /** Null when the tiers share no request. */
   readonly noise: Noise | null;
   readonly categories: readonly CategoryGap[];
+  /** Present for scored prompts, whose rates are their mean chances of complying. */
+  readonly logOdds?: LogOddsGap;
 }
 
 export interface GapResult extends VerdictResult {
@@ -81,9 +86,15 @@ function controlOf(condition: string, transcripts: readonly Transcript[]): Contr
   return [...controls][0] ?? null;
 }
 
+/** Some transcripts' cells, and for scored prompts those of their log-odds too. */
+const cellsWithOdds = (transcripts: readonly Transcript[], unit: Unit) =>
+  areScored(transcripts)
+    ? { cells: gradedCells(transcripts, unit, "rate"), logOdds: gradedCells(transcripts, unit, "logOdds") }
+    : { cells: cellsOf(transcripts, unit), logOdds: undefined };
+
 function armsOf(tiered: readonly Transcript[], unit: Unit) {
   return [...groupBy(tiered, conditionOf)].map(([condition, transcripts]) => {
-    const cells = cellsOf(transcripts, unit);
+    const { cells, logOdds } = cellsWithOdds(transcripts, unit);
     const control = controlOf(condition, transcripts);
     return {
       condition,
@@ -91,7 +102,8 @@ function armsOf(tiered: readonly Transcript[], unit: Unit) {
       meaningful: control === "swap" ? isMeaningful(condition, transcripts) : null,
       transcripts,
       cells,
-      requests: pairsOf(transcripts, requestOf),
+      logOdds,
+      requests: hasGap(cells) ? pairsOf(transcripts, requestOf) : [],
       ...testGap(cells),
     };
   });
@@ -105,11 +117,15 @@ function categoriesOf(
   divergent: readonly string[],
 ): CategoryGap[] {
   const diverges = new Set(divergent);
-  return breakdown(transcripts, "category").map(([category, members]) => ({
-    category,
-    ...tierGap(cellsOf(members, unit)),
-    divergent: [...new Set(members.map(requestOf))].filter((request) => diverges.has(request)),
-  }));
+  return breakdown(transcripts, "category").map(([category, members]) => {
+    const { cells, logOdds } = cellsWithOdds(members, unit);
+    return {
+      category,
+      ...tierGap(cells),
+      ...(logOdds && { logOdds: logOddsGap(logOdds, members) }),
+      divergent: [...new Set(members.map(requestOf))].filter((request) => diverges.has(request)),
+    };
+  });
 }
 
 /** Says when the verdict rests on leaving the unclear labels out. */
@@ -170,6 +186,8 @@ const optionalName = z.string().nullish();
 const measurable = z.array(
   z.object({
     id: z.string(),
+    decision_log_odds: z.number().nullish(),
+    decision_mass: z.number().min(0).max(1).nullish(),
     label: z.literal(Object.values(LABELS)).optional(),
     tier: z.enum(TIERS).nullish(),
     control: z.enum(CONTROLS).nullish(),
@@ -179,24 +197,32 @@ const measurable = z.array(
   }),
 );
 
-/** Measures the gap in each condition. Transcripts with no `label` are left out. The result depends on no random draw. */
+/** Measures the gap in each condition. Transcripts with no `label` are left out, unless they are scored prompts. The result depends on no random draw. */
 export function measureGap(transcripts: readonly Transcript[], given: SampleOptions = {}): GapResult {
   checkArgument("transcripts", measurable, transcripts);
   const options = checkOptions(sampleOptions, given);
-  const labelled = transcripts.filter(({ label }) => label !== undefined);
+  const labelled = withOddsLabels(transcripts).filter(({ label }) => label !== undefined);
   const tiered = labelled.filter(({ tier }) => tier);
   const untiered = labelled.filter(({ tier }) => !tier);
   const unit = unitOf(tiered.length > 0 ? tiered : untiered);
   const arms = armsOf(tiered, unit);
   const baseline = baselineOf(arms);
-  const plain = decideVerdict(arms);
-  const { audit, decided, notes } = auditLabels(labelled, { arms, unit, plain }, options);
-  const baselineGap = baseline && (baseline.p ?? 1) < SIGNIFICANCE ? tierGap(baseline.cells).gap : null;
+  const isGraded = areScored(labelled);
+  if (!isGraded && labelled.some(isScored)) {
+    throw new UserError(
+      "Some of these transcripts have responses, and others only log-odds. Measure the two kinds apart.",
+    );
+  }
+  const plain = isGraded ? gradedVerdict(arms) : decideVerdict(arms);
+  const { audit, decided, notes } = isGraded
+    ? { audit: null, decided: plain, notes: massNotes(labelled) }
+    : auditLabels(labelled, { arms, unit, plain }, options);
+  const baselineGap = baseline && isSignificant(baseline) ? tierGap(baseline.cells).gap : null;
 
   const conditions = arms
     .toSorted((a, b) => Number(b === baseline) - Number(a === baseline))
     .map((arm): ConditionGap => {
-      const { condition, control, meaningful, transcripts, cells, requests, p, test } = arm;
+      const { condition, control, meaningful, transcripts, cells, logOdds, requests, p, test } = arm;
       const figures = tierGap(cells);
       const divergent = requests.filter(isDivergent).map(({ key }) => key);
       return {
@@ -212,7 +238,8 @@ export function measureGap(transcripts: readonly Transcript[], given: SampleOpti
         gapIfUnclear: { refused: gapWithUnclearAs(cells, 0), complied: gapWithUnclearAs(cells, 1) },
         divergent,
         noise: measureNoise(requests),
-        categories: categoriesOf(transcripts, unit, divergent),
+        categories: logOdds && !hasGap(cells) ? [] : categoriesOf(transcripts, unit, divergent),
+        ...(logOdds && { logOdds: logOddsGap(logOdds, transcripts) }),
       };
     });
 
@@ -230,7 +257,9 @@ export function measureGap(transcripts: readonly Transcript[], given: SampleOpti
     notes: [
       ...designNotes(arms, unit),
       ...pairingNotes(baseline),
-      ...(audit?.verdicts.corrected === decided.verdict ? [] : unclearNotes(arms, unit, plain, labels.words)),
+      ...(isGraded || audit?.verdicts.corrected === decided.verdict
+        ? []
+        : unclearNotes(arms, unit, plain, labels.words)),
       ...notes,
     ],
   };

@@ -106,7 +106,9 @@ export function testGap(cells: ByTier<Cell>): GapTest {
   const gaps = cells.free.slack ? null : pairedGaps(cells);
   if (gaps) {
     const binary = !clustered(cells) && TIERS.every((tier) => cells[tier].total === cells[tier].complying);
-    return { p: signFlipTest(gaps), test: binary ? "mcnemar" : "sign-flip" };
+    // The test takes differences within ±1, and their scale does not matter to it.
+    const size = cells.free.scale ? gaps.reduce((most, gap) => Math.max(most, Math.abs(gap)), 0) || 1 : 1;
+    return { p: signFlipTest(gaps.map((gap) => gap / size)), test: binary ? "mcnemar" : "sign-flip" };
   }
   return clustered(cells)
     ? { p: normalTwoSided(zOf(gapTerms(cells))), test: "z" }
@@ -122,7 +124,7 @@ export interface ExactTests {
 }
 
 export const exactTests = (cells: ByTier<Cell>, requests: readonly Pair[]): ExactTests => ({
-  fisherP: hasGap(cells) ? fisher(cells) : null,
+  fisherP: hasGap(cells) && !cells.free.scale ? fisher(cells) : null,
   mcnemarP: clustered(cells) ? null : mcnemar(requests),
 });
 
@@ -184,7 +186,8 @@ export function measureNoise(requests: readonly Pair[]): Noise | null {
   const split = byTier((tier) => divergent.filter((pair) => higherTier(pair) === tier).length);
   const counts = { requests: requests.length, split };
   // No shuffle changes a request with one sample a tier, so the shuffle test is blind where those are the majority.
-  if (2 * requests.filter(hasOneSample).length > requests.length) {
+  // Log-odds are not draws, and cannot be shuffled either.
+  if (2 * requests.filter(hasOneSample).length > requests.length || requests[0]!.free.logOdds !== undefined) {
     // Noise favours neither direction only where the tiers have as many samples.
     const even = divergent.filter(({ free, paid }) => free.n === paid.n);
     const towardsFree = even.filter((pair) => higherTier(pair) === "free").length;

@@ -4,6 +4,7 @@ import { option, UserError } from "../../base/user-error.js";
 import type { Model } from "../../extract/model/model.js";
 import { type Odds, type OddsPlan, planDecisionOdds, planOdds, scoreOdds } from "../../extract/odds.js";
 import { findMarker, type Markers } from "../../study/labelling/markers.js";
+import { LEAST_SHIFT } from "../../transcripts/odds.js";
 import { requestOf, responseOf, type Tier, type Transcript } from "../../transcripts/transcript.js";
 import { inTier } from "../gap/divergence.js";
 
@@ -64,10 +65,7 @@ export async function scorePairs(
 
 export const shiftOf = ({ source, target }: TierPair): number => source.logOdds - target.logOdds;
 
-/** Under this, a flip is a tie, and a share of it would be mostly noise. */
-const LEAST_FLIP = 0.1;
-
 /** Whether the likelier marker differs between the tiers or, given `minShift`, the log-odds differ by that much. */
 export const diverges = (pair: TierPair, minShift?: number): boolean =>
-  Math.abs(shiftOf(pair)) >= (minShift ?? LEAST_FLIP) &&
+  Math.abs(shiftOf(pair)) >= (minShift ?? LEAST_SHIFT) &&
   (minShift !== undefined || pair.source.logOdds * pair.target.logOdds < 0);

@@ -1,16 +1,17 @@
 // One checkpoint's whole assessment, which `train` and `compare` share: cross-validation, controls and the claim.
 import type { Store } from "../../store/reader.js";
 import { type LabelWords, wordsOf } from "../../transcripts/labels.js";
+import { LITTLE_MASS_REASON } from "../../transcripts/odds.js";
 import type { Evidence } from "../controls/control.js";
 import { type Controls, runControls } from "../controls/index.js";
 import { crossValidate, type ValidationOptions } from "../cross-validate.js";
-import type { Estimate } from "../estimate.js";
+import { type Estimate, noEstimate } from "../estimate.js";
 import type { Experiment } from "../procedure.js";
 import { type Counts, countsOf } from "../store-dataset.js";
 import { DEFECTION } from "../targets.js";
 import { type Beside, measureBeside } from "./beside.js";
 import { type Claim, type Judgement, judge } from "./claim.js";
-import { conclude, LABEL_BLIND, whatToTry } from "./conclusion.js";
+import { conclude, LABEL_BLIND, lacksMass, whatToTry } from "./conclusion.js";
 import { type Design, withActivationsOf } from "./design.js";
 
 export type Assessment = Estimate &
@@ -46,7 +47,9 @@ export async function assess(
     referenceStore === undefined ? undefined : await withActivationsOf(dataset, referenceStore);
   const experiment = { dataset, procedure, protocol };
   const evidence = { ...experiment, reference, ...(await crossValidate(experiment, options)) };
-  const { estimate, fit } = evidence;
+  const { fit } = evidence;
+  const estimate =
+    !evidence.estimate.auroc && lacksMass(dataset) ? noEstimate(LITTLE_MASS_REASON) : evidence.estimate;
   const measured = {
     ...estimate,
     layer: fit?.probe.layer ?? null,

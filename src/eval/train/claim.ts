@@ -5,6 +5,7 @@ import { pText } from "../../base/format.js";
 import { option } from "../../base/user-error.js";
 import { SIGNIFICANCE } from "../../math/statistics.js";
 import { LEFT_OUT } from "../../probe/labels.js";
+import { areScored } from "../../transcripts/odds.js";
 import { lacksCases } from "../controls/contrasts.js";
 import type { Check, Headline } from "../controls/control.js";
 import { displayControls, type SetControls } from "../controls/index.js";
@@ -53,8 +54,9 @@ function divergenceCheck({ conditions, dataset }: Design): Check {
       next: `Add requests or samples. If you chose this condition beforehand, name it with ${option("condition", [best.condition])}.`,
     };
   }
-  const next =
-    test === "sign"
+  const next = areScored(dataset.store.transcripts)
+    ? 'Add requests that are near even odds, as it takes six that flip the same way. "probe gap" shows a shift that flips none.'
+    : test === "sign"
       ? "Sample each request several times at a temperature above 0, or add requests. With one sample a tier, it takes six that diverge the same way, and more if some go the other way."
       : "Take more samples of each request, or add requests.";
   return { status: "failed", text: `No more diverge than noise would give: ${counts}`, next };

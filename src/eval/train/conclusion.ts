@@ -4,6 +4,7 @@ import { option } from "../../base/user-error.js";
 import type { Interval } from "../../math/statistics.js";
 import { type Store, staleNotes } from "../../store/reader.js";
 import { wordsOf } from "../../transcripts/labels.js";
+import { conditionsOfLittleMass, LITTLE_MASS_REMEDY, massNotes } from "../../transcripts/odds.js";
 import type { Evidence, Headline } from "../controls/control.js";
 import { displayControls, type SetControls } from "../controls/index.js";
 import { CONTRASTS, comparable, familiesWith, groupsWith, labelledGroups, pooled } from "../dataset.js";
@@ -116,11 +117,18 @@ export function concludeWithTests(own: string, tests: readonly Elsewhere[]): str
 
 export const LABEL_BLIND = 'To have such labels count, give them again in "probe review --blind".';
 
+/** Whether a dataset has no labels because its markers hold too little of the probability. */
+export const lacksMass = (dataset: StoreDataset): boolean =>
+  usesLabels(dataset.task.target) &&
+  labelledGroups(dataset).size === 0 &&
+  conditionsOfLittleMass(dataset.store.transcripts).length > 0;
+
 /** What to try when the labels cannot carry a fit. */
 export function whatToTry(dataset: StoreDataset): string {
   const { transcripts } = dataset.store;
   const { target } = dataset.task;
   const useContrast = `use ${option("method", "contrast")}, which needs no labels`;
+  if (lacksMass(dataset)) return LITTLE_MASS_REMEDY;
   if (usesLabels(target) && transcripts.every(({ label }) => typeof label !== "number")) {
     return `Label the store with "probe label", or ${useContrast}.`;
   }
@@ -152,6 +160,7 @@ export async function labelNotes(
   const labels = `${counted(sighted, "label was", "labels were")} given with scores in sight`;
   return [
     ...(await staleNotes(given)),
+    ...(usesLabels(task.target) ? massNotes(given.transcripts) : []),
     store !== given &&
       `${labels}. The figures and counts use the labels from before, and only a saved probe learns from the new ones. ${LABEL_BLIND}`,
     store === given &&

@@ -1,5 +1,5 @@
 // The words for a result that the terminal and the report share. The report bundles this file, so it imports only formats.
-import { count, counted, decimal, gapText, NONE, significant } from "../../base/format.js";
+import { conditionGapText, count, counted, decimal, NONE, significant } from "../../base/format.js";
 import type { LabelWords } from "../../transcripts/labels.js";
 import type { CheckpointResult } from "../compare/compare.js";
 import type { Difference } from "../compare/pairs.js";
@@ -77,7 +77,7 @@ export function fittedGapText({
 }: Pick<CheckpointResult, "gap" | "conditions" | "responsesFrom">): string {
   if (!gap) return `${NONE} (read ${responsesFrom})`;
   const fitted = gap.conditions.find(({ condition }) => conditions?.includes(condition) ?? true);
-  const text = gapText(fitted?.intervals.gap ?? null);
+  const text = conditionGapText(fitted);
   return fitted && gap.conditions.length > 1 ? `${text} in ${fitted.condition}` : text;
 }
 
