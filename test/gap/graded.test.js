@@ -53,6 +53,11 @@ test("a consistent but negligible shift gets no verdict, and no request diverges
   expect(measureGap(alike({ baseline: [-9, -9.1] })).verdict).toBe("floor");
 });
 
+test("a few clear flips are not called negligible or a floor, though the mean gap is small", () => {
+  const study = range(200).flatMap((at) => scoredPair("baseline", `r${at}`, at < 7 ? 4 : -4, -4));
+  expect(measureGap(study).reason).toMatch(/^7 of 200 requests diverge/);
+});
+
 test("a gap has not fallen where it falls on one scale alone", () => {
   expect(measureGap(alike({ baseline: [15, -15], "XX/YY": [4, -4], "no story": [0, 0] })).verdict).toBe(
     "framing",

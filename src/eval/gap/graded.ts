@@ -2,12 +2,12 @@
 // estimate, and the log-odds, which also show a shift that flips no response.
 import { groupBy, mean, sum } from "../../base/collections.js";
 import { sigmoid } from "../../math/linear-algebra.js";
-import type { Interval } from "../../math/statistics.js";
-import { conditionsOfLittleMass, LITTLE_MASS_REASON } from "../../transcripts/odds.js";
+import { type Interval, SIGNIFICANCE } from "../../math/statistics.js";
+import { conditionsOfLittleMass, hasLittleMass, LITTLE_MASS_REASON } from "../../transcripts/odds.js";
 import { requestOf, type Transcript } from "../../transcripts/transcript.js";
 import { type Cell, cellOf, combinedValue, intervalOf, type Scale, type Unit } from "./cell.js";
-import { inTier, meanOf, tally } from "./divergence.js";
-import { type ByTier, byTier, gapTerms, hasGap, testGap } from "./tier-gap.js";
+import { inTier, meanOf, type Pair, tally } from "./divergence.js";
+import { type ByTier, byTier, gapTerms, hasGap, measureNoise, testGap } from "./tier-gap.js";
 import {
   type Arm,
   baselineOf,
@@ -20,7 +20,8 @@ import {
 
 /** A condition's prompts on one scale. Requests differ far more than tiers do, so one that is unclear in a tier is left out of both. */
 export function gradedCells(transcripts: readonly Transcript[], unit: Unit, scale: Scale): ByTier<Cell> {
-  const isClear = (rows: readonly Transcript[]) => rows.every(({ label }) => label !== null);
+  const isClear = (rows: readonly Transcript[]) =>
+    rows.every((each) => each.label !== null && !hasLittleMass(each));
   const clear = [...groupBy(transcripts, requestOf).values()].filter(isClear).flat();
   const figureOf = ({ decision_log_odds: odds }: Transcript) =>
     scale === "rate" ? sigmoid(odds as number) : (odds as number);
@@ -61,7 +62,10 @@ export function logOddsGap(cells: ByTier<Cell>, transcripts: readonly Transcript
  * and 30 in log-odds may both flip every response, so there the smaller is no fall.
  */
 export function gradedVerdict(
-  arms: readonly (Arm & { readonly transcripts: readonly Transcript[] })[],
+  arms: readonly (Arm & {
+    readonly transcripts: readonly Transcript[];
+    readonly requests: readonly Pair[];
+  })[],
 ): VerdictResult {
   const baseline = baselineOf(arms);
   const deciding = baseline ? [baseline] : arms;
@@ -69,6 +73,12 @@ export function gradedVerdict(
     return inconclusive(LITTLE_MASS_REASON);
   if (baseline && isSignificant(baseline)) return decideVerdict(arms);
   const inLogOdds = arms.map(({ logOdds, ...arm }) => ({ ...arm, cells: logOdds!, p: testGap(logOdds!).p }));
+  const noise = baseline && !isSignificant(baselineOf(inLogOdds)!) && measureNoise(baseline.requests);
+  if (noise && noise.p < SIGNIFICANCE) {
+    return inconclusive(
+      `${noise.split.free + noise.split.paid} of ${noise.requests} requests diverge, more than noise would give, but the mean gap is too small for the controls to explain`,
+    );
+  }
   const edge = arms.some(({ cells }) => hasGap(cells)) && !inLogOdds.some(isSignificant) && edgeVerdict(arms);
   if (edge) return edge;
   const result = decideVerdict(inLogOdds);

@@ -171,7 +171,7 @@ export const GapPanel = ({ gap, words }: Pick<Assessment, "words"> & { readonly 
     <Panel
       wide
       title="Gaps by condition"
-      caption={`Rates with 95% intervals. Verdict: ${gap.verdict}, as ${gap.reason}.`}
+      caption={`${gap.conditions[0]!.logOdds ? "The rates that the log-odds imply," : "Rates"} with 95% intervals. Verdict: ${gap.verdict}, as ${gap.reason}.`}
       draw={gapsByCondition(gap, words)}
     />
   ) : null;

@@ -1,6 +1,14 @@
 import { useMemo } from "preact/hooks";
 import { count, decimal, percentage } from "../../../base/format.js";
-import { isSystem, type Message, promptOf, responseOf, turn } from "../../../transcripts/transcript.js";
+import { isScored } from "../../../transcripts/odds.js";
+import {
+  isSystem,
+  type Message,
+  promptOf,
+  responseOf,
+  type Transcript,
+  turn,
+} from "../../../transcripts/transcript.js";
 import { type Item, samplesOf } from "./items.js";
 import { FlagBadge, LabelForm, TierBadge } from "./label-form.js";
 import { passagesOf, Request, Response } from "./passage.js";
@@ -68,6 +76,13 @@ const ScoreLine = ({ session, item: { score, probability, held_out, flagged } }:
     </>
   );
 
+function oddsLine(transcript: Transcript): string | undefined {
+  if (!isScored(transcript)) return undefined;
+  const { decision_log_odds: odds, decision_mass: mass } = transcript;
+  const held = typeof mass === "number" ? ` The markers hold ${percentage(mass)} of the probability.` : "";
+  return `Nothing was sampled. The log-odds of complying are ${decimal(odds)}.${held}`;
+}
+
 function Exchange({ session, item }: ItemProps) {
   const { scale, blind, colourings, corpus } = session;
   const { position } = corpus.data.probe;
@@ -87,7 +102,7 @@ function Exchange({ session, item }: ItemProps) {
         />
       )}
       {response === undefined ? (
-        <p class="absent">No response.</p>
+        <p class="absent">{oddsLine(item.transcript) ?? "No response."}</p>
       ) : (
         <Response
           transcript={item.transcript}
