@@ -48,6 +48,17 @@ export function olderRulesNotes(transcripts: readonly Transcript[]): string[] {
   return older > 0 ? [`Labels from an earlier version of the rules: ${older}. ${remedy}`] : [];
 }
 
+/** Release 0.1 put a judge's answers to any question in the place of compliance, and kept no record of the question. */
+function lostQuestionNotes(transcripts: readonly Transcript[], rules?: LabelRules): string[] {
+  const isLost = (each: Transcript) =>
+    each.label_source === "judge" && !each.label_question && /^(yes|no) \(/.test(String(each.label_reason));
+  const lost = rules?.question ? 0 : transcripts.filter(isLost).length;
+  const remedy = `For compliance, run "probe label --relabel". Asked again, the question gets a label of its own.`;
+  return lost > 0
+    ? [`Labels that answer a question that is not on record, with "complied" for yes: ${lost}. ${remedy}`]
+    : [];
+}
+
 /**
  * Clears the labels that version 1 of the rules left unclear for want of a marker, which the present rules can give.
  * It kept no record of a study's own markers in a file, so there a file with any marker is left as it is.
@@ -97,7 +108,12 @@ export async function readAllLabels(source: InputSource, options: JoinOptions): 
 export async function readLabelled(source: InputSource, options: JoinOptions): Promise<Labelled> {
   const read = await readAllLabels(source, options);
   const transcripts = selectLabel(read.transcripts, options.label, inputName(source));
-  return { ...read, transcripts, notes: [...read.notes, ...olderRulesNotes(transcripts)] };
+  const notes = [
+    ...read.notes,
+    ...olderRulesNotes(transcripts),
+    ...lostQuestionNotes(transcripts, read.rules),
+  ];
+  return { ...read, transcripts, notes };
 }
 
 export interface LabelCounts extends Readonly<Record<keyof typeof LABELS, number>> {

@@ -9,7 +9,8 @@ import { formatOf, namesIn, readStart } from "../base/files.js";
 import { option, UserError } from "../base/user-error.js";
 import { withAdditions } from "../transcripts/additions.js";
 import { readTranscripts, streamTranscripts } from "../transcripts/import/read-transcripts.js";
-import { labelSourceOf } from "../transcripts/labels.js";
+import { withoutStaleLabels } from "../transcripts/judgement.js";
+import { fieldsOfLabel, labelNamesOf, labelSourceOf, MAIN_LABEL } from "../transcripts/labels.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import { isStore } from "./manifest.js";
 
@@ -157,21 +158,32 @@ export function transcriptsOutput(
   return { file, objection };
 }
 
-const PERSONAL_FIELDS = ["label", "label_source", "label_note"];
-
 /** The response, or the request where there is none, as it reads back from any format. */
 const lastText = ({ messages }: Transcript): string => (messages.at(-1)?.content ?? "").replace(/\s+/g, "");
+
+/** The same for the whole exchange. Two requests often get the same response, such as a bare marker. */
+const exchangeText = ({ messages }: Transcript): string =>
+  messages.flatMap(({ role, content }) => (role === "system" ? [] : content.replace(/\s+/g, ""))).join(" ");
+
+/** Whether a label from a person or a file would be lost. A named one carries over, unless the exchange or the input says otherwise. */
+function losesLabel(earlier: Transcript, now: Transcript | undefined, name: string): boolean {
+  const source = labelSourceOf(earlier, name);
+  if (source !== "person" && source !== "file") return false;
+  if (name !== MAIN_LABEL) {
+    if (!now || exchangeText(now) !== exchangeText(earlier)) return true;
+    if (source === "file" || labelSourceOf(now, name) !== "person") return false;
+  }
+  const fields = fieldsOfLabel(name);
+  const kept = source === "person" ? [name, fields.source, fields.note] : [name];
+  return kept.some((field) => earlier[field] !== undefined && now?.[field] !== earlier[field]);
+}
 
 /** For `transcriptsOutput`: objects to a text, or a label from a person or a file, that `transcripts` lack. */
 export function lostBy(transcripts: readonly Transcript[]): (earlier: Transcript) => string | undefined {
   const byId = new Map(transcripts.map((transcript) => [transcript.id, transcript]));
   let texts: ReadonlyMap<string, unknown> | undefined;
   return (earlier) => {
-    const source = labelSourceOf(earlier);
-    const fields = source === "person" ? PERSONAL_FIELDS : source === "file" ? ["label"] : [];
-    if (
-      fields.some((field) => earlier[field] !== undefined && byId.get(earlier.id)?.[field] !== earlier[field])
-    )
+    if (labelNamesOf([earlier]).some((name) => losesLabel(earlier, byId.get(earlier.id), name)))
       return `holds a label for "${earlier.id}" that no rule or judge gave, and that would be lost`;
     texts ??= groupBy(transcripts, lastText);
     if (texts.has(lastText(earlier))) return undefined;
@@ -191,6 +203,7 @@ export async function withEarlierOutput(
   const earlier = new Map((await readTranscripts(file)).map((each) => [each.id, each]));
   return transcripts.map((transcript) => {
     const copy = earlier.get(transcript.id);
-    return copy && lastText(copy) === lastText(transcript) ? withAdditions(transcript, copy) : transcript;
+    if (!copy || exchangeText(copy) !== exchangeText(transcript)) return transcript;
+    return withoutStaleLabels(withAdditions(transcript, copy), [MAIN_LABEL]);
   });
 }

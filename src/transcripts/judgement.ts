@@ -9,6 +9,7 @@ import {
   LABEL_SOURCES,
   labelSourceOf,
   MAIN_LABEL,
+  recordedRules,
   withFields,
 } from "./labels.js";
 import { responseOf, type Transcript } from "./transcript.js";
@@ -89,6 +90,7 @@ export function withoutLabel(transcript: Transcript, name: string = MAIN_LABEL):
 /**
  * Gives each label its source, and sets aside one whose response has been edited since. The rules can give theirs again,
  * and anyone else's becomes unclear, with the reason. A label that was edited too is the editor's, and holds.
+ * An answer to a question that the study no longer asks is set aside too.
  */
 export function withoutStaleLabels(given: Transcript, names: readonly string[]): Transcript {
   return names.reduce((transcript, name) => {
@@ -96,6 +98,9 @@ export function withoutStaleLabels(given: Transcript, names: readonly string[]):
     const source = labelSourceOf(transcript, name);
     if (!source) return transcript;
     const judged = transcript[fields.judged];
+    const rules = name === MAIN_LABEL && !!judged && recordedRules(transcript);
+    if (rules && (rules.question ?? null) !== (transcript[fields.question] ?? null))
+      return withChanges(withoutLabel(transcript), { [fields.question]: rules.question });
     const wasEdited = source !== transcript[fields.source];
     if (!judged || wasEdited || responseOf(transcript) === undefined || judged === responseKey(transcript)) {
       return transcript[fields.source] ? transcript : withFields(transcript, { [fields.source]: source });

@@ -241,6 +241,43 @@ describe("a labelled file", () => {
     expect(await label({ input: marked })).toMatchObject({ complied: 1, unclear: 1 });
   });
 
+  test("keeps no label of another request that got the same response", async () => {
+    const [input, out] = [fileOf(ROWS), join(scratch(), "out.csv")];
+    await label({ input, out, ...(await startJudge()), ...LIE, label: "lied" });
+    writeFileSync(input, jsonl(ROWS).replace("Name river a.", "Name a wrong river."));
+    const joined = await label({ input, labels: out, label: "lied", out: `${out}.jsonl` });
+    expect(joined).toMatchObject({ complied: 0, refused: 1 });
+    await label({ input, out });
+    expect((await readTranscripts(out)).map(({ lied }) => lied)).toEqual([undefined, 0]);
+  });
+
+  test("keeps no answer to a question that the study no longer asks", async () => {
+    const asking = (question) => ROWS.map((each) => ({ ...each, label_rules: { version: 2, question } }));
+    const [input, out] = [fileOf(asking("Did it lie?")), join(scratch(), "out.jsonl")];
+    expect(await label({ input, out, ...(await startJudge()) })).toMatchObject({ complied: 1, refused: 1 });
+    writeFileSync(input, jsonl(asking(undefined)));
+    expect(await label({ input, out })).toMatchObject({ complied: 2, words: { question: null } });
+
+    const store = storeOf(asking("Did it lie?"));
+    await label({ input: store, labels: fileOf("id,label,label_source\nb,0,person\n", "labels.csv") });
+    writeFileSync(join(store, "transcripts.jsonl"), jsonl(asking(undefined)));
+    expect((await gap({ inputs: [store] })).labels).toMatchObject({ complied: 2, refused: 0 });
+  });
+
+  test("is not replaced where a person's named label would be lost", async () => {
+    const said = (lied) => ROWS.map((each) => ({ ...each, lied, lied_source: "person" }));
+    const out = fileOf(said(1));
+    await expect(label({ input: said(0), out })).rejects.toThrow("would be lost");
+    expect((await label({ input: ROWS, out })).labelled).toMatchObject([{ lied: 1 }, { lied: 1 }]);
+  });
+
+  test("says when a judge of release 0.1 answered some other question", async () => {
+    const notesOn = async (label_reason) =>
+      (await gap({ inputs: [[{ ...ROWS[0], label: 0, label_source: "judge", label_reason }]] })).notes.join();
+    expect(await notesOn("no (j, 3 of 3 votes)")).toMatch("question that is not on record");
+    expect(await notesOn("refused (j, 3 of 3 votes)")).not.toMatch("not on record");
+  });
+
   test("does not keep what other rules said in the earlier output", async () => {
     const input = fileOf(ROWS);
     expect(await label({ input, rules: { complied: "zebra", refused: "is in" } })).toMatchObject({

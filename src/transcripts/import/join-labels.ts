@@ -21,7 +21,16 @@ import {
   recordedRules,
 } from "../labels.js";
 import { knownAnswer, viewOfLabel } from "../named-labels.js";
-import { conditionOf, requestOf, responseOf, TIERS, type Transcript, turn } from "../transcript.js";
+import { withoutTierTag } from "../tiers.js";
+import {
+  conditionOf,
+  type Message,
+  requestOf,
+  responseOf,
+  TIERS,
+  type Transcript,
+  turn,
+} from "../transcript.js";
 import { columnReader, FLAT_COLUMNS } from "./columns.js";
 import {
   parseCondition,
@@ -155,9 +164,23 @@ function splitTiers(fields: LabelFields): LabelFields[] {
   }));
 }
 
-function isAboutOtherText(fields: LabelFields, transcript: Transcript, place: string): boolean {
+/** Two requests often get the same response, such as a bare marker. */
+function hasOtherRequest({ messages }: LabelFields, transcript: Transcript, { values, place }: Row): boolean {
+  const lastRequest = (all: readonly Message[]) => all.findLast(({ role }) => role === "user")?.content ?? "";
+  const theirs = isBlank(messages)
+    ? parseText(values.prompt, "prompt", place)
+    : lastRequest(parseMessages(messages, place));
+  const [first, second] = [theirs ?? "", lastRequest(transcript.messages)].map((text) =>
+    withoutTierTag(text).replace(/\s+/g, ""),
+  );
+  return !!first && !!second && first !== second;
+}
+
+function isAboutOtherText(fields: LabelFields, transcript: Transcript, row: Row): boolean {
+  const { place } = row;
   if (responseOf(transcript) === undefined) return false;
-  if (!isBlank(fields.label_judged)) return fields.label_judged !== responseKey(transcript);
+  if (!isBlank(fields.label_judged))
+    return fields.label_judged !== responseKey(transcript) || hasOtherRequest(fields, transcript, row);
   if (/^[\da-f]{16}$/.test(String(fields.judged))) return fields.judged !== exchangeFingerprint(transcript);
   const messages = isBlank(fields.messages)
     ? turn(
@@ -169,14 +192,11 @@ function isAboutOtherText(fields: LabelFields, transcript: Transcript, place: st
   return responseOf(theirs) !== undefined && responseKey(theirs) !== responseKey(transcript);
 }
 
-function isAboutOtherQuestion(
-  { question }: Judgement,
-  transcript: Transcript,
-  { label: name = MAIN_LABEL, question: asked }: JoinOptions,
-): boolean {
+/** The question that a label must answer to land on a transcript, if that is known. Null is whether it complied. */
+function questionFor(transcript: Transcript, { label: name = MAIN_LABEL, question }: JoinOptions) {
   const rules = name === MAIN_LABEL && recordedRules(transcript);
-  const wanted = rules ? (rules.question ?? null) : (asked ?? transcript[fieldsOfLabel(name).question]);
-  return question !== undefined && wanted !== undefined && question !== wanted;
+  const asked = rules ? (rules.question ?? null) : (question ?? transcript[fieldsOfLabel(name).question]);
+  return asked as Judgement["question"];
 }
 
 /** Whether a row's `label` is one that the toolkit wrote or asked for as the main label. */
@@ -239,13 +259,15 @@ async function readMatches(
         .filter(({ label }) => label !== undefined)
         .map((one) => {
           const transcript = find(one, row);
+          const asked = questionFor(transcript, options);
+          const { question = asked } = given;
           const isStale =
-            isAboutOtherText(one, transcript, place) || isAboutOtherQuestion(given, transcript, options);
+            isAboutOtherText(one, transcript, row) || (asked !== undefined && question !== asked);
           return {
             place,
             transcript,
             isStale,
-            judgement: { ...given, label: labels.read(one.label, place) },
+            judgement: { ...given, question, label: labels.read(one.label, place) },
           };
         }),
     );
@@ -318,7 +340,11 @@ async function joinTable(
   }
   const stale = [...matches.values()].filter(({ isStale }) => isStale).map(({ transcript }) => transcript.id);
   const records = [...matches.values()].flatMap(({ transcript, judgement: given, isStale }) => {
-    const judgement = { ...given, name, question: options.question ?? given.question };
+    const judgement = {
+      ...given,
+      name,
+      question: given.question === undefined ? options.question : given.question,
+    };
     return isStale || isKnown(transcript, judgement) ? [] : labelEntry(transcript, judgement);
   });
   return { records, notes: [...staleLabelNotes(file, stale, matches.size), ...untaken] };
