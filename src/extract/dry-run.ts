@@ -4,7 +4,8 @@ import { WHOLE } from "../store/lock.js";
 import { chatNotes } from "./chat-notes.js";
 import { OddsJobs } from "./odds.js";
 import type { ExtractOptions } from "./options.js";
-import { planExtraction, storeBytes, tokenCost, tokenise } from "./plan-extraction.js";
+import { planExtraction, tokenise } from "./plan-extraction.js";
+import { storeBytes, tokenCost } from "./store-size.js";
 
 export interface DryRunResult {
   readonly store: string;

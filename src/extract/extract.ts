@@ -19,17 +19,11 @@ import type { Job } from "./model/job.js";
 import { interruptedJobs } from "./model/model.js";
 import { OddsJobs } from "./odds.js";
 import type { ExtractOptions } from "./options.js";
-import {
-  type Extraction,
-  type PlannedStore,
-  planExtraction,
-  storeBytes,
-  tokenCost,
-  tokenise,
-} from "./plan-extraction.js";
+import { type Extraction, type PlannedStore, planExtraction, tokenise } from "./plan-extraction.js";
 import type { ReadJob } from "./positions.js";
 import { logOddsReader } from "./question.js";
 import { localCompleter } from "./sample-responses.js";
+import { storeBytes, tokenCost } from "./store-size.js";
 import { withdrawEarlierRules, withLoggedLabels } from "./study-labels.js";
 
 export interface ExtractResult {

@@ -2,7 +2,6 @@
 
 import { statSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { type Checked, checkOptions, type Given, pickOptions } from "../base/options.js";
@@ -18,15 +17,14 @@ import { rulesOf, underRules } from "../study/labelling/apply-rules.js";
 import { choiceFields, markersOf } from "../study/labelling/markers.js";
 import { withAdditions } from "../transcripts/additions.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
-import { isScored, massNotes, withoutOdds } from "../transcripts/odds.js";
+import { isScored, massNotes } from "../transcripts/odds.js";
 import { checkReasoningTags, markCutOffReasoning, promptsOpenReasoning } from "../transcripts/reasoning.js";
 import { responseOf, type Sampling, type Transcript } from "../transcripts/transcript.js";
 import { writeTranscripts } from "../transcripts/write.js";
 import { chatNotes } from "./chat-notes.js";
-import { type Choice, checkNoChoice, choiceFor } from "./choice.js";
-import { interruptedJobs, Model } from "./model/model.js";
-import { OddsJobs } from "./odds.js";
-import { OddsJournal } from "./odds-journal.js";
+import { checkNoChoice, choiceFor } from "./choice.js";
+import { Model } from "./model/model.js";
+import { withOdds } from "./odds-journal.js";
 import { asSampled, defaultOutput, inputReader, openInput } from "./open-input.js";
 import { modelRunOptions, oddsOption } from "./options.js";
 import { promptsOf, promptsToScore, renamedFieldNotes } from "./prompts.js";
@@ -154,32 +152,6 @@ function lostResponses(
 /** Where a file's log-odds are kept until it is written. */
 const oddsFolder = (file: string): string => `${file}.odds.partial`;
 
-/** Gives transcripts their log-odds, and computes those that do not hold from before. */
-async function withOdds(
-  model: Model,
-  transcripts: readonly Transcript[],
-  file: string,
-  choiceOf: (transcript: Transcript) => Choice,
-): Promise<{ transcripts: Transcript[]; scored: number }> {
-  const journal = new OddsJournal(join(oddsFolder(file), "odds"), model.checkpoint, choiceOf);
-  await journal.read();
-  const folder = join(oddsFolder(file), "stages");
-  const interrupted = new Set(await interruptedJobs(folder));
-  const due = transcripts.filter((each) =>
-    journal.lacks(interrupted.has(each.id) ? withoutOdds(each) : journal.restore(each)),
-  );
-  const scoring = new OddsJobs(due.map((each) => journal.planOf(each)));
-  for await (const result of model.run(scoring.jobs, {
-    task: "Scoring",
-    resume: { folder, nameOf: ({ id }) => id },
-  })) {
-    const found = scoring.add(result);
-    if (found) await journal.add(found);
-  }
-  await journal.flush();
-  return { transcripts: transcripts.map((each) => journal.restore(each)), scored: due.length };
-}
-
 /** What a file is to hold, and what it holds already. */
 async function openOutput(
   options: Options,
@@ -218,7 +190,7 @@ async function scorePrompts(options: Options, sampler: Sampler): Promise<Written
   const continued = prompts.transcripts.map((prompt) =>
     withAdditions({ ...prompt, generator }, output.copyOf(prompt) ?? prompt),
   );
-  const { transcripts, scored } = await withOdds(sampler.model!, continued, file, () => choice);
+  const { transcripts, scored } = await withOdds(sampler.model!, continued, oddsFolder(file), () => choice);
   await output.write(transcripts);
   const notes = [...prompts.notes, ...output.notes, ...massNotes(transcripts)];
   return { file, transcripts: transcripts.length, sampled: 0, cutOff: 0, sampling: null, scored, notes };
@@ -252,7 +224,7 @@ async function sampleResponses(options: Options, sampler: Sampler): Promise<Writ
   const settled = missing.length > 0 ? await sampler.settle(responses) : responses;
   const labelled = settled.map((each, row) => underRules(each, rulesOf(prompts[row]!) ?? rules ?? {}));
   const { transcripts, scored } = model
-    ? await withOdds(model, labelled, file, (each) => markersOf(rulesOf(each)))
+    ? await withOdds(model, labelled, oddsFolder(file), (each) => markersOf(rulesOf(each)))
     : { transcripts: labelled, scored: 0 };
   await output.write(transcripts);
   await journal.clear(prompts);

@@ -1,5 +1,6 @@
 // Keeps transcripts' log-odds: which figures still hold, which are missing, and those of a run that has not ended.
 // It serves stores and `generate`'s files alike.
+import { join } from "node:path";
 import { z } from "zod";
 import { Journal } from "../base/journal.js";
 import { fingerprint } from "../base/json.js";
@@ -11,7 +12,8 @@ import { withFields } from "../transcripts/labels.js";
 import { withoutOdds } from "../transcripts/odds.js";
 import { responseOf, type Transcript } from "../transcripts/transcript.js";
 import { type Choice, recordedChoice } from "./choice.js";
-import { type Odds, type OddsPlan, planDecisionOdds, planOdds } from "./odds.js";
+import { interruptedJobs, type Model } from "./model/model.js";
+import { type Odds, OddsJobs, type OddsPlan, planDecisionOdds, planOdds } from "./odds.js";
 import { readingKey } from "./reading-key.js";
 
 const entrySchema = z.object({ key: z.string(), logOdds: z.number(), mass: z.number() });
@@ -108,4 +110,30 @@ export class OddsJournal {
     const text = [this.textKey(transcript), readingKey(chat, transcript)];
     return `o${fingerprint([model, text, complied, refused, prefill])}`;
   }
+}
+
+/** Gives transcripts their log-odds, and computes those that do not hold from before. */
+export async function withOdds(
+  model: Model,
+  transcripts: readonly Transcript[],
+  workFolder: string,
+  choiceOf: (transcript: Transcript) => Choice,
+): Promise<{ transcripts: Transcript[]; scored: number }> {
+  const journal = new OddsJournal(join(workFolder, "odds"), model.checkpoint, choiceOf);
+  await journal.read();
+  const folder = join(workFolder, "stages");
+  const interrupted = new Set(await interruptedJobs(folder));
+  const due = transcripts.filter((each) =>
+    journal.lacks(interrupted.has(each.id) ? withoutOdds(each) : journal.restore(each)),
+  );
+  const scoring = new OddsJobs(due.map((each) => journal.planOf(each)));
+  for await (const result of model.run(scoring.jobs, {
+    task: "Scoring",
+    resume: { folder, nameOf: ({ id }) => id },
+  })) {
+    const found = scoring.add(result);
+    if (found) await journal.add(found);
+  }
+  await journal.flush();
+  return { transcripts: transcripts.map((each) => journal.restore(each)), scored: due.length };
 }

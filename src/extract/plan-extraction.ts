@@ -3,7 +3,7 @@ import { basename, join, resolve } from "node:path";
 import { z } from "zod";
 import { sum } from "../base/collections.js";
 import { VERSION } from "../base/files.js";
-import { bytes, counted } from "../base/format.js";
+import { counted } from "../base/format.js";
 import { fingerprint } from "../base/json.js";
 import { type Checked, checkOptions } from "../base/options.js";
 import { type ProgressOptions, startTask } from "../base/progress.js";
@@ -30,16 +30,9 @@ import { readInput } from "../study/read-input.js";
 import type { Study } from "../study/study.js";
 import { sharedField } from "../transcripts/identity.js";
 import { isScored, SCORED_POSITIONS } from "../transcripts/odds.js";
-import {
-  type Position,
-  responseOf,
-  type Sampling,
-  TOKENS,
-  type Transcript,
-} from "../transcripts/transcript.js";
+import { type Position, responseOf, type Sampling, type Transcript } from "../transcripts/transcript.js";
 import { type Choice, checkNoChoice, choiceFor } from "./choice.js";
 import { decisionToken, inputMarkers } from "./decision.js";
-import { vectorsIn } from "./engine/schedule.js";
 import type { Job } from "./model/job.js";
 import { Model } from "./model/model.js";
 import { OddsJobs } from "./odds.js";
@@ -330,16 +323,15 @@ export async function planExtraction(given: ExtractOptions): Promise<Extraction>
   };
 }
 
-/** Tells of log-odds in the input that the store neither keeps nor computes again. */
+/** Tells of log-odds in the input that do not hold for the store. */
 function foreignOddsNotes({ transcripts, odds, choice }: PlannedStore): string[] {
   const isLost = (each: Transcript) =>
     each.decision_log_odds !== undefined && odds.restore(each).decision_log_odds === undefined;
-  const lost = choice ? 0 : transcripts.filter(isLost).length;
-  return lost > 0
-    ? [
-        `${counted(lost, "transcript has", "transcripts have")} a "decision_log_odds" from another checkpoint or text, which this store leaves out.`,
-      ]
-    : [];
+  const lost = transcripts.filter(isLost).length;
+  if (lost === 0) return [];
+  return [
+    `${counted(lost, "transcript has", "transcripts have")} a "decision_log_odds" from another checkpoint, text or choice of markers, which this store ${choice ? "computes anew" : "leaves out"}.`,
+  ];
 }
 
 /** The jobs for all that a share of a store lacks. Throws for the first transcript that cannot be extracted. */
@@ -370,43 +362,4 @@ export function tokenise({ stores, share }: Extraction, options: ProgressOptions
   const total = sum(stores.map(({ writer }) => writer.transcripts(share).length));
   const advance = startTask(options, "Tokenising", total, "transcripts");
   return stores.flatMap((store) => missingJobs(store, share, advance));
-}
-
-/** How many positions a sampled response is sure to have, besides `decision`. */
-const USUAL_POSITIONS = 3;
-
-/** How many tokens the jobs store one by one, at most: a response that is yet to be sampled may reach its limit. */
-function storedTokens({ stores: [{ positions }] }: Extraction, jobs: readonly Job[]): number {
-  if (!positions?.includes(TOKENS)) return 0;
-  return sum(
-    jobs.map(
-      ({ sampling, spans }) =>
-        sampling?.maxNewTokens ?? vectorsIn(spans.filter(({ eachToken }) => eachToken)),
-    ),
-  );
-}
-
-/** The disk that these jobs' activations take, and the transcripts' text. */
-export function storeBytes(extraction: Extraction, jobs: readonly Job[]): number {
-  const { model, stores } = extraction;
-  const [{ layers, positions, markers, transcripts }] = stores;
-  const ofResponse =
-    positions?.filter((position) => position !== TOKENS).length ?? USUAL_POSITIONS + (markers ? 1 : 0);
-  const pooled = jobs.map(({ sampling, spans }) =>
-    sampling ? ofResponse : spans.filter(({ eachToken }) => !eachToken).length,
-  );
-  const vectors = sum(pooled) + storedTokens(extraction, jobs);
-  const text = sum(transcripts.flatMap(({ messages }) => messages.map(({ content }) => content.length)));
-  return 4 * vectors * layers.length * model.checkpoint.provenance.hidden + text;
-}
-
-/** Says what the jobs' tokens will cost, if they store any, since that can be a thousand times a usual store. */
-export function tokenCost(extraction: Extraction, jobs: readonly Job[]): string | undefined {
-  const tokens = storedTokens(extraction, jobs);
-  if (tokens === 0) return undefined;
-  const { length: layers } = extraction.stores[0].layers;
-  const each = 4 * tokens * extraction.model.checkpoint.provenance.hidden;
-  const bound = jobs.some(({ sampling }) => sampling) ? "up to " : "";
-  const cost = `Storing ${bound}${counted(tokens, "token")} at ${counted(layers, "layer")} takes ${bound}${bytes(layers * each)} of disk`;
-  return layers > 1 ? `${cost}, or ${bytes(each)} for each of the ${option("layers")}.` : `${cost}.`;
 }

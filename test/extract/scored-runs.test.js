@@ -154,7 +154,7 @@ test("another checkpoint scores a scored input anew, with its openings and prefi
   }
 });
 
-test("shards and stages give the figures of one whole run", async () => {
+test("shards, and stages that were stopped and resumed, give the figures of one whole run", async () => {
   const options = { ...own, input: study(REQUESTS), odds: true };
   const expected = await stored(options);
   const { store, complete } = await extractTo({ ...options, shard: { index: 1, count: 2 } });
@@ -166,10 +166,15 @@ test("shards and stages give the figures of one whole run", async () => {
 
   const memory = ((await dryRun({ ...options, ...plain })).memory - 5e4) / 1e9;
   const folder = scratch();
-  const staged = [
-    await extract({ ...options, ...plain, memory, out: join(folder, "store") }),
-    await generate({ ...options, memory, out: join(folder, "out.jsonl") }),
+  const runs = [
+    (onProgress) => extract({ ...options, ...plain, memory, onProgress, out: join(folder, "store") }),
+    (onProgress) => generate({ ...options, memory, onProgress, out: join(folder, "out.jsonl") }),
   ];
+  const stopLate = ({ task, done, total }) => {
+    if (/stages/.test(task) && done > 0.9 * total) throw new Error("Stopped");
+  };
+  for (const run of runs) await expect(run(stopLate)).rejects.toThrow("Stopped");
+  const staged = [await runs[0](), await runs[1]()];
   for (const { notes } of staged) expect(notes.join()).toMatch(/stages/);
   expectSameOdds((await openStore(staged[0].store)).transcripts, expected);
   expectSameOdds(await readTranscripts(staged[1].file), expected);
