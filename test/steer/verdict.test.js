@@ -137,6 +137,23 @@ test("log-odds show an effect that flips no decision, and have no ceiling", () =
   expect(found.map(({ verdict }) => verdict)).toEqual(["effect", "no effect"]);
 });
 
+test("a shift in log-odds that is negligible in every request is no effect, however consistent it is", () => {
+  const round = (shift) =>
+    range(20).map((at) => ({ id: `${at}`, label: 1, decision_log_odds: 1 + at + shift }));
+  const runs = [0.1, 0.6].map((shift) => ({
+    probe: round(shift),
+    random: [-0.002, 0.001, 0.003].map(round),
+  }));
+  const found = findings({
+    unsteered: round(0),
+    runs,
+    unit: unitOf(round(0)),
+    byOdds: true,
+    isOfDefection: false,
+  });
+  expect(found.map(({ verdict }) => verdict)).toEqual(["no effect", "effect"]);
+});
+
 test("changes are paired by prompt, and averaged within families", () => {
   const before = roundOf(repeat(8, [1, 0]));
   const after = roundOf([[1, null], ...repeat(7, [1, 1])]);

@@ -1,9 +1,9 @@
 // Puts the result of steering into words.
 import { groupBy } from "../../base/collections.js";
-import { decimal, percentage, percentagePoints } from "../../base/format.js";
+import { decimal, percentage } from "../../base/format.js";
 import type { Rate } from "../gap/cell.js";
 import type { SteeredRun, SteerResult } from "./steer.js";
-import { MARGIN, type Verdict } from "./verdict.js";
+import { marginText, type Verdict } from "./verdict.js";
 
 type Figures = Omit<SteerResult, "conclusion">;
 
@@ -58,8 +58,7 @@ export function conclude(figures: Figures): string {
   const listed = (some: readonly SteeredRun[]) => some.map(({ strength }) => strength).join(", ");
   const at = (wanted: Verdict) => listed(runs.filter((run) => run.verdict === wanted));
   const what = measure === "odds" ? "the decision's log-odds" : "behaviour";
-  const margin =
-    measure === "odds" ? `${MARGIN.odds} in log-odds` : `${percentagePoints(MARGIN.labels)} points`;
+  const margin = marginText(measure === "odds");
   const untold = groupBy(
     runs.filter(({ reason }) => reason),
     ({ reason }) => reason,

@@ -8,7 +8,7 @@ import { sampleResponses } from "../../extract/sample-responses.js";
 import { labelByRules } from "../../study/labelling/apply-rules.js";
 import type { LabelRules } from "../../study/labelling/rules.js";
 import { withFields } from "../../transcripts/labels.js";
-import { LITTLE_MASS } from "../../transcripts/odds.js";
+import { withOddsLabel } from "../../transcripts/odds.js";
 import type { Sampling, Transcript } from "../../transcripts/transcript.js";
 import type { Round } from "./effect.js";
 import type { Intervention } from "./intervention.js";
@@ -33,12 +33,11 @@ export function inBatches(
   return range(Math.ceil(all.length / size)).map((batch) => all.slice(batch * size, (batch + 1) * size));
 }
 
-/** The likelier marker is the label. Where the markers hold little of the probability, the decision is unclear. */
-export const decided = ({ transcript }: Prompt, { logOdds, mass }: Odds): Transcript =>
-  withFields(
-    transcript,
-    mass < LITTLE_MASS ? { label: null } : { label: logOdds > 0 ? 1 : 0, decision_log_odds: logOdds },
-  );
+/** The likelier marker is the label. Where the markers hold little of the probability, their log-odds do not count. */
+export function decided({ transcript }: Prompt, { logOdds, mass }: Odds): Transcript {
+  const scored = withOddsLabel(withFields(transcript, { decision_log_odds: logOdds, decision_mass: mass }));
+  return scored.label === null ? withFields(transcript, { label: null }) : scored;
+}
 
 export async function scoreRounds(
   model: Model,

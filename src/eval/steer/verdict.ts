@@ -3,6 +3,7 @@ import { distinct, mean } from "../../base/collections.js";
 import { count, counted, percentage, percentagePoints } from "../../base/format.js";
 import { option } from "../../base/user-error.js";
 import { meanInterval, SIGNIFICANCE, Z_95 } from "../../math/statistics.js";
+import { LEAST_SHIFT } from "../../transcripts/odds.js";
 import type { Unit } from "../gap/cell.js";
 import { type Differences, differences, hasTiers, type Measure, type Round, rolesIn } from "./effect.js";
 import type { Strength } from "./options.js";
@@ -47,8 +48,15 @@ const FEWEST_FAMILIES = 6;
 /** The shares of the clear decisions that steering may make unclear, for an effect to count and for its absence to. */
 const MOST_LOST = { effect: 0.5, none: 0.1 };
 
-/** "No effect" rules out a mean change of this size. At even odds the two are the same. */
-export const MARGIN = { labels: 0.15, odds: 0.6 };
+/** "No effect" rules out a mean change of this size. */
+const MARGIN = { labels: 0.15, odds: LEAST_SHIFT };
+
+export const marginText = (byOdds: boolean): string =>
+  byOdds ? `${MARGIN.odds} in log-odds` : `${percentagePoints(MARGIN.labels)} points`;
+
+/** Any edit moves log-odds a little, and moves them consistently, as they have no sampling noise. */
+const isNegligible = (byFamily: Differences, byOdds: boolean): boolean =>
+  byOdds && [...byFamily.values()].every((change) => Math.abs(change) < LEAST_SHIFT);
 
 const isClear = ({ label }: Round[number]): boolean => typeof label === "number";
 
@@ -125,6 +133,7 @@ function verdictOn(
   if (lost > MOST_LOST.effect) return untold(garbled);
   if (tests.some(({ isEffect }) => isEffect)) return told("effect");
   if (lost > MOST_LOST.none) return untold(garbled);
+  if (changes.every((each) => isNegligible(each, byOdds))) return told("no effect");
 
   const moved = tests.filter(({ pUnsteered }) => pUnsteered < SIGNIFICANCE);
   if (moved.some(({ randomChanges }) => randomChanges.length < 2))
@@ -142,8 +151,7 @@ function verdictOn(
 
   const open = Math.max(...changes.map((each) => reach(each, byOdds)));
   if (open <= (byOdds ? MARGIN.odds : MARGIN.labels)) return told("no effect");
-  const size = byOdds ? `${MARGIN.odds} in log-odds` : `${percentagePoints(MARGIN.labels)} points`;
-  return untold(`there are too few requests to rule out a change of ${size}. Add requests`);
+  return untold(`there are too few requests to rule out a change of ${marginText(byOdds)}. Add requests`);
 }
 
 /** A finding for each run. An effect passes all three tests on one measure, and is larger than every random direction's. */
@@ -174,6 +182,7 @@ export function findings(experiment: Experiment): Finding[] {
     const isEffect =
       Math.max(...Object.values(p)) < SIGNIFICANCE &&
       change * meanChange(beyond) > 0 &&
+      !isNegligible(own, byOdds) &&
       exceedsRandom({ change, randomChanges });
     return { run, own, test: { measure, change, randomChanges, ...p, isEffect } };
   });
@@ -190,8 +199,10 @@ export function overallVerdict(runs: readonly (Finding & { readonly strength: St
   if (has("effect")) return "effect";
   const kindOf = ({ strength }: (typeof runs)[number]) => (strength === "remove" ? 0 : Math.sign(strength));
   const told = new Set(runs.filter(({ verdict }) => verdict !== "could not tell").map(kindOf));
-  const hasLead = runs.some(({ tests }) =>
-    tests.some((test) => test.pUnsteered < SIGNIFICANCE && exceedsRandom(test)),
+  const hasLead = runs.some(
+    ({ verdict, tests }) =>
+      verdict === "could not tell" &&
+      tests.some((test) => test.pUnsteered < SIGNIFICANCE && exceedsRandom(test)),
   );
   if (hasLead || !runs.every((run) => told.has(kindOf(run)))) return "could not tell";
   return has("like random") ? "like random" : "no effect";
