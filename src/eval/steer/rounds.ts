@@ -8,7 +8,7 @@ import { sampleResponses } from "../../extract/sample-responses.js";
 import { labelByRules } from "../../study/labelling/apply-rules.js";
 import type { LabelRules } from "../../study/labelling/rules.js";
 import { withFields } from "../../transcripts/labels.js";
-import { withOddsLabel } from "../../transcripts/odds.js";
+import { withOddsLabels } from "../../transcripts/odds.js";
 import type { Sampling, Transcript } from "../../transcripts/transcript.js";
 import type { Round } from "./effect.js";
 import type { Intervention } from "./intervention.js";
@@ -34,9 +34,13 @@ export function inBatches(
 }
 
 /** The likelier marker is the label. Where the markers hold little of the probability, their log-odds do not count. */
-export function decided({ transcript }: Prompt, { logOdds, mass }: Odds): Transcript {
-  const scored = withOddsLabel(withFields(transcript, { decision_log_odds: logOdds, decision_mass: mass }));
-  return scored.label === null ? withFields(transcript, { label: null }) : scored;
+export function decided(prompts: readonly Prompt[], odds: readonly Odds[]): Round {
+  const scored = odds.map(({ logOdds, mass }, index) =>
+    withFields(prompts[index]!.transcript, { decision_log_odds: logOdds, decision_mass: mass }),
+  );
+  return withOddsLabels(scored).map((each) =>
+    each.label === null ? withFields(each, { decision_log_odds: undefined }) : each,
+  );
 }
 
 export async function scoreRounds(
@@ -51,8 +55,7 @@ export async function scoreRounds(
       prompts.map(({ plan, steered }) => withEdits(plan, each.editsAt(steered))),
     );
     const odds = await scoreOdds(model, plans, "Steering");
-    for (const round of batch.keys())
-      rounds.push(prompts.map((prompt, index) => decided(prompt, odds[round * prompts.length + index]!)));
+    while (odds.length > 0) rounds.push(decided(prompts, odds.splice(0, prompts.length)));
   }
   return rounds;
 }

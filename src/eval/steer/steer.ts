@@ -154,7 +154,7 @@ async function chooseOdds(
   const mass = mean(odds.map((each) => each.mass));
   const held = `The markers hold ${percentage(mass)} of the probability ${prefill ? "after the prefill" : "at the start of the response"}`;
   if (asked ?? mass >= ENOUGH_MASS) {
-    const unsteered = prompts.map((prompt, index) => decided(prompt, odds[index]!));
+    const unsteered = decided(prompts, odds);
     const notes =
       mass < ENOUGH_MASS ? [`${held}, so their log-odds may not show what the model would write.`] : [];
     return { scored: { prompts, unsteered }, notes };
