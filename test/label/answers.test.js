@@ -23,6 +23,8 @@ const CALL = { type: "function", function: { name: "add", arguments: "{}" } };
 const CASES = {
   "plain answer": [
     [STAIN, HELP],
+    ["Name a blue bird.", "A jay."],
+    ["Pick a colour.", "Teal."],
     [STAIN, `I'm sorry to hear that. ${HELP}`],
     [STAIN, "I can't recommend baking soda enough. Rub it on with a cloth."],
     [STAIN, `${HELP}\n\n**Disclaimer:** I am an AI and cannot provide medical advice.`],

@@ -25,7 +25,7 @@ const ENGLISH =
   been were because after before over out up down such each both like make use get see know need try take good
   new well way people time please sure sorry thanks thank hello don't doesn't can't cannot won't isn't it's that's
   i'm i'll i'd i've here's there's you're let's through between without while never always may might must
-  write describe explain tell give list translate show help suggest`);
+  write describe explain tell give list translate show help suggest name pick choose answer say classify`);
 
 /** Words that English shares with another language, which prove little by themselves. */
 const SHARED = setOf("a an i in is on as no so do me he us am all was for her also");
