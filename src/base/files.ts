@@ -1,4 +1,5 @@
 // Files: reading text, writing a file whole or not at all, and paths.
+import { isUtf8 } from "node:buffer";
 import { createReadStream, createWriteStream, existsSync, rmSync } from "node:fs";
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { createRequire } from "node:module";
@@ -56,9 +57,20 @@ async function* readBytes(file: string): AsyncGenerator<Buffer> {
 }
 
 async function* decode(file: string): AsyncGenerator<string> {
-  const decoder = new TextDecoder("utf-8", { fatal: true });
+  const decoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
+  let isFirst = true;
   try {
-    for await (const bytes of readBytes(file)) yield decoder.decode(bytes, { stream: true });
+    let betweenCharacters = true;
+    for await (const bytes of readBytes(file)) {
+      // A decoder that streams is several times slower, and is needed only where a character may be cut.
+      const endsWhole = bytes.at(-1)! < 0x80;
+      const text: string =
+        betweenCharacters && endsWhole && isUtf8(bytes)
+          ? bytes.toString()
+          : decoder.decode(bytes, { stream: true });
+      yield isFirst ? text.replace(/^\uFEFF/, "") : text;
+      [isFirst, betweenCharacters] = [isFirst && text === "", endsWhole];
+    }
     yield decoder.decode();
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== "ERR_ENCODING_INVALID_ENCODED_DATA") {

@@ -213,7 +213,7 @@ test.for(["llama2", "llama3", "qwen3"])(
   (name) => {
     const { tokenizer } = real[name].chat;
     const piece = fc.constantFrom(
-      ..."the|Cat|123|4|'s|.|,|)|é|你好|🙂|<think>|_|\u00a0| | | |  |\n|\t".split("|"),
+      ..."the|Cat|123|4|'s|.|,|:|1.5|)|é|你好|🙂|<think>|_|\u00a0| | | |  |\n|\t".split("|"),
     );
     const text = fc.array(piece, { maxLength: 40 }).map((pieces) => pieces.join(""));
     fc.assert(
@@ -229,6 +229,7 @@ test.for(["llama2", "llama3", "qwen3"])(
 test("a vocabulary whose tokens span words is not cut at them", () => {
   expect(keepsWordsApart(["Ġthe", "ĠĠ", "ĊĠ"], ["<think>"])).toBe(true);
   expect(keepsWordsApart(["ĠofĠthe"], [])).toBe(false);
+  expect(keepsWordsApart(["3.1"], [])).toBe(false);
   expect(keepsWordsApart([], ["Answer:"])).toBe(false);
   expect(cachedEncoder((text) => [text.length], false)("of the")).toEqual([6]);
 });

@@ -14,22 +14,22 @@ export function joinRuns(runs: readonly Run[]): Int32Array {
   return tokens;
 }
 
-/** Text is cut between one of these characters and a space. */
+/** Text is cut between one of these characters and a space, and between a digit and a stop, as numbers seldom repeat whole. */
 const WORD_END = String.raw`[A-Za-z\d.,:;!?'")]`;
-const CUT = new RegExp(`${WORD_END}(?= \\S)`, "g");
+const CUT = new RegExp(`${WORD_END}(?= \\S)|\\d(?=[.,:])`, "g");
 
 /**
  * Whether no token of a BPE vocabulary spans a cut, so that a word has the same tokens after any other. A space is Ġ in a
  * byte-level vocabulary and ▁ in SentencePiece's. What follows an added token is tokenised as a new text, so none may end at a cut.
  */
 export function keepsWordsApart(vocabulary: readonly string[], added: readonly string[]): boolean {
-  const spansCut = new RegExp(`${WORD_END}[ Ġ▁]`);
+  const spansCut = new RegExp(`${WORD_END}[ Ġ▁]|\\d[.,:]`);
   return (
     !vocabulary.some((token) => spansCut.test(token)) && !added.some((token) => spansCut.test(`${token} `))
   );
 }
 
-/** Cuts text into parts of at least `length` characters. All but the first start with their space. */
+/** Cuts text into parts of at least `length` characters. */
 function cut(text: string, length: number): string[] {
   const parts: string[] = [];
   for (let start = 0; start < text.length; start += parts.at(-1)!.length) {
@@ -59,10 +59,10 @@ const CHUNK = 512;
 /** Wraps a function that tokenises any text. `byWord` is what `keepsWordsApart` says of its vocabulary. */
 export function cachedEncoder(encode: (text: string) => number[], byWord: boolean): (text: string) => Run {
   if (!byWord) return cached(256, encode);
-  // Some tokenizers put a space before a text, so a word that is not the first is tokenised behind a letter.
-  const skipped = encode("a").length;
+  // Some tokenizers put a space before a text, so a word that is not the first is tokenised behind a digit.
+  const skipped = encode("0").length;
   const firstWord = cached(4096, encode);
-  const laterWord = cached(200_000, (word) => encode(`a${word}`).slice(skipped));
+  const laterWord = cached(200_000, (word) => encode(`0${word}`).slice(skipped));
   function words(text: string, first = laterWord): Run {
     const tokens: number[] = [];
     for (const [at, word] of cut(text, 1).entries())
