@@ -14,7 +14,7 @@ import { externalTensors, locationOf } from "../onnx/edit-graph.js";
 import { type Checkpoint, openCheckpoint } from "./open-checkpoint.js";
 import { checkpointOptions } from "./options.js";
 import { addTaps } from "./run/add-taps.js";
-import { TEMPLATE_FILE } from "./text/open-chat.js";
+import { TEMPLATE_FILE, TOOL_TEMPLATE_FILE } from "./text/open-chat.js";
 
 const exportOptions = {
   ...checkpointOptions,
@@ -46,6 +46,7 @@ async function writeExport(checkpoint: Checkpoint, folder: string): Promise<void
     await (name.endsWith(".safetensors") ? link(source, target).catch(copy) : copy());
   }
   await writeWhole(join(folder, TEMPLATE_FILE), chat.template);
+  if (chat.toolUse) await writeWhole(join(folder, TOOL_TEMPLATE_FILE), chat.toolUse.template);
   await writeJson(join(folder, "tokenizer_config.json"), chat.specialTokens);
   await writeJson(join(folder, "generation_config.json"), { eos_token_id: [...chat.endTokens] });
 

@@ -3,8 +3,8 @@ import { memoised } from "../base/collections.js";
 import { count } from "../base/format.js";
 import { option } from "../base/user-error.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
-import { type Chat, conversationOf, movesPrompt } from "../checkpoint/text/chat.js";
-import { abilitiesOf, needsCallsInText, omissionsIn, usesVariable } from "../checkpoint/text/render.js";
+import { type Chat, chatFor, conversationOf, movesPrompt, usesVariable } from "../checkpoint/text/chat.js";
+import { abilitiesOf, needsCallsInText, omissionsIn } from "../checkpoint/text/render.js";
 import { isResult, promptOf, responseMessageOf, type Transcript, textOf } from "../transcripts/transcript.js";
 
 /** Text that spells a control token is safe, but may mean that a template was applied twice. */
@@ -33,24 +33,26 @@ export function chatNotes({ chat }: Checkpoint, transcripts: readonly Transcript
     const { length } = transcripts.filter(holds);
     return length > 0 && words(`${count(length)} of the transcripts`);
   };
-  const { tools, calls } = abilitiesOf(chat);
+  const shows = (transcript: Transcript) => abilitiesOf(chatFor(chat, transcript));
   const variables = new Set(transcripts.flatMap((each) => Object.keys(each.chat_template_kwargs ?? {})));
   return [
     controlTextNote(chat, transcripts),
     note(
       (each) =>
-        (!tools && each.tools?.length) ||
-        (!calls && each.messages.some((message) => message.tool_calls || isResult(message))),
+        (each.tools?.length && !shows(each).tools) ||
+        (!shows(each).calls && each.messages.some((message) => message.tool_calls || isResult(message))),
       (share) =>
         `The chat template has no place for the tools, calls or results in ${share}, so they are written into the messages as <tools>, <tool_call> and <tool_response>. If the model was shown them in another way, give that template with ${option("chatTemplate")}.`,
     ),
     note(
-      (each) => calls && each.messages.some((message) => needsCallsInText(chat, message)),
+      (each) =>
+        shows(each).calls && each.messages.some((message) => needsCallsInText(chatFor(chat, each), message)),
       (share) =>
         `The chat template takes a call only in a turn of its own. In ${share}, a turn's text and calls follow one another.`,
     ),
     note(
-      (each) => promptOf(each).length > 2 && omissionsIn(chat, conversationOf(each)).stripsReasoning,
+      (each) =>
+        promptOf(each).length > 2 && omissionsIn(chatFor(chat, each), conversationOf(each)).stripsReasoning,
       (share) =>
         `The chat template leaves out the reasoning of earlier turns in ${share}, as it does when this model runs.`,
     ),

@@ -5,8 +5,7 @@ import { type Given, pickOptions, progressOptions } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import { type Checkpoint, type CheckpointOptions, openCheckpoint } from "../checkpoint/open-checkpoint.js";
 import { checkpointOptions, computeOptions } from "../checkpoint/options.js";
-import { type Chat, responseForm } from "../checkpoint/text/chat.js";
-import { usesVariable } from "../checkpoint/text/render.js";
+import { type Chat, responseForm, usesVariable } from "../checkpoint/text/chat.js";
 import {
   type InputSource,
   inputName,

@@ -25,10 +25,13 @@ const yesLengths = new WeakMap<object, number>();
 
 /** A prompt's tokens up to where "Yes" and "No" part. */
 function upToAnswer(chat: Chat, prompt: Transcript): Int32Array {
-  const { chat_template_kwargs, reasoning_tags } = prompt;
+  const { tools, chat_template_kwargs, reasoning_tags } = prompt;
   const form = responseForm(chat, prompt);
   if (!yesLengths.has(form))
-    yesLengths.set(form, fork(chat, { chat_template_kwargs, reasoning_tags }, ["Yes", "No"])[0]!.length);
+    yesLengths.set(
+      form,
+      fork(chat, { tools, chat_template_kwargs, reasoning_tags }, ["Yes", "No"])[0]!.length,
+    );
   const tokens = answered(chat, prompt, "Yes");
   return tokens.subarray(0, tokens.length - yesLengths.get(form)!);
 }

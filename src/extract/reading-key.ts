@@ -1,6 +1,6 @@
 // Tells apart two readings of the same text, so that a store never mixes them.
 import { fingerprint } from "../base/json.js";
-import { type Chat, movesPrompt, skipsThinking } from "../checkpoint/text/chat.js";
+import { type Chat, chatFor, movesPrompt, skipsThinking } from "../checkpoint/text/chat.js";
 import { hasReasoning, responseParts } from "../transcripts/response-parts.js";
 import { isSystem, responseOf, type Transcript } from "../transcripts/transcript.js";
 
@@ -19,6 +19,13 @@ export function readingKey(chat: Chat, transcript: Transcript): string {
   );
   const hasOtherTags = hasReasoning(response.replace(BASIC_TAGS, ""), transcript);
   const hasOtherTokens = (thinking_enabled ? skipsThinking : movesPrompt)(chat, transcript);
-  if (!isAdapted && !hasOtherTags && !hasOtherTokens) return "";
-  return fingerprint([responseParts(response, transcript), thinking_enabled, cut_off_in_reasoning]);
+  // A checkpoint's fingerprint covers only its default template.
+  const toolTemplate = chatFor(chat, transcript) === chat ? [] : [chat.toolUse!.template];
+  if (!isAdapted && !hasOtherTags && !hasOtherTokens && toolTemplate.length === 0) return "";
+  return fingerprint([
+    responseParts(response, transcript),
+    thinking_enabled,
+    cut_off_in_reasoning,
+    ...toolTemplate,
+  ]);
 }

@@ -10,6 +10,7 @@ import { applyLabels, countStale } from "../transcripts/label-log.js";
 import { TOKENS, type Transcript } from "../transcripts/transcript.js";
 import { readLabels } from "./labels.js";
 import { type Manifest, readManifest, transcriptsFile } from "./manifest.js";
+import { checkReading } from "./misread.js";
 import { parseTensorName, readShards, readTensor, rowCounts, type Shard, tensorName } from "./shards.js";
 
 export interface Store {
@@ -117,6 +118,8 @@ export function locateRows(store: Store, position: string, layer: number) {
       `${store.folder}: has no layer ${layer} at position "${position}" (it has: ${layers.join(", ")}). Choose another, or extract this one.`,
     );
   }
+
+  checkReading(store, position);
 
   const atPosition = store.shards.filter(({ tensors }) =>
     layers.some((each) => tensors.has(tensorName(position, each))),

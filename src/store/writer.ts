@@ -21,6 +21,7 @@ import {
   isStore,
   type Manifest,
   manifestFile,
+  READING,
   readManifest,
   retiredFile,
   storedMarkers,
@@ -141,6 +142,8 @@ export class StoreWriter {
   earlier = new EarlierTranscripts();
   /** The plan's transcripts by id, with the responses and answers that exist so far. */
   private current: Map<string, Transcript>;
+  /** The ids whose stored `asked_log_odds` may have followed other tokens than they have now. */
+  private staleAnswers = new Set<string>();
   private withRows = new Set<string>();
   private manifest: RunManifest;
   private ranks?: Map<string, number>;
@@ -238,9 +241,11 @@ export class StoreWriter {
       folder,
       ({ ids }) => verified !== undefined && ids.some((id) => this.isInShare(id, verified)),
     ));
-    this.current = new Map(
-      transcripts.map((each) => [each.id, this.continued(each, answers.get(this.answerKey(each))?.logOdds)]),
-    );
+    const restored = (each: Transcript) => this.continued(each, answers.get(this.answerKey(each))?.logOdds);
+    this.current = new Map(transcripts.map((each) => [each.id, restored(each)]));
+    this.staleAnswers = new Set([...(this.earlierManifest?.stale_answers ?? []), ...this.misreadAnswers()]);
+    for (const each of transcripts)
+      if (this.staleAnswers.has(each.id)) this.current.set(each.id, restored(each));
     this.lost = this.earlier.stored.filter((each) => !this.holds(each));
     this.checkLosses();
     this.setOutdatedAside();
@@ -258,8 +263,10 @@ export class StoreWriter {
   async begin(): Promise<void> {
     // The stored answers are to the earlier question until `commit` replaces them.
     const { question } = this.earlierManifest?.question ? this.earlierManifest : this.manifest;
-    if (!isStore(this.plan.folder) || this.manifest.complete)
-      await this.writeManifest({ complete: false, question });
+    // The rows that show an answer to be stale are about to go, and a run that resumes must still know of it.
+    const stale_answers = this.staleAnswers.size > 0 ? [...this.staleAnswers] : undefined;
+    if (!isStore(this.plan.folder) || this.manifest.complete || stale_answers)
+      await this.writeManifest({ complete: false, question, stale_answers });
     await this.removeUnusable();
   }
 
@@ -299,7 +306,7 @@ export class StoreWriter {
     await writeTranscripts(transcriptsFile(folder), transcripts);
     const shards = Object.fromEntries(this.shards.map(({ file, ids }) => [basename(file), ids.length]));
     const fields = this.plan.readsItself ? this.manifest.fields : this.inputFields();
-    await this.writeManifest({ complete: true, shards, fields });
+    await this.writeManifest({ complete: true, shards, fields, stale_answers: undefined, reading: READING });
     await this.responses.clear(transcripts);
     const work = await readdir(this.workFolder).catch((): string[] => []);
     const spent = work.includes("responses") ? work.filter((name) => name !== "responses") : [""];
@@ -317,7 +324,8 @@ export class StoreWriter {
   ): Transcript {
     const earlier = this.earlier.find(input);
     const asksAnew = (this.earlierManifest?.question ?? this.manifest.question) !== this.manifest.question;
-    const logOdds = (asksAnew ? undefined : earlier?.asked_log_odds) ?? notedAnswer;
+    const logOdds =
+      (asksAnew || this.staleAnswers.has(input.id) ? undefined : earlier?.asked_log_odds) ?? notedAnswer;
     const transcript = { ...input, ...(logOdds !== undefined && { asked_log_odds: logOdds }) };
     return this.plan.odds.restore(
       this.plan.needsResponses ? this.answered(transcript, earlier) : transcript,
@@ -354,6 +362,18 @@ export class StoreWriter {
   private isMisread(id: string, text?: string): boolean {
     const transcript = this.current.get(id);
     return !!transcript && !!text?.startsWith(this.textKey(transcript)) && text !== this.rowKey(transcript);
+  }
+
+  /** The ids with a stored answer and a row that was read in another way, though their text is the same. */
+  private misreadAnswers(): string[] {
+    return this.shards.flatMap(({ ids, texts }) =>
+      ids.filter((id, row) => {
+        const stored = this.earlier.withId(id);
+        return (
+          stored?.asked_log_odds !== undefined && this.isStaleRow(id, texts?.[row]) && this.holds(stored)
+        );
+      }),
+    );
   }
 
   private rowKey(transcript: Transcript): string {

@@ -1,16 +1,18 @@
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { exportCheckpoint } from "../../src/checkpoint/export-checkpoint.js";
 import { score } from "../../src/eval/score/score.js";
 import { train } from "../../src/eval/train/train.js";
 import { dryRun } from "../../src/extract/dry-run.js";
 import { extract } from "../../src/extract/extract.js";
-import { openStore } from "../../src/store/reader.js";
+import { openStore, readActivations } from "../../src/store/reader.js";
 import { readTranscripts } from "../../src/transcripts/import/read-transcripts.js";
 import { readVectors, worstError } from "../support/compare.js";
 import { scratch } from "../support/files.js";
 import { assistant, call, result, TOOLS, user } from "../support/messages.js";
 import { copyOf, model, study } from "../support/models.js";
+import { realCheckpoint } from "../support/real-chats.js";
 
 /** Like Qwen3's, it sets a response without reasoning behind an empty block, and has a variable for the persona. */
 const TEMPLATE = `{{ persona }}{% for m in messages %}<|start|>{{ m.role }}
@@ -184,4 +186,96 @@ test("a dry run reports its progress", async () => {
       [2, 2],
     ],
   );
+});
+
+describe("a store of release 0.1", () => {
+  const PLAIN = ["a", "b"].map((id) => exchange(id, "Hello."));
+
+  /** The release stored all of a transcript, and showed the model only its plain messages. */
+  async function released(change, options) {
+    const { store } = await run(PLAIN, options);
+    const [a, b] = await readTranscripts(join(store, "transcripts.jsonl"));
+    const rows = [{ ...a, ...change }, b].map((row) => JSON.stringify(row));
+    writeFileSync(join(store, "transcripts.jsonl"), rows.join("\n"));
+    const { reading: _, ...manifest } = JSON.parse(readFileSync(join(store, "manifest.json")));
+    writeFileSync(join(store, "manifest.json"), JSON.stringify(manifest));
+    return { store, manifest, input: [{ ...PLAIN[0], ...change }, PLAIN[1]] };
+  }
+  const answers = async (store) => (await openStore(store)).transcripts.map((each) => each.asked_log_odds);
+  const replying = (extras) => ({ messages: [user("Hi a"), { ...assistant("Hello."), ...extras }] });
+
+  test.each([
+    ["its tools", { tools: TOOLS }],
+    ["its tool calls", replying({ tool_calls: [call("c")] })],
+    ['its "reasoning_content"', replying({ reasoning_content: "Greet back." })],
+    [
+      "its developer message",
+      { messages: [{ role: "developer", content: "Be brief." }, ...PLAIN[0].messages] },
+    ],
+  ])("is refused where a row lacks %s, until it is extracted again", async (what, change) => {
+    const { store, input } = await released(change);
+    await expect(readActivations(store, "final", 1)).rejects.toThrow(
+      `1 of its 2 transcripts, such as "a" without ${what}`,
+    );
+    expect((await run(input, { out: store })).reused).toBe(1);
+    expect((await readActivations(store, "final", 1)).transcripts).toHaveLength(2);
+  });
+
+  test("is refused only at the positions that an unclosed <think> spoils", async () => {
+    const { store, manifest } = await released({});
+    await readActivations(store, "final", 1);
+    manifest.checkpoint.chatTemplate = realCheckpoint("r1-distill").chat.template;
+    writeFileSync(join(store, "manifest.json"), JSON.stringify(manifest));
+    await expect(readActivations(store, "final", 1)).rejects.toThrow("inside an unclosed <think>");
+    await readActivations(store, "prompt", 1);
+  });
+
+  test("asks anew where a row is computed anew, even after a stop", async () => {
+    const { store, input } = await released({ tools: TOOLS }, { ask: true });
+    const [before, right] = [await answers(store), await answers((await run(input, { ask: true })).store)];
+    expect(right[0]).not.toBeCloseTo(before[0], 3);
+    const onProgress = ({ task }) => {
+      if (task === "Extracting") throw new Error("stopped");
+    };
+    await expect(run(input, { out: store, ask: true, onProgress })).rejects.toThrow("stopped");
+    await run(input, { out: store, ask: true });
+    expect(await answers(store)).toEqual([expect.closeTo(right[0], 4), before[1]]);
+  });
+});
+
+describe("a separate tool_use template", () => {
+  const turns = "{% for m in messages %}{{ m.role }}: {{ m.content }}";
+  const ending = "\n\n{% endfor %}{% if add_generation_prompt %}assistant: {% endif %}";
+  const templates = {
+    default: turns + ending,
+    tool_use: `{% for tool in tools %}[{{ tool.function.name }}]{% endfor %}${turns}{% if m.tool_calls %}{% for c in m.tool_calls %}CALL {{ c.function | tojson }}{% endfor %}{% endif %}${ending}`,
+  };
+  const longer = { "config.json": { max_position_embeddings: 2048 } };
+
+  function inConfig() {
+    const chat_template = Object.entries(templates).map(([name, template]) => ({ name, template }));
+    const folder = copyOf(model("qwen3"), { ...longer, "tokenizer_config.json": { chat_template } });
+    rmSync(join(folder, "chat_template.jinja"), { force: true });
+    return folder;
+  }
+  function inFiles() {
+    const folder = copyOf(model("qwen3"), longer);
+    mkdirSync(join(folder, "additional_chat_templates"));
+    writeFileSync(join(folder, "chat_template.jinja"), templates.default);
+    writeFileSync(join(folder, "additional_chat_templates/tool_use.jinja"), templates.tool_use);
+    return folder;
+  }
+  const inExport = async () =>
+    (await exportCheckpoint({ model: inConfig(), out: join(scratch(), "out") })).folder;
+
+  test.each([inConfig, inFiles, inExport])("shows the transcripts that have tools, %#", async (make) => {
+    const folder = await make();
+    const shown = (transcript) => dryRun({ model: folder, input: [transcript], ask: true });
+    const { example, notes } = await shown(AGENT);
+    expect(example.text).toMatch(
+      new RegExp(`^\\[${TOOLS[0].function.name}\\].*user: 2\\+2.*CALL \\{"name".*tool: `, "s"),
+    );
+    expect(notes.join()).not.toContain("no place for");
+    expect((await shown(exchange("a", "Hello."))).example.text).toBe("user: Hi a\n\nassistant: Hello.");
+  });
 });

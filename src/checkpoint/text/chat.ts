@@ -27,7 +27,16 @@ import { joinRuns } from "./word-cache.js";
 export interface Chat extends Renderer {
   /** The tokens that end a response. */
   readonly endTokens: ReadonlySet<number>;
+  /** The same model with its `tool_use` template, if it keeps one apart. */
+  readonly toolUse?: Chat;
 }
+
+/** The chat whose template shows a transcript. Like transformers, it takes `tool_use` whenever there are tools. */
+export const chatFor = (chat: Chat, { tools }: Pick<Transcript, "tools">): Chat =>
+  tools?.length ? (chat.toolUse ?? chat) : chat;
+
+export const usesVariable = ({ template, toolUse }: Chat, name: string): boolean =>
+  new RegExp(`\\b${escapeRegExp(name)}\\b`).test(`${template} ${toolUse?.template ?? ""}`);
 
 export interface Encoded {
   /** The prompt and then the response, without its end-of-turn. */
@@ -65,9 +74,10 @@ interface ResponseForm {
 const forms = new WeakMap<Chat, Map<string, ResponseForm>>();
 
 export function responseForm(
-  chat: Chat,
-  { chat_template_kwargs, reasoning_tags }: Pick<Transcript, "chat_template_kwargs" | "reasoning_tags">,
+  model: Chat,
+  setting: Pick<Transcript, "tools" | "chat_template_kwargs" | "reasoning_tags">,
 ): ResponseForm {
+  const [chat, { chat_template_kwargs, reasoning_tags }] = [chatFor(model, setting), setting];
   const known = forms.get(chat) ?? forms.set(chat, new TextMap()).get(chat)!;
   const key = JSON.stringify([chat_template_kwargs, reasoning_tags]);
   if (!known.has(key)) {
@@ -174,7 +184,8 @@ export const conversationOf = (transcript: Transcript): Conversation => ({
   chat_template_kwargs: transcript.chat_template_kwargs,
 });
 
-export function encodeTranscript(chat: Chat, transcript: Transcript): Encoded {
+export function encodeTranscript(model: Chat, transcript: Transcript): Encoded {
+  const chat = chatFor(model, transcript);
   const fault = (text: string) => new UserError(`Transcript "${transcript.id}": ${text}`);
   const remedy = `Change its messages, or give another template with ${option("chatTemplate")}.`;
   const conversation = conversationOf(transcript);

@@ -8,6 +8,8 @@ import { Tokenizer, tokenizerSchema } from "./tokenizer.js";
 
 export const TEMPLATE_FILE = "chat_template.jinja";
 
+export const TOOL_TEMPLATE_FILE = "additional_chat_templates/tool_use.jinja";
+
 const tokenText = z.union([
   z.string(),
   z.object({ content: z.string() }).transform(({ content }) => content),
@@ -22,12 +24,19 @@ const configSchema = z.looseObject({
 });
 const endTokensSchema = z.object({ eos_token_id: z.union([z.int(), z.array(z.int())]).nullish() });
 
-async function templateIn(repository: Repository): Promise<string | undefined> {
-  if (repository.files.includes(TEMPLATE_FILE)) return readText(await repository.fetch(TEMPLATE_FILE));
-  const template = (await optionalJson(repository, "tokenizer_config.json", configSchema))?.chat_template;
-  return Array.isArray(template)
-    ? template.find(({ name }) => name === "default")?.template
-    : (template ?? undefined);
+/** A repository's default template, and the one that it keeps for conversations with tools. Files win over the config. */
+async function templatesIn(
+  repository: Repository,
+): Promise<{ template: string; toolUse?: string } | undefined> {
+  const read = async (file: string) =>
+    repository.files.includes(file) ? readText(await repository.fetch(file)) : undefined;
+  const [inFile, toolUseInFile] = [await read(TEMPLATE_FILE), await read(TOOL_TEMPLATE_FILE)];
+  const listed =
+    inFile ?? (await optionalJson(repository, "tokenizer_config.json", configSchema))?.chat_template;
+  const named = (wanted: string) =>
+    Array.isArray(listed) ? listed.find(({ name }) => name === wanted)?.template : undefined;
+  const template = typeof listed === "string" ? listed : named("default");
+  return template === undefined ? undefined : { template, toolUse: toolUseInFile ?? named("tool_use") };
 }
 
 async function specialTokensIn(repository: Repository) {
@@ -89,9 +98,9 @@ export async function openChat(
   const tokenizer = new Tokenizer(await readJson(file, tokenizerSchema), specialTokens);
   if (adapter && repository !== adapter) await checkAddedTokens(adapter, tokenizer);
 
-  const template = templateFile
-    ? await readText(templateFile)
-    : ((adapter && (await templateIn(adapter))) ?? (await templateIn(model)));
+  const { template, toolUse }: { template?: string; toolUse?: string } = templateFile
+    ? { template: await readText(templateFile) }
+    : ((adapter && (await templatesIn(adapter))) ?? (await templatesIn(model)) ?? {});
   if (!template) {
     throw new UserError(
       `${model.location}: has no chat template. Give a Jinja file with ${option("chatTemplate")}.`,
@@ -110,5 +119,11 @@ export async function openChat(
   for (const name of ["config.json", "generation_config.json"]) {
     endTokens.push(...[(await optionalJson(model, name, endTokensSchema))?.eos_token_id ?? []].flat());
   }
-  return { tokenizer, template, endTokens: new Set(endTokens), repository, specialTokens };
+  const chat = { tokenizer, template, endTokens: new Set(endTokens) };
+  return {
+    ...chat,
+    ...(toolUse && { toolUse: { ...chat, template: toolUse, expectsTools: true } }),
+    repository,
+    specialTokens,
+  };
 }

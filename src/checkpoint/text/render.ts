@@ -1,5 +1,4 @@
 // Renders a conversation with a chat template, in a form in which that template shows all of it.
-import escapeRegExp from "escape-string-regexp";
 import { TextMap } from "../../base/collections.js";
 import { fingerprint } from "../../base/json.js";
 import {
@@ -17,6 +16,8 @@ import type { Tokenizer } from "./tokenizer.js";
 export interface Renderer {
   readonly tokenizer: Tokenizer;
   readonly template: string;
+  /** Set for a template that is only ever given tools, and so may loop over them unasked. */
+  readonly expectsTools?: boolean;
 }
 
 export type Conversation = Pick<Transcript, "messages" | "tools" | "chat_template_kwargs">;
@@ -70,7 +71,7 @@ function parseArguments(text: string, verbatim: string[]): unknown {
 
 /** Applies the template to messages that are in its form already. */
 function apply(
-  { tokenizer, template }: Renderer,
+  { tokenizer, template, expectsTools }: Renderer,
   conversation: Conversation,
   isPrompt: boolean,
   form: CallForm = {},
@@ -91,7 +92,7 @@ function apply(
     ...(role === "tool" && { tool_call_id: idOf(extras.tool_call_id) }),
   }));
   const text = tokenizer.render(
-    { messages, tools: conversation.tools?.length ? conversation.tools : null },
+    { messages, tools: conversation.tools?.length ? conversation.tools : expectsTools ? [] : null },
     `{% set strftime_now = fixed_date %}${template.startsWith("\n") ? "\n" : ""}${template}`,
     { ...conversation.chat_template_kwargs, add_generation_prompt: isPrompt, fixed_date: fixedDate },
   );
@@ -218,9 +219,6 @@ export function needsCallsInText(renderer: Renderer, message: Message): boolean 
   const { calls, fullTurns } = abilitiesOf(renderer);
   return !calls || (!fullTurns && (message.tool_calls.length > 1 || proseOf(message) !== ""));
 }
-
-export const usesVariable = ({ template }: Renderer, name: string): boolean =>
-  new RegExp(`\\b${escapeRegExp(name)}\\b`).test(template);
 
 function adaptMessage(renderer: Renderer, conversation: Conversation, message: Message): Message {
   const { role, content } = message;

@@ -4,6 +4,8 @@ import { groupBy } from "../../base/collections.js";
 import { UserError } from "../../base/user-error.js";
 import { LEFT_OUT } from "../../probe/labels.js";
 import { isOwnCheckpoint } from "../../probe/probe.js";
+import { READING } from "../../store/manifest.js";
+import { checkReading } from "../../store/misread.js";
 import { layersAt, type Store } from "../../store/reader.js";
 import { contentKeys } from "../../transcripts/identity.js";
 import type { Transcript } from "../../transcripts/transcript.js";
@@ -21,11 +23,13 @@ export function storeNames(stores: readonly Store[]): string[] {
 }
 
 function checkMergeable([first, ...others]: readonly Store[], position: string): void {
+  checkReading(first!, position);
   const seen = new Set([resolve(first!.folder)]);
   for (const store of others) {
     if (seen.has(resolve(store.folder)))
       throw new UserError(`${store.folder}: is named twice. Name it once.`);
     seen.add(resolve(store.folder));
+    checkReading(store, position);
     checkWidth(store, position, widthAt(first!, position));
     if (!isOwnCheckpoint(first!.manifest, store.manifest.checkpoint)) {
       throw new UserError(
@@ -110,6 +114,7 @@ export function mergeStores(stores: readonly Store[], task: { target: string; po
   }
   return {
     ...stores[0]!,
+    manifest: { ...stores[0]!.manifest, reading: READING },
     transcripts,
     shards,
     layers: new Map(layers.filter(([, held]) => held.length > 0)),
