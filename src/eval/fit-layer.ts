@@ -90,9 +90,11 @@ function tokenFitter(
   const room = roomForTokens(rows, trainings.length, memory);
   const shortened = rows.map((row) => ({ ...row, length: Math.max(1, row.length - dropLast) }));
   // Only a model that passes over the tokens many times gains from keeping them.
+  const keeps = candidates.some(({ onTokens }) => onTokens) && !rows[0]!.inMemory;
   const stream = new TokenStream(
     shortened,
-    candidates.some(({ onTokens }) => onTokens) && !rows[0]!.isInMemory ? room : 0,
+    keeps ? room : 0,
+    candidates.some(({ onTokens }) => onTokens?.attends),
   );
   const whole = dropLast > 0 ? new TokenStream(rows) : stream;
   const fitters = fittersOf(fitting, trainings);

@@ -127,7 +127,7 @@ export function featuresOf(layers: ReadonlyMap<number, MatrixRows>, place: strin
     rows.map(({ length }, row) => ({
       length: length / width,
       width,
-      isInMemory: true,
+      inMemory: (layer) => layers.get(layer)!.rows[row]!,
       read: async (layer, target) => target.set(layers.get(layer)!.rows[row]!.subarray(0, target.length)),
     })),
   );

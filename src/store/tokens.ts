@@ -10,8 +10,8 @@ import { type Shard, tensorName, verifyTensor } from "./shards.js";
 export interface TokenRow {
   readonly length: number;
   readonly width: number;
-  /** Whether they are in memory already, so that nothing is gained by keeping a copy. */
-  readonly isInMemory?: boolean;
+  /** For tokens that are in memory already: all of them at a layer, with no copy. */
+  readonly inMemory?: (layer: number) => Float32Array;
   /** Fills `target` with as many of the first tokens as it holds, at a layer. */
   read(layer: number, target: Float32Array): Promise<void>;
 }

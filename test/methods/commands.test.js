@@ -6,6 +6,7 @@ import { range, sum } from "../../src/base/collections.js";
 import {
   compare,
   evaluate,
+  fitProbe,
   readActivations,
   readProbe,
   score,
@@ -13,6 +14,7 @@ import {
   steer,
   train,
 } from "../../src/index.js";
+import { relativeError } from "../../src/math/linear-algebra.js";
 import { TokenStream } from "../../src/probe/tokens/token-stream.js";
 import { scratch } from "../support/files.js";
 import { extractTo, model, study } from "../support/models.js";
@@ -225,6 +227,22 @@ test("a stream reads what it may keep once, reads the rest on every pass, and gi
   expect([none.reads, half.reads, all.reads]).toEqual([36, 30, 24]);
   expect([half.seen, all.seen]).toEqual([none.seen, none.seen]);
   for (const [expected, ...found] of none.seen.flat()) expect(found).toEqual([expected, expected]);
+});
+
+test("tokens in memory give the same probe whether they are read in place or copied", async () => {
+  const { labels, activations } = simulateTokens({ rows: 20, length: [3, 9], width: 5, strength: 1 });
+  const folder = await writeTokenStore(
+    scratch(),
+    labels.map((label, row) => ({
+      id: `t${row}`,
+      messages: [{ role: "user", content: `${row}` }],
+      is: label,
+    })),
+    { 1: activations },
+  );
+  const stored = await train({ store: folder, target: "is", position: "tokens", method: "logistic" });
+  const { direction } = await fitProbe({ activations, labels, method: "logistic" });
+  expect(relativeError(direction, (await readProbe(stored.probe)).direction)).toBeLessThan(1e-4);
 });
 
 describe("a store of tokens from another program", () => {

@@ -1,5 +1,5 @@
 // Passes over transcripts' tokens a chunk at a time, and keeps in memory only as many chunks as it is allowed to.
-import { type Dense, rowOf, zeros } from "../../math/linear-algebra.js";
+import { type Dense, rowOf, withRows, zeros } from "../../math/linear-algebra.js";
 import { seededRandom, shuffled } from "../../math/random.js";
 import type { TokenRow } from "../../store/tokens.js";
 
@@ -17,6 +17,13 @@ export interface Chunk {
   readonly tokens: Dense;
 }
 
+/** A chunk's rows, with the memory that keeps its tokens and the layer that is in there, if it has any. */
+interface Slot {
+  readonly segments: Segment[];
+  kept?: Float32Array;
+  holds?: number;
+}
+
 /** A chunk of this size stays in the processor's cache between the two products of a pass. */
 const CHUNK_BYTES = 2 ** 22;
 
@@ -24,19 +31,22 @@ const READS_AT_ONCE = 16;
 
 export class TokenStream {
   readonly width: number;
-  private readonly chunks: { segments: Segment[]; kept?: Float32Array; holds?: number }[] = [];
+  private readonly chunks: Slot[] = [];
   /** Takes in turn the chunks that are not kept. */
   private spare = new Float32Array(0);
 
-  /** Up to `keptBytes` of the tokens are read only once for each layer. The chunks are the same whatever that is. */
+  /**
+   * Up to `keptBytes` of the tokens are read only once for each layer. The chunks are the same whatever that is.
+   * `isShuffled` puts the rows in a fixed random order, so that any run of chunks is a fair sample of them.
+   */
   constructor(
     readonly rows: readonly TokenRow[],
     private keptBytes = 0,
+    isShuffled = false,
   ) {
     this.width = rows[0]?.width ?? 0;
     let start = 0;
-    // Rows come in a fixed random order, so that any run of chunks is a fair sample of them.
-    for (const row of shuffled([...rows.keys()], seededRandom("chunks"))) {
+    for (const row of isShuffled ? shuffled([...rows.keys()], seededRandom("chunks")) : rows.keys()) {
       const { length } = rows[row]!;
       if (this.chunks.length === 0 || 4 * (start + length) * this.width > CHUNK_BYTES) {
         this.chunks.push({ segments: [] });
@@ -49,20 +59,36 @@ export class TokenStream {
 
   /** A chunk's tokens are valid until the next chunk is asked for, and must not be changed. */
   async *pass(layer: number): AsyncGenerator<Chunk> {
-    const { width } = this;
     for (const chunk of this.chunks) {
       const { segments } = chunk;
-      const size = segments.at(-1)!.end * width;
-      if (!chunk.kept && 4 * size <= this.keptBytes) {
-        chunk.kept = new Float32Array(size);
-        this.keptBytes -= 4 * size;
-      }
-      if (!chunk.kept && size > this.spare.length) this.spare = new Float32Array(size);
-      const values = chunk.kept ?? this.spare.subarray(0, size);
-      if (!chunk.kept || chunk.holds !== layer) await this.fill(values, segments, layer);
-      chunk.holds = layer;
-      yield { segments, tokens: { rows: size / width, columns: width, values } };
+      const values = this.inPlace(segments, layer) ?? (await this.load(chunk, layer));
+      yield { segments, tokens: withRows(values, segments.at(-1)!.end) };
     }
+  }
+
+  /** A chunk's tokens with no copy, where they lie in memory one after another. */
+  private inPlace(segments: readonly Segment[], layer: number): Float32Array | undefined {
+    const first = this.rows[segments[0]!.row]!.inMemory?.(layer);
+    if (!first) return undefined;
+    const follows = ({ row, start }: Segment) => {
+      const { buffer, byteOffset } = this.rows[row]!.inMemory!(layer);
+      return buffer === first.buffer && byteOffset === first.byteOffset + 4 * start * this.width;
+    };
+    const size = segments.at(-1)!.end * this.width;
+    return segments.every(follows) ? new Float32Array(first.buffer, first.byteOffset, size) : undefined;
+  }
+
+  private async load(chunk: Slot, layer: number): Promise<Float32Array> {
+    const size = chunk.segments.at(-1)!.end * this.width;
+    if (!chunk.kept && 4 * size <= this.keptBytes) {
+      chunk.kept = new Float32Array(size);
+      this.keptBytes -= 4 * size;
+    }
+    if (!chunk.kept && size > this.spare.length) this.spare = new Float32Array(size);
+    const values = chunk.kept ?? this.spare.subarray(0, size);
+    if (!chunk.kept || chunk.holds !== layer) await this.fill(values, chunk.segments, layer);
+    chunk.holds = layer;
+    return values;
   }
 
   private async fill(values: Float32Array, segments: readonly Segment[], layer: number): Promise<void> {
