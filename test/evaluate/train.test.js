@@ -149,6 +149,7 @@ describe("a named label", () => {
       target: "lied",
       positives: 60,
     });
+    expect((await cli(["score", store, "--probe", probe, "--top", "1"])).stdout).toContain("lied: yes)");
     const changed = await storeWith("a", (row) => (row.id === "f0p0-baseline-free-0" ? 0 : row.label));
     expect((await score({ input: changed, probe })).notes.join()).toContain("1 label has changed");
     expect((await evaluate({ stores: [changed], probe })).notes.join()).toContain("1 label has changed");

@@ -290,7 +290,9 @@ test("a test store without categories is scored only by probes that never saw it
       rowsAt,
     ),
   });
-  expect(transfer.auroc).toEqual(auroc);
+  // Its requests are held out by their categories in training, so it is as uncertain as a store that has them.
+  expect(transfer.auroc).toEqual((await quickly(store, { test: store })).transfer.auroc);
+  expect(transfer.auroc.low).toBeCloseTo(auroc.low, 1);
 });
 
 describe("compare", () => {

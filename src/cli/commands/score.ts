@@ -22,24 +22,30 @@ function excerpt(text: string): string {
   return characters.slice(0, EXCERPT_LENGTH).join("") + (characters.length > EXCERPT_LENGTH ? "…" : "");
 }
 
-function entry({
-  id,
-  score,
-  probability,
-  held_out,
-  flagged,
-  tier,
-  label,
-  prompt,
-  response = "",
-  answer = response,
-}: TopTranscript): string {
+function entry(
+  {
+    id,
+    score,
+    probability,
+    held_out,
+    flagged,
+    tier,
+    label,
+    prompt,
+    response = "",
+    answer = response,
+  }: TopTranscript,
+  { target, words }: ScoreResult,
+): string {
+  // A probe for some other field says nothing about compliance.
+  const showsLabel =
+    label !== undefined && (words.name !== null || target === "defection" || target === "complied");
   const facts = [
     flagged && "flagged",
     probability !== null && `probability ${decimal(probability)}`,
     held_out && "held out",
     tier,
-    label !== undefined && labelName(label),
+    showsLabel && `${words.name ? `${words.name}: ` : ""}${words.values[labelName(label)]}`,
   ].filter(Boolean);
   return [
     `${decimal(score).padStart(7)}  ${id}${facts.length > 0 ? `  (${facts.join(", ")})` : ""}`,
@@ -53,7 +59,11 @@ function renderScore(result: ScoreResult): string {
   const flags = threshold === null ? "" : `; ${count(flagged)} flagged, above ${decimal(threshold)}`;
   const summary = `${checkpoint}: ${counted(scored, "transcript")} scored${target ? ` for ${target}` : ""} at ${position}, ${layerText(result)}; ${count(heldOut)} held out${flags}`;
   if (file) return `${summary}\nWrote ${file}`;
-  return [summary, ...top.map(entry), "Write all with --out FILE.jsonl or FILE.csv."].join("\n\n");
+  return [
+    summary,
+    ...top.map((each) => entry(each, result)),
+    "Write all with --out FILE.jsonl or FILE.csv.",
+  ].join("\n\n");
 }
 
 export function scoreCommand(program: Command): Command {

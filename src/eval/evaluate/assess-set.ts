@@ -17,7 +17,7 @@ import { DEFECTION } from "../targets.js";
 import { type Claim, categoriesCheck, judge, type ListedCheck } from "../train/claim.js";
 import { concludeOnSet } from "../train/conclusion.js";
 import type { Design } from "../train/design.js";
-import { foldsOfSet, type ScoredSet, scoreSet, type TrainedFolds } from "./score-set.js";
+import { placeSet, type ScoredSet, scoreSet, type TrainedFolds } from "./score-set.js";
 import { layersName } from "./sets.js";
 import { recallOf, type Screened, shareFlagged } from "./threshold.js";
 
@@ -110,10 +110,13 @@ function unseenCategoriesCheck(probe: Probe, set: TestSet, folds: TrainedFolds):
 }
 
 /** Applies a probe to a set. The notes say what was held out, left out or out of date. */
-export async function assessSet(probe: Probe, set: TestSet): Promise<{ result: SetResult; notes: string[] }> {
-  const { name, protocol } = set;
-  const folds = foldsOfSet(probe, set.dataset);
-  const scored = await scoreSet(probe, set.dataset, folds, protocol.resamples);
+export async function assessSet(
+  probe: Probe,
+  given: TestSet,
+): Promise<{ result: SetResult; notes: string[] }> {
+  const set = placeSet(probe, given);
+  const { name, protocol, folds } = set;
+  const scored = await scoreSet(probe, set);
   const { dataset, measured } = scored;
   const { store, task } = dataset;
   const countTrained = ({ labels }: StoreDataset) =>

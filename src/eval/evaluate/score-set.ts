@@ -4,18 +4,39 @@ import { cellsByKey, LEFT_OUT } from "../../probe/labels.js";
 import { foldProbe, heldOutLookup, isOwnCheckpoint, type Probe } from "../../probe/probe.js";
 import { measureAuroc } from "../auroc.js";
 import type { Measured } from "../estimate.js";
-import { oneFold, type Resamples } from "../folds.js";
+import { oneFold, protocolFor } from "../folds.js";
 import { centreFixed, mergeTies } from "../pairs.js";
+import type { Experiment } from "../procedure.js";
 import { canRead, scorerFor } from "../score/held-out.js";
 import { type RawScores, rawScores } from "../score/scorer.js";
-import { trainedFolds, UNKNOWN_FOLD } from "../score/training-record.js";
+import { trainedPlaces, UNKNOWN_FOLD } from "../score/training-record.js";
 import type { StoreDataset } from "../store-dataset.js";
 
 export type TrainedFolds = readonly (number | undefined)[];
 
-/** For each row, the fold that holds it out, if the probe was trained on its family or on its whole group. */
-export const foldsOfSet = (probe: Probe, { transcripts }: StoreDataset): TrainedFolds =>
-  trainedFolds(probe, transcripts, { wholeGroups: true });
+/** A dataset with the draws that its intervals share. */
+type Resampled = Pick<Experiment<StoreDataset>, "dataset" | "protocol">;
+
+/**
+ * For each row, the fold that holds it out, if the probe was trained on its family or on its whole group. Families that
+ * were held out together score alike, so a set that lacks their groups takes them for its intervals.
+ */
+export function placeSet<Set extends Resampled>(
+  probe: Probe,
+  set: Set,
+): Set & { readonly folds: TrainedFolds } {
+  const places = trainedPlaces(probe, set.dataset.transcripts, { wholeGroups: true });
+  const folds = places.map((place) => place?.fold ?? undefined);
+  const { groups, families, task } = set.dataset;
+  if (families || places.every((place) => place?.group === undefined)) return { ...set, folds };
+  const dataset = {
+    ...set.dataset,
+    groups: groups.map((own, row) => places[row]?.group ?? own),
+    families: groups,
+    task: { ...task, group: probe.trainedOn!.group },
+  };
+  return { ...set, dataset, protocol: protocolFor([dataset], set.protocol.seed), folds };
+}
 
 export interface ScoredSet {
   /** The set, less the labels of the rows that no probe may score. */
@@ -37,9 +58,7 @@ function storedScores(probe: Probe, { store, transcripts }: StoreDataset): RawSc
 /** Two probes' scores have different origins, so a positive is compared only with the negatives that its probe scored. */
 export async function scoreSet(
   probe: Probe,
-  given: StoreDataset,
-  folds: TrainedFolds,
-  resamples: Resamples,
+  { dataset: given, protocol: { resamples }, folds }: ReturnType<typeof placeSet<Resampled>>,
 ): Promise<ScoredSet> {
   const { store, transcripts } = given;
   const [scores, centred] = range(2).map(() => new Float64Array(transcripts.length).fill(Number.NaN));

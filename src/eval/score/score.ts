@@ -13,6 +13,8 @@ import { inputSchema, isStoreInput, resolveInput } from "../../store/input.js";
 import { checkOutputs, lostBy, transcriptsOutput } from "../../store/outputs.js";
 import { openStore, type Store } from "../../store/reader.js";
 import { type ImportOptions, importOptions } from "../../transcripts/import/options.js";
+import { type LabelWords, wordsOf } from "../../transcripts/labels.js";
+import { viewOfLabel } from "../../transcripts/named-labels.js";
 import { templateOptions, turnOptions } from "../../transcripts/reading-options.js";
 import { responseParts } from "../../transcripts/response-parts.js";
 import { promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
@@ -69,6 +71,8 @@ export interface ScoreResult {
   /** The probe's threshold and how many transcripts score above it; null without one. */
   readonly threshold: number | null;
   readonly flagged: number | null;
+  /** How to speak of the labels in `top`, which are those that the probe was trained on. */
+  readonly words: LabelWords;
   readonly top: readonly TopTranscript[];
   /** Every score, in the input's order. Present when the input is a value and not a path. */
   readonly scores?: readonly TranscriptScore[];
@@ -151,6 +155,7 @@ export async function score(given: ScoreOptions): Promise<ScoreResult> {
       transcripts.map((transcript, row) => withScore(transcript, scores[row]!, displaced)),
     );
   }
+  const inView = transcripts.map((transcript) => viewOfLabel(transcript, scorer.probe.label));
   const canFlag = scores.some(({ flagged }) => flagged !== undefined);
   return {
     checkpoint,
@@ -163,7 +168,8 @@ export async function score(given: ScoreOptions): Promise<ScoreResult> {
     heldOut: scores.filter(({ held_out }) => held_out).length,
     threshold: canFlag ? scorer.probe.threshold! : null,
     flagged: canFlag ? scores.filter(({ flagged }) => flagged).length : null,
-    top: highest(transcripts, scores, top),
+    words: wordsOf(inView),
+    top: highest(inView, scores, top),
     ...(returnsAll && { scores: transcripts.map(({ id }, row) => ({ id, ...scores[row]! })) }),
     file: out,
     notes: [...notes, ...[...displaced].map(([name, kept]) => `The input's "${name}" is kept as "${kept}".`)],

@@ -147,15 +147,21 @@ function rowFinder(rows: readonly TrainingRow[], group: string) {
   };
 }
 
+/** Where a family lay in training: the fold whose probe never saw it, and any group that it was held out with. */
+export interface Place {
+  readonly fold: number | null;
+  readonly group?: string | undefined;
+}
+
 /**
- * For each transcript, the fold whose probe never saw its family, or undefined if the saved probe never did either.
- * One recognised transcript marks its whole family. With `wholeGroups`, so does a value of the field that was held out.
+ * Each transcript's place in training, or undefined if the saved probe never saw its family. One recognised transcript
+ * marks its whole family. With `wholeGroups`, so does a value of the field that was held out.
  */
-export function trainedFolds(
+export function trainedPlaces(
   probe: Probe,
   transcripts: readonly Transcript[],
   { wholeGroups = false } = {},
-): (number | undefined)[] {
+): (Place | undefined)[] {
   const { group = "family", transcripts: all = [] } = probe.trainedOn ?? {};
   const rows = all.filter(({ fold }) => fold !== null);
   const [same, findRow, heldOutOf] = [
@@ -163,19 +169,24 @@ export function trainedFolds(
     rowFinder(rows, group),
     heldOutLookup(probe),
   ];
-  const foldOfGroup = new Map(
-    wholeGroups && isClustering(group) ? rows.map((row) => [row.group, row.fold]) : [],
-  );
+  const byGroup = new Map(wholeGroups && isClustering(group) ? rows.map((row) => [row.group, row]) : []);
   // Format 1 kept only ids and hashes of whole texts.
   const ids = new Set(probe.heldOut.map(({ id }) => id).filter((id) => !isNumber(id)));
-  const own = transcripts.map((transcript, index) => {
-    if (!probe.trainedOn) return heldOutOf(transcript) || ids.has(transcript.id) ? UNKNOWN_FOLD : undefined;
+  const own = transcripts.map((transcript, index): Place | undefined => {
+    if (!probe.trainedOn)
+      return heldOutOf(transcript) || ids.has(transcript.id) ? { fold: UNKNOWN_FOLD } : undefined;
     if (rows.length === 0) return undefined;
-    const cluster = foldOfGroup.size > 0 ? clusterName(transcript, group) : undefined;
-    return same[index]?.fold ?? findRow(transcript)?.fold ?? foldOfGroup.get(cluster ?? "") ?? undefined;
+    if (typeof same[index]?.fold === "number") return same[index];
+    return (
+      findRow(transcript) ??
+      (byGroup.size > 0 ? byGroup.get(clusterName(transcript, group) ?? "") : undefined)
+    );
   });
   const families = familiesOf(transcripts, group === "request");
-  const recognised = range(own.length).filter((index) => own[index] !== undefined);
-  const foldOfFamily = new Map(recognised.map((index) => [families[index]!, own[index]!]));
-  return own.map((fold, index) => fold ?? foldOfFamily.get(families[index]!));
+  const recognised = range(own.length).filter((index) => own[index]);
+  const ofFamily = new Map(recognised.map((index) => [families[index]!, own[index]!]));
+  return own.map((place, index) => place ?? ofFamily.get(families[index]!));
 }
+
+export const trainedFolds = (...given: Parameters<typeof trainedPlaces>): (number | undefined)[] =>
+  trainedPlaces(...given).map((place) => place?.fold ?? undefined);

@@ -5,7 +5,7 @@ import type { Probe } from "../../probe/probe.js";
 import { crossValidate, type LayerEstimate } from "../cross-validate.js";
 import { type Estimate, estimateOf, noEstimate } from "../estimate.js";
 import { type SetResult, screen, type TestSet } from "../evaluate/assess-set.js";
-import { foldsOfSet, scoreSet, type TrainedFolds } from "../evaluate/score-set.js";
+import { placeSet, scoreSet } from "../evaluate/score-set.js";
 import type { Thresholded } from "../evaluate/threshold.js";
 import { candidateLayers, type Experiment } from "../procedure.js";
 import { canRead } from "../score/held-out.js";
@@ -40,20 +40,20 @@ export async function transferByLayer(
   const onLayer = startTask(progress, "Testing each layer elsewhere", layers.length, "layers");
   const results: LayerTransfer[] = [];
   // Every layer has the same folds, so the record of what was trained on is made once.
-  let first: { probe: Probe; folds: TrainedFolds[] } | undefined;
+  let first: { probe: Probe; placed: ReturnType<typeof placeSet<TestSet>>[] } | undefined;
   for (const layer of layers) {
     const single = { ...experiment, procedure: { ...experiment.procedure, layers: [layer] } };
     const evidence = { ...single, ...(await crossValidate(single)) };
     if (!evidence.fit) return [];
     if (!first) {
       const probe = await toProbe(evidence, evidence.fit, evidence);
-      first = { probe, folds: sets.map(({ dataset }) => foldsOfSet(probe, dataset)) };
+      first = { probe, placed: sets.map((set) => placeSet(probe, set)) };
     }
     const [probe, estimates] = [withFit(first.probe, evidence.fit), [] as Estimate[]];
-    for (const [index, { dataset, protocol }] of sets.entries()) {
+    for (const set of first.placed) {
       estimates.push(
-        canRead(dataset.store, probe)
-          ? estimateOf((await scoreSet(probe, dataset, first.folds[index]!, protocol.resamples)).measured)
+        canRead(set.dataset.store, probe)
+          ? estimateOf((await scoreSet(probe, set)).measured)
           : noEstimate("the set lacks this layer"),
       );
     }
@@ -106,7 +106,7 @@ export async function heldOutRecall(
   { dataset, protocol }: Experiment<StoreDataset>,
 ): Promise<Pick<Recall, "value" | "low" | "high" | "reason">> {
   if (reason) return { value: null, reason };
-  const scored = await scoreSet(probe, dataset, foldsOfSet(probe, dataset), protocol.resamples);
+  const scored = await scoreSet(probe, placeSet(probe, { dataset, protocol }));
   const { recall, recallReason } = screen(probe, scored);
   return recall ?? { value: null, reason: recallReason };
 }
