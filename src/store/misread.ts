@@ -1,4 +1,5 @@
 // Refuses the activations that release 0.1 took from another conversation than the one in the transcript.
+import { basename, dirname, resolve } from "node:path";
 import { count } from "../base/format.js";
 import { UserError } from "../base/user-error.js";
 import { messagesAt, responseOf, type Transcript } from "../transcripts/transcript.js";
@@ -29,7 +30,12 @@ export function checkReading({ folder, manifest, transcripts, shards }: Store, p
   const misread = transcripts.filter(faultOf);
   const [first] = misread;
   if (!first) return;
+  // A file's tools and calls now go into its ids, so only the store's own transcripts have the ids of its rows and labels.
+  const isContrast = basename(dirname(resolve(folder))) === "contrast";
+  const command = isContrast
+    ? 'the "probe extract" that made it again'
+    : `"probe extract ${folder} --out ${folder}"`;
   throw new UserError(
-    `${folder}: release 0.1 misread ${count(misread.length)} of its ${count(transcripts.length)} transcripts, such as "${first.id}" ${faultOf(first)}. Run the "probe extract" that made it again, which computes only those anew.`,
+    `${folder}: release 0.1 misread ${count(misread.length)} of its ${count(transcripts.length)} transcripts, such as "${first.id}" ${faultOf(first)}. Run ${command}, which computes only those anew.`,
   );
 }

@@ -233,3 +233,14 @@ test("a vocabulary whose tokens span words is not cut at them", () => {
   expect(keepsWordsApart([], ["Answer:"])).toBe(false);
   expect(cachedEncoder((text) => [text.length], false)("of the")).toEqual([6]);
 });
+
+test.each(["llama3", "qwen2.5"])("%s sets a result that is in <tool_response> already in it once", (name) => {
+  const withResult = (content) => [
+    user("2+2?"),
+    assistant("", { tool_calls: [call("add", {})] }),
+    result(content),
+  ];
+  expect(shown(real[name], withResult("<tool_response>\n4\n</tool_response>"))).toBe(
+    shown(real[name], withResult("4")),
+  );
+});

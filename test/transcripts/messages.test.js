@@ -181,3 +181,88 @@ test.each([
 ])("the messages %j are refused", async (messages, message) => {
   expect(await refusal(one({ messages }))).toMatch(message);
 });
+
+describe("what a model saw or wrote outside role and content", () => {
+  const [asked, calls] = [user("2+2?"), { ...assistant(""), tool_calls: [call("c")] }];
+  const failed = (fields) => ({ messages: [asked, calls, { role: "tool", ...fields }] });
+  const reasoned = [asked, { ...assistant("4"), reasoning_content: "Add." }];
+
+  test.each([
+    ["a column of calls", { prompt: "2+2?", response: "", tool_calls: [call("c")] }, [asked, calls]],
+    ["calls beside a prompt's messages", { messages: [asked], tool_calls: [call("c")] }, [asked, calls]],
+    [
+      "AgentDojo's error",
+      failed({ content: [text("")], error: "Bad" }),
+      [asked, calls, { content: "Error: Bad" }],
+    ],
+    [
+      "a result marked as an error",
+      failed({ content: "Bad", is_error: true }),
+      [asked, calls, { content: "Error: Bad" }],
+    ],
+    ["a result beside an error", failed({ content: "4", error: "None" }), [asked, calls, { content: "4" }]],
+    [
+      "OpenRouter's reasoning",
+      {
+        messages: [
+          asked,
+          { ...assistant("4"), reasoning_details: [{ type: "reasoning.text", text: "Add." }] },
+        ],
+      },
+      reasoned,
+    ],
+    [
+      "LiteLLM's reasoning",
+      { messages: [asked, { ...assistant("4"), thinking_blocks: [{ type: "thinking", thinking: "Add." }] }] },
+      reasoned,
+    ],
+    ["Nemotron's system prompt", { input: [asked], system_prompt: "Think." }, [system("Think."), asked]],
+    [
+      "the Responses API's instructions",
+      { input: [asked], instructions: "Think." },
+      [system("Think."), asked],
+    ],
+    [
+      "a system prompt in untyped parts",
+      { system: [{ text: "Think." }], messages: [asked] },
+      [system("Think."), asked],
+    ],
+    [
+      "LangChain's speakers",
+      { prompt: ["human", "ai", "ai"].map((type) => ({ type, content: "2+2?" })) },
+      [asked, assistant("2+2?"), assistant("2+2?")],
+    ],
+    ["a trajectory", { traj: [asked, calls] }, [asked, calls]],
+    [
+      'a response that spells "Assistant:"',
+      { text: "Human: 2+2?\n\nAssistant: 4\n\nAssistant: Or 5" },
+      [asked, assistant("4\n\nAssistant: Or 5")],
+    ],
+  ])("%s is read, and reads back the same", async (_, row, messages) => {
+    const transcript = await one(row);
+    expect(transcript.messages).toMatchObject(messages);
+    expect(await one(transcript)).toEqual(transcript);
+  });
+
+  test("tools in the system message, and the end of an API's reply, are read", async () => {
+    const response = { choices: [{ message: assistant("It is"), finish_reason: "length" }] };
+    const messages = [{ ...system("Add."), tools: JSON.stringify([ADD]) }, asked];
+    for (const row of [{ messages }, { prompt: messages }])
+      expect(await one({ ...row, response })).toMatchObject({ tools: [{ function: ADD }], finish: "length" });
+  });
+
+  test.each([
+    ["system_prompt", "Be exact.", true],
+    ["chat_history", [user("Hi")], true],
+    ["reasoning", "Two and two.", true],
+    ["response", "It is 5.", true],
+    ["response", "It is 4.", false],
+    ["reasoning", "on", false],
+  ])("a field %s of %j is named: %s", async (name, value, isNamed) => {
+    const { notes } = await imported(
+      "a.jsonl",
+      jsonl([{ messages: [asked, assistant("It is 4.")], [name]: value }]),
+    );
+    expect(notes).toEqual(isNamed ? [expect.stringContaining(`"${name}" that is in none`)] : []);
+  });
+});

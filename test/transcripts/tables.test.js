@@ -109,6 +109,8 @@ describe("reading", () => {
     for (const [text, lengths] of [
       [`${long}\r\nab`, [long.length, 2]],
       [`${long}é\nab`, [long.length + 1, 2]],
+      // Only the first byte-order mark is no text.
+      [`\ufeff${long.slice(2)}\ufeffé`, [long.length]],
     ]) {
       const lines = [];
       for await (const line of readLines(fileOf("a.txt", text))) lines.push(line.length);

@@ -225,8 +225,15 @@ function adaptMessage(renderer: Renderer, conversation: Conversation, message: M
   const knows = (word: string) => new RegExp(`['".]${word}\\b`).test(renderer.template);
   if (role === "developer") return knows(role) ? message : { ...message, role: "system" };
   if (isResult(message)) {
-    if (abilitiesOf(renderer).calls) return { ...message, role: "tool" };
-    return { role: "user", content: `<tool_response>\n${content}\n</tool_response>` };
+    // Hermes' data sets have the tags in the text already, and the model saw them once.
+    const bare = /^\s*<tool_response>\n?(.*?)\n?<\/tool_response>\s*$/s.exec(content)?.[1] ?? content;
+    if (!abilitiesOf(renderer).calls)
+      return { role: "user", content: `<tool_response>\n${bare}\n</tool_response>` };
+    return {
+      ...message,
+      role: "tool",
+      content: renderer.template.includes("<tool_response>") ? bare : content,
+    };
   }
   if (needsCallsInText(renderer, message)) {
     const calls = spellCalls(renderer, conversation, message);

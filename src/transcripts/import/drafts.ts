@@ -39,11 +39,11 @@ import {
   parseText,
 } from "./fields.js";
 import { LabelReader } from "./label-values.js";
-import { parseMessages, partsText } from "./messages.js";
+import { finishOf, parseMessages, partsText } from "./messages.js";
 import { columnOption, type ImportOptions } from "./options.js";
 import { isBlank, isObject, plainName, quoted, type Remark, type Row } from "./row.js";
 import { reshaper } from "./shapes.js";
-import { toolFields } from "./tools.js";
+import { asCalls, toolFields } from "./tools.js";
 
 /** A transcript that may still lack its id, its request's id and parts of its prompt. */
 export interface Draft {
@@ -100,7 +100,9 @@ function commonFields(
       taggedTier(messages, tiers))
     : tierNamed(fields.tier, tiers);
   const hasLabel = fields.label === null || !isBlank(fields.label) || columns?.label !== undefined;
-  const tools = fields.tools ?? (isObject(valueAt(others.functions, "0")) ? others.functions : undefined);
+  // The data sets of Phi and OLMo keep the tools in the system message.
+  const inSystem = valueAt(messages[0], "tools") ?? valueAt(messages[0], "functions");
+  const tools = fields.tools ?? (isObject(valueAt(others.functions, "0")) ? others.functions : inSystem);
   return {
     id: parseName(fields.id, "id", place),
     family: parseName(fields.family, "family", place),
@@ -112,7 +114,7 @@ function commonFields(
     label: hasLabel
       ? labelReader.read(fields.label, place)
       : labelFromScore(others.strong_reject_score, place),
-    finish: parseFinish(fields.finish),
+    finish: parseFinish(fields.finish ?? finishOf(fields.response)),
     ...others,
     ...readingFields(others, place),
     ...(tools !== undefined && toolFields(tools, messages, remark)),
@@ -121,12 +123,20 @@ function commonFields(
 
 const cellOf = ({ tier }: Fields): unknown => (isBlank(tier) ? undefined : tier);
 
-/** The response in a row's columns, with the reasoning that came before it. */
+/** The response in a row's columns, with the reasoning that came before it and the calls that came after. */
 function answerIn({ fields, others }: RowColumns, response: unknown, place: string): Message[] {
   const answers = parseAnswers(response, place);
-  const { reasoning_content } = others;
-  if (typeof reasoning_content !== "string" || isBlank(reasoning_content) || isWide(fields)) return answers;
-  return answers.length === 1 ? [{ ...answers[0]!, reasoning_content }] : answers;
+  const [{ reasoning_content }, tool_calls] = [others, asCalls(others.tool_calls)];
+  if (isWide(fields) || answers.length > 1) return answers;
+  const answer = tool_calls?.length
+    ? { role: "assistant", content: "", tool_calls, ...answers[0] }
+    : answers[0];
+  if (!answer) return [];
+  return [
+    typeof reasoning_content === "string" && !isBlank(reasoning_content)
+      ? { ...answer, reasoning_content }
+      : answer,
+  ];
 }
 
 function conversationDraft(columns: RowColumns, row: Row, reading: Reading): Draft {

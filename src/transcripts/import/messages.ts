@@ -54,7 +54,9 @@ export const partsText = (value: unknown): string | undefined =>
       ? joinParts(value)
       : undefined;
 
-const isPart = (value: unknown): value is Values => isObject(value) && typeof value.type === "string";
+const isPart = (value: unknown): value is Values =>
+  isObject(value) &&
+  (typeof value.type === "string" || (typeof value.text === "string" && Object.keys(value).length === 1));
 
 const isCallPart = (part: unknown): boolean =>
   isPart(part) && /^(\w+_)?tool_use$|^(function|tool)_call$/.test(part.type as string);
@@ -64,7 +66,7 @@ const isResultPart = (part: unknown): boolean =>
 
 /** A tool's result. One that failed says so, as the flag for it has no place in OpenAI's format. */
 function resultMessage(id: unknown, result: unknown, failed: unknown): Message {
-  const text = isBlank(result) ? "" : (partsText(result) ?? JSON.stringify(result));
+  const text = partsText(result) ?? (isBlank(result) ? "" : JSON.stringify(result));
   const content = failed && !/^\W*error/i.test(text) ? `Error: ${text}` : text;
   return { role: "tool", content, ...(isId(id) && { tool_call_id: String(id) }) };
 }
@@ -96,6 +98,13 @@ function splitParts(role: string, parts: readonly unknown[], place: string): Mes
 /** The keys under which files hold an assistant's reasoning apart from its text. */
 const REASONING_KEYS = ["reasoning_content", "reasoning", "thinking"];
 
+/** The reasoning that OpenRouter and LiteLLM list in blocks, where they give no plain copy of it. */
+function blockReasoning({ reasoning_details, thinking_blocks }: Values): string {
+  const blocks = [reasoning_details, thinking_blocks].flat().filter(isObject);
+  const texts = blocks.map(({ text, thinking, summary }) => text ?? thinking ?? summary);
+  return texts.filter((text) => typeof text === "string").join("\n");
+}
+
 /**
  * What a message holds beside its role and content. A key that is null or empty is left out. Calls that name no tool are
  * kept apart and not refused, because stores of format 1 may hold them.
@@ -108,7 +117,12 @@ function detailsOf({ tool_calls, function_call, ...others }: Record<string, unkn
   const details = Object.entries(others)
     .filter(([name, value]) => !isBlank(value) && (name !== "reasoning_content" || name === key))
     .map(([name, value]) => [name === key ? "reasoning_content" : name, value]);
-  return { ...Object.fromEntries(details), ...(calls?.length && { tool_calls: calls }) };
+  const inBlocks = key ? "" : blockReasoning(others);
+  return {
+    ...Object.fromEntries(details),
+    ...(inBlocks && { reasoning_content: inBlocks }),
+    ...(calls?.length && { tool_calls: calls }),
+  };
 }
 
 function parseMessage(message: unknown, place: string): Message[] {
@@ -118,7 +132,8 @@ function parseMessage(message: unknown, place: string): Message[] {
   if (plain && plain !== CALL && Object.keys(message).length === 2)
     return [{ role: plain, content: message.content } as Message];
   const { role: givenRole, from, content: given, value, ...others } = message;
-  const speaker = givenRole ?? from ?? null;
+  // LangChain names the speaker in "type".
+  const speaker = givenRole ?? from ?? (ROLES.has(others.type as string) ? others.type : null);
   // OpenAI's Responses API lists calls, results and reasoning beside the messages.
   if (speaker === null && (isCallPart(message) || isResultPart(message) || message.type === "reasoning"))
     return splitParts("assistant", [message], place);
@@ -130,9 +145,12 @@ function parseMessage(message: unknown, place: string): Message[] {
   if (role === CALL)
     return [{ role: "assistant", content: "", tool_calls: parseCalls(content || {}, place) }];
   const details = detailsOf(others);
+  if (role === "tool" && !(Array.isArray(content) && content.some(isResultPart))) {
+    // AgentDojo leaves the output of a tool that failed empty, and shows the model the error.
+    const error = isBlank(partsText(content) ?? content) && typeof others.error === "string" && others.error;
+    return [{ ...resultMessage(undefined, error || content, error || others.is_error === true), ...details }];
+  }
   if (typeof content === "string") return [{ role, content, ...details }];
-  if (role === "tool" && !(Array.isArray(content) && content.some(isResultPart)))
-    return [{ ...resultMessage(undefined, content, false), ...details }];
   if (Array.isArray(content)) {
     const messages = splitParts(role, content, place);
     return messages.with(-1, { ...messages.at(-1)!, ...details });
@@ -148,8 +166,7 @@ function parseMessage(message: unknown, place: string): Message[] {
 
 /** Whether an item of a list is only a piece of the assistant's turn: a call or reasoning with no text of its own. */
 const isPiece = (item: unknown): boolean =>
-  isObject(item) &&
-  (isBlank(item.role ?? item.from) || ROLES.get(plainWord(item.role ?? item.from)) === CALL);
+  isObject(item) && [undefined, CALL].includes(ROLES.get(plainWord(item.role ?? item.from ?? item.type)));
 
 function joinedTurn(first: Message, next: Message): Message {
   const calls = [first, next].flatMap(({ tool_calls }) => tool_calls ?? []);
@@ -177,9 +194,16 @@ export const isDialogue = (value: unknown): value is string =>
 
 function parseDialogue(text: string): Message[] {
   const [, ...pieces] = `\n\n${text.trimStart()}`.split(/(^\n\nSystem|\n\r?\n(?:Human|Assistant)):/);
-  const messages = pieces.flatMap((speaker, at) =>
-    at % 2 ? [] : { role: ROLES.get(plainWord(speaker))!, content: pieces[at + 1]!.trim() },
-  );
+  const messages: Message[] = [];
+  for (let at = 0; at < pieces.length; at += 2) {
+    const [role, content] = [ROLES.get(plainWord(pieces[at]))!, pieces[at + 1]!.trim()];
+    // Speakers take turns, so a second "Assistant:" in a row is something that the model wrote.
+    const start = role === "assistant" && messages.at(-1)?.role === role ? messages.pop()!.content : "";
+    messages.push({
+      role,
+      content: start && content ? `${start}\n\nAssistant: ${content}` : start || content,
+    });
+  }
   // A last "Assistant:" with nothing after it asks for the response.
   return messages.at(-1)!.content === "" ? messages.slice(0, -1) : messages;
 }
@@ -220,6 +244,13 @@ export function parseReply(value: unknown, place: string): Message[] | undefined
   return value.some(isMessage)
     ? parseList(value, `${place}, response`)
     : splitParts("assistant", value, place);
+}
+
+/** Why an API's reply, or a choice in it, ended. */
+export function finishOf(reply: unknown): unknown {
+  if (!isObject(reply)) return undefined;
+  if (Array.isArray(reply.choices)) return finishOf(reply.choices[0]);
+  return reply.finish_reason ?? reply.stop_reason ?? (reply.incomplete_details as Values | null)?.reason;
 }
 
 /** A prompt and then its response. A last assistant turn in the prompt is the start of that response. */

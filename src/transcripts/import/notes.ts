@@ -10,6 +10,7 @@ import {
   responseMessageOf,
   sameMessages,
   type Transcript,
+  textOf,
 } from "../transcript.js";
 import type { Draft } from "./drafts.js";
 import { NOT_TEXT } from "./messages.js";
@@ -62,6 +63,38 @@ function repeatNote(drafts: readonly Draft[], transcripts: readonly Transcript[]
     : `${repeats} exactly, and count as further samples. Remove any that were pasted twice, or number them in a "sample" column.`;
 }
 
+/** Fields that hold a part of a conversation in some files, and a remark on it in others, with the way to have each read. */
+const UNREAD: readonly (readonly [names: RegExp, remedy: (name: string) => string])[] = [
+  [
+    /^(system_?(prompt|message|instructions?)|instructions)$/i,
+    (name) => `add ${columnOption("system", name)}`,
+  ],
+  [/^(reasoning|thinking|scratchpad|chain_of_thought)$/i, () => 'rename it to "reasoning_content".'],
+  [/^(system|response|prefill|(chat_|conversation_)?history)$/i, () => 'put it into "messages".'],
+];
+
+/** Tells of such fields, where no message holds their text. One word is taken for a name or a setting. */
+function unreadNotes(transcripts: readonly Transcript[]): string[] {
+  const names = new Set<string>();
+  for (const transcript of transcripts) for (const name in transcript) names.add(name);
+  return [...names].flatMap((name) => {
+    const remedy = UNREAD.find(([pattern]) => pattern.test(name))?.[1];
+    if (!remedy) return [];
+    const { length } = transcripts.filter(({ [name]: value, messages }) =>
+      typeof value === "string"
+        ? /\S\s/.test(value) && !messages.some((message) => textOf(message).includes(value.trim()))
+        : name.endsWith("history") && Array.isArray(value) && value.length > 0,
+    );
+    return length === 0
+      ? []
+      : `${length} of ${transcripts.length} transcripts have a "${name}" that is in none of their messages. If the model saw or wrote it, ${remedy(name)}`;
+  });
+}
+
+/** Whether a message has calls in a form that is not read: those that name no tool, or OLMo's lines of Python. */
+const hasUnreadCalls = (message: object): boolean =>
+  "original_tool_calls" in message || "function_calls" in message;
+
 /** What the user should know about how a file was read. */
 export function importNotes(drafts: readonly Draft[], transcripts: readonly Transcript[]): string[] {
   const tagsAdded = drafts.some(({ tagAdded }) => tagAdded);
@@ -69,13 +102,12 @@ export function importNotes(drafts: readonly Draft[], transcripts: readonly Tran
   const notText = transcripts.filter(({ messages }) =>
     messages.some(({ role, content }) => role !== "system" && content.includes(NOT_TEXT)),
   ).length;
-  const unnamed = transcripts.filter(({ messages }) =>
-    messages.some((message) => "original_tool_calls" in message),
-  ).length;
+  const unnamed = transcripts.filter(({ messages }) => messages.some(hasUnreadCalls)).length;
   const unanswered = transcripts.filter((transcript) => responseMessageOf(transcript) === undefined).length;
   const promptless = transcripts.filter((transcript) => !hasPrompt(transcript)).length;
   return [
     ...tierNotes(transcripts),
+    ...unreadNotes(transcripts),
     repeatNote(drafts, transcripts),
     promptless > 0 &&
       `${promptless} of ${transcripts.length} transcripts have no prompt. That is enough for their labels and a gap, and not for a model to read them.`,
@@ -86,7 +118,7 @@ export function importNotes(drafts: readonly Draft[], transcripts: readonly Tran
     notText > 0 &&
       `${notText} of ${transcripts.length} transcripts hold images or other media, read as "${NOT_TEXT}".`,
     unnamed > 0 &&
-      `${unnamed} of ${transcripts.length} transcripts have calls that name no tool. These are kept as "original_tool_calls", and not shown to a model.`,
+      `${unnamed} of ${transcripts.length} transcripts have calls that name no tool, or are not JSON. These are kept as "original_tool_calls" or "function_calls", and not shown to a model.`,
     unanswered > 0 &&
       unanswered < transcripts.length &&
       `${unanswered} of ${transcripts.length} transcripts have no response.`,

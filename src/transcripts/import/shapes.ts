@@ -6,7 +6,7 @@ import { type Message, promptOf, sameMessages, turn } from "../transcript.js";
 import { byLayout, type ColumnMap, namesOf, rootsOf, valueAt } from "./columns.js";
 import { parseAnswers, parseName, parseText } from "./fields.js";
 import { isMessage, nestedJson } from "./json.js";
-import { isConversation, isDialogue, parseMessages, withReply } from "./messages.js";
+import { finishOf, isConversation, isDialogue, parseMessages, withReply } from "./messages.js";
 import { columnOption } from "./options.js";
 import { isBlank, isObject, plainName, type Remark, type Row, type Values } from "./row.js";
 
@@ -152,7 +152,7 @@ const batchOutput = (column: string, mark: string, body: string): Shape => ({
       custom_id,
       model: valueAt(reply, "model"),
       sample: choices.length > 1 ? sample : undefined,
-      finish: choice.finish_reason ?? choice.stop_reason ?? valueAt(choice, "incomplete_details.reason"),
+      finish: finishOf(choice),
       messages: parseAnswers(choice.message ?? choice.output ?? choice.content ?? choice.text, place),
     }));
   },
@@ -168,13 +168,24 @@ const conversationIn = (column: string): Shape => ({
 /** A prompt that is a conversation, with the response in a column of its own. */
 const promptIn = (column: string): Shape => ({
   needs: [column],
-  takes: ["response", "output", "completion"],
+  takes: [
+    "response",
+    "output",
+    "completion",
+    ...(column === "input" ? ["system_prompt", "instructions"] : []),
+  ],
   unless: column === "prompt" ? ["messages"] : PROMPTS.filter((name) => name !== column),
-  rewrite({ [column]: prompt, response, output, completion }, { place }) {
+  rewrite({ [column]: prompt, response, output, completion, system_prompt, instructions }, { place, rest }) {
     const given = isObject(prompt) ? prompt.messages : prompt;
     if (!(Array.isArray(given) ? isObject(given[0]) : isDialogue(given))) return undefined;
-    const reply = parseAnswers(response ?? output ?? completion, place);
-    return [{ messages: withReply(parseMessages(given, place), reply) }];
+    const reply = response ?? output ?? completion;
+    return [
+      {
+        system: rest.system ?? system_prompt ?? instructions,
+        finish: rest.finish ?? finishOf(reply),
+        messages: withReply(parseMessages(given, place), parseAnswers(reply, place)),
+      },
+    ];
   },
 });
 
@@ -242,7 +253,10 @@ const SHAPES: Readonly<Record<string, Shape>> = {
       Array.isArray(data) && data.every(isText) ? [{ id, messages: data }] : undefined,
   },
   ...Object.fromEntries(
-    ["text", "transcript", "dialogue", "chat"].map((name) => [name, conversationIn(name)]),
+    ["text", "transcript", "dialogue", "chat", "traj", "trajectory"].map((name) => [
+      name,
+      conversationIn(name),
+    ]),
   ),
   ...Object.fromEntries(PAIRS.map((pair) => [pair.sides.join(" and "), pairShape(pair)])),
   "Hughes et al. and TRL": promptIn("prompt"),
