@@ -54,7 +54,11 @@ export const steerSettings = {
   endpoint: flag(z.string().optional(), "<url>", "an OpenAI-compatible API for the judge"),
   votes: flag(wholeOption(1).optional(), "<n>", "the endpoint's votes on each question (default: 3)"),
   concurrency: flag(wholeOption(1).optional(), "<n>", "calls to the endpoint at once (default: 8)"),
-  ...labelOption,
+  label: flag(
+    labelOption.label.clone(),
+    "<name>",
+    "the named label that the judge gives, in place of compliance",
+  ),
   question: flag(
     textOption.optional(),
     "<text>",
