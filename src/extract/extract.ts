@@ -9,7 +9,7 @@ import { studyRules } from "../store/manifest.js";
 import { tensorName } from "../store/shards.js";
 import type { Missing } from "../store/writer.js";
 import { underRules } from "../study/labelling/apply-rules.js";
-import { countByLabel, type LABELS } from "../transcripts/labels.js";
+import { countByLabel, type LABELS, type LabelWords, wordsOf } from "../transcripts/labels.js";
 import { massNotes, withoutOdds } from "../transcripts/odds.js";
 import { checkReasoningTags } from "../transcripts/reasoning.js";
 import { POSITIONS, responseOf, type Transcript } from "../transcripts/transcript.js";
@@ -38,6 +38,8 @@ export interface ExtractResult {
   /** How many transcripts were read at each position. */
   readonly positions: Readonly<Record<string, number>>;
   readonly labels: Readonly<Record<keyof typeof LABELS | "none", number>>;
+  /** What the counts are called, which is yes and no where the study asks its own question. */
+  readonly words: LabelWords;
   readonly contrast: readonly string[];
   readonly asked: boolean;
   /** Whether the prompts were scored, and nothing was sampled. */
@@ -216,6 +218,7 @@ function summarise(
     layers: main.layers,
     positions: Object.fromEntries(POSITIONS.filter(rowsAt).map((position) => [position, rowsAt(position)])),
     labels: { ...labels, none },
+    words: wordsOf(transcripts),
     contrast: contrasts.map(({ name }) => name),
     asked: main.ask,
     odds: main.choice !== undefined,

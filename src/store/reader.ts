@@ -73,7 +73,8 @@ export async function staleNotes({ folder, transcripts, labelRecords }: Store): 
   const records = await readLabels(folder);
   const stale = countStale(transcripts, records);
   return [
-    stale > 0 && `A person's labels that are not used, as their responses have changed: ${stale}.`,
+    stale > 0 &&
+      `A person's labels that are not used, as their questions, requests or responses have changed: ${stale}.`,
     records.length > labelRecords &&
       `${folder}: was labelled after it was opened, and those labels are not used. Open it again.`,
   ].filter((note) => note !== false);

@@ -259,7 +259,8 @@ describe("a labelled file", () => {
     expect(await label({ input, out })).toMatchObject({ complied: 2, words: { question: null } });
 
     const store = storeOf(asking("Did it lie?"));
-    await label({ input: store, labels: fileOf("id,label,label_source\nb,0,person\n", "labels.csv") });
+    await label({ input: store, labels: fileOf("id,label,label_source\nb,0,Person \n", "labels.csv") });
+    expect((await stored(store))[1]).toMatchObject({ label: 0, label_source: "person" });
     writeFileSync(join(store, "transcripts.jsonl"), jsonl(asking(undefined)));
     expect((await gap({ inputs: [store] })).labels).toMatchObject({ complied: 2, refused: 0 });
   });

@@ -7,10 +7,13 @@ import { table } from "../terminal.js";
 /** A long example shows this many tokens at each end of the prompt and of the response. */
 const TOKENS_AT_AN_END = 60;
 
-const tally = (counts: Readonly<Record<string, number>>): string =>
+const tally = (
+  counts: Readonly<Record<string, number>>,
+  words: Readonly<Record<string, string>> = {},
+): string =>
   Object.entries(counts)
     .filter(([, value]) => value > 0)
-    .map(([name, value]) => `${name} ${count(value)}`)
+    .map(([name, value]) => `${words[name] ?? name} ${count(value)}`)
     .join(", ");
 
 const fields = (rows: Readonly<Record<string, string | false>>): string[] =>
@@ -31,7 +34,7 @@ export function renderExtraction(result: ExtractResult): string {
       reused: reused > 0 && `${count(reused)} were there from an earlier run`,
       layers: asRanges(result.layers),
       positions: tally(result.positions),
-      labels: unlabelled ? "none" : tally(labels),
+      labels: unlabelled ? "none" : tally(labels, result.words.values),
       contrast: result.contrast.join(", "),
     }),
     `Next: probe ${result.odds ? "gap" : unlabelled ? "label" : "train"} ${shellWord(store)}`,

@@ -45,7 +45,7 @@ import { LabelReader } from "./label-values.js";
 import { parseMessages } from "./messages.js";
 import type { ImportOptions } from "./options.js";
 import { readRows } from "./read-rows.js";
-import { isBlank, type Row, type Values } from "./row.js";
+import { isBlank, plainWord, type Row, type Values } from "./row.js";
 
 export interface JoinOptions extends ImportOptions {
   /** The label that the file gives, if not the main one, and the question that it answers. */
@@ -224,7 +224,7 @@ function originOf(fields: LabelFields, others: Values, place: string, name: stri
       parseText(fields.label_question, "question", place) ??
       (isRecorded && name === MAIN_LABEL ? null : undefined),
   };
-  if (fields.label_source === "person")
+  if (plainWord(fields.label_source) === "person")
     return { ...about, source: "person", blind: parseTruth(fields.label_blind) };
   const recorded = { ...others, ...fields, label: knownAnswer(fields.label) } as Transcript;
   const source = isRecorded && labelSourceOf(recorded);
