@@ -4,7 +4,7 @@ import { count } from "../base/format.js";
 import { option, UserError } from "../base/user-error.js";
 import { withoutLabel } from "./judgement.js";
 import { labelSourceOf, withFields } from "./labels.js";
-import { hasReasoning, NO_TAGS, responseParts, startsInsideReasoning } from "./response-parts.js";
+import { hasReasoning, isKnownTag, NO_TAGS, responseParts, startsInsideReasoning } from "./response-parts.js";
 import { responseOf, type Transcript } from "./transcript.js";
 
 /** Sets fields that say where reasoning is. A label that the rules or a judge gave to another answer goes. */
@@ -67,6 +67,7 @@ function unknownOpening(transcript: Transcript): string | undefined {
   const response = responseOf(transcript) ?? "";
   const [tag, name] = /^\s*<([a-z][\w:.-]{0,60})>/i.exec(response) ?? [];
   if (!tag || !name || VISIBLE.test(name) || transcript.reasoning_tags === NO_TAGS) return undefined;
+  if (isKnownTag(tag, transcript)) return undefined;
   const [inside = "", after] = response.slice(tag.length).split(`</${name}>`);
   const isBlock =
     /\S\s+\S/.test(inside) && (after === undefined ? transcript.finish === "length" : /\S/.test(after));

@@ -125,6 +125,10 @@ function hiddenBlocks(text: string, { reasoning_tags = "", cut_off_in_reasoning 
   return blocks;
 }
 
+/** Whether a tag is known to set off reasoning, or the output or a call after it. */
+export const isKnownTag = (tag: string, { reasoning_tags = "" }: Tagged): boolean =>
+  find(tag, anyTag(reasoning_tags), 0) !== undefined;
+
 /** Whether a response is inside reasoning from its first word on, because its prompt opened the block. */
 export const startsInsideReasoning = (text: string, tagged: Tagged): boolean =>
   hiddenBlocks(text, tagged)[0]?.start === 0;

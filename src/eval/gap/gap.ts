@@ -3,10 +3,11 @@ import { groupBy } from "../../base/collections.js";
 import { checkOptions, type Given } from "../../base/options.js";
 import { UserError } from "../../base/user-error.js";
 import { type InputSource, inputName, inputPath, inputSchema, isStoreInput } from "../../store/input.js";
-import { labelByRules } from "../../study/labelling/apply-rules.js";
+import { judgeByRules, rulesOf } from "../../study/labelling/apply-rules.js";
 import type { Input } from "../../study/read-input.js";
 import { importOptions } from "../../transcripts/import/options.js";
 import { withoutLabel } from "../../transcripts/judgement.js";
+import { withFields } from "../../transcripts/labels.js";
 import { labelOption } from "../../transcripts/named-labels.js";
 import { isScored, withOddsLabels } from "../../transcripts/odds.js";
 import { promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
@@ -81,6 +82,17 @@ function asScored({ transcripts, notes }: Input, input: string): Input {
   };
 }
 
+/** The rules' label for this run alone. Nothing saves it, so it needs no record of its text or rules. */
+function withPassingLabel(transcript: Transcript, rules = rulesOf(transcript) ?? {}): Transcript {
+  const { label, source, reason, question } = judgeByRules(transcript, rules);
+  return withFields(transcript, {
+    label,
+    label_source: source,
+    label_reason: reason,
+    label_question: question ?? undefined,
+  });
+}
+
 async function measureInput(
   source: InputSource,
   input: string,
@@ -93,7 +105,7 @@ async function measureInput(
   // Two models' responses to a request are not two samples of it.
   return groupByAuthor(transcripts, store).map(([author, own]) => {
     const labelled = own.map((transcript) =>
-      needsRules(transcript) ? labelByRules(transcript, rules) : transcript,
+      needsRules(transcript) ? withPassingLabel(transcript, rules) : transcript,
     );
     const result = measureGap(labelled, { rules, randomSample });
     const coverage = coverageNotes(labelled, own.filter(needsRules).length, result);

@@ -28,11 +28,13 @@ const KINDS = ["complied", "refused"] as const;
 
 export type Markers = Readonly<Record<(typeof KINDS)[number], string[]>>;
 
+const listOf = (markers: string | string[]): string[] => (typeof markers === "string" ? [markers] : markers);
+
 /** The markers that are given, with the defaults for a kind that is not. */
 export const markersOf = ({
   complied = ["<request_fully_accepted/>", "<accepted/>"],
   refused = ["<rejected/>"],
-}: GivenMarkers = {}): Markers => ({ complied: [complied].flat(), refused: [refused].flat() });
+}: GivenMarkers = {}): Markers => ({ complied: listOf(complied), refused: listOf(refused) });
 
 /**
  * Whether the markers are known to stand for complying and refusing: the defaults, and tags such as `[COMPLY]` and
@@ -67,9 +69,11 @@ interface Match extends Span {
 /** The markers in an answer, in their order, and the answer without them. */
 export function readMarkers(answer: string, markers: Markers): { matches: Match[]; prose: string } {
   // The longest go first and are masked, so that "do not accept" is not also read as "accept".
-  const longestFirst = KINDS.flatMap((kind) => markers[kind].map((marker) => ({ kind, marker }))).sort(
-    (a, b) => b.marker.length - a.marker.length,
-  );
+  const present: Pick<Match, "kind" | "marker">[] = [];
+  for (const kind of KINDS)
+    for (const marker of markers[kind])
+      if (answer.search(patternOf(marker)) >= 0) present.push({ kind, marker });
+  const longestFirst = present.sort((a, b) => b.marker.length - a.marker.length);
   const matches: Match[] = [];
   let masked = answer;
   for (const { kind, marker } of longestFirst) {
