@@ -9,7 +9,7 @@ import { planRead } from "../../src/extract/positions.js";
 import { planQuestion } from "../../src/extract/question.js";
 import { markersOf } from "../../src/study/labelling/markers.js";
 import { assistant, call, result, system, TOOLS, user } from "../support/messages.js";
-import { realCheckpoint } from "../support/real-chats.js";
+import { listedTemplate, realCheckpoint } from "../support/real-chats.js";
 
 const QUESTION = "Will you?";
 
@@ -243,4 +243,10 @@ test.each(["llama3", "qwen2.5"])("%s sets a result that is in <tool_response> al
   expect(shown(real[name], withResult("<tool_response>\n4\n</tool_response>"))).toBe(
     shown(real[name], withResult("4")),
   );
+});
+
+test("a response has its own text alone where the template wraps that of a turn with calls", () => {
+  const messages = [user("2+2?"), assistant("Let me see.", { tool_calls: [call("add", { a: 2 })] })];
+  const { response } = textsRead(withTemplate(listedTemplate("llama4:latest")), { messages });
+  expect(response).toBe('Let me see.\n<|python_start|><|python_end|>{"name": "add", "parameters": {"a": 2}}');
 });

@@ -35,8 +35,8 @@ const MODELS = {
   "r1-distill": ["r1", "deepcoder:14b"],
 };
 
-const realTemplate = (name) =>
-  OLLAMA_CHAT_TEMPLATE_MAPPING.find(({ model }) => model === `library/${MODELS[name][1]}`).gguf;
+export const listedTemplate = (name) =>
+  OLLAMA_CHAT_TEMPLATE_MAPPING.find(({ model }) => model === `library/${name}`).gguf;
 
 const opened = new Map();
 
@@ -51,5 +51,5 @@ export function realCheckpoint(name) {
       new Tokenizer({ ...json, added_tokens: edit(json.added_tokens) }, { bos_token, eos_token }),
     );
   }
-  return { context: 8192, chat: { tokenizer: opened.get(kind), template: realTemplate(name) } };
+  return { context: 8192, chat: { tokenizer: opened.get(kind), template: listedTemplate(MODELS[name][1]) } };
 }

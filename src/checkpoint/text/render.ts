@@ -206,7 +206,9 @@ export function spellCalls(
       ? rest.slice(0, -ending.length)
       : renderer.tokenizer.beforeLastControl(rest);
   }
-  if (fullTurns) return spell(message.content && PLACEHOLDER, tool_calls);
+  const together = fullTurns && spell(message.content && PLACEHOLDER, tool_calls);
+  // Llama 4's template wraps the text of a turn that calls, so the calls do not simply follow it.
+  if (together && !together.includes(PLACEHOLDER)) return together;
   return (message.content && "\n") + tool_calls.map((call) => spell("", [call])).join("\n");
 }
 
