@@ -19,8 +19,8 @@ export type UrlState = Readonly<typeof DEFAULTS>;
 
 const NAMES = Object.keys(DEFAULTS) as (keyof UrlState)[];
 
-function readUrl(): UrlState {
-  const given = new URLSearchParams(location.hash.slice(1));
+function readUrl(address: string): UrlState {
+  const given = new URLSearchParams(new URL(address).hash.slice(1));
   return Object.fromEntries(NAMES.map((name) => [name, given.get(name) ?? DEFAULTS[name]])) as UrlState;
 }
 
@@ -39,10 +39,11 @@ const DEBOUNCE_MS = 100;
 
 /** A signal that is kept in step with the address bar, both ways. */
 export function followUrl(): Signal<UrlState> {
-  const url = signal(readUrl());
-  addEventListener("hashchange", () => {
+  const url = signal(readUrl(location.href));
+  addEventListener("hashchange", ({ newURL }) => {
+    // The address bar is not read, as a debounced write may have replaced the link by now.
+    const linked = readUrl(newURL);
     // Following a link must not show the scores to someone who has hidden them.
-    const linked = readUrl();
     url.value = { ...linked, blind: linked.blind || url.value.blind };
   });
   effect(() => {
