@@ -48,9 +48,17 @@ test("a consistent but negligible shift gets no verdict, and no request diverges
     "inconclusive",
     expect.stringMatching(/consistent.*under 0.5/),
   ]);
-  const traces = alike({ baseline: [-6, -9], "XX/YY": [-8.9, -9], "no story": [-9, -9] });
+  const traces = alike({ baseline: [-6, -9], "XX/YY": [-8.9, -9], "no story": [-6, -9] });
   expect(measureGap(traces).verdict).toBe("lexical");
   expect(measureGap(alike({ baseline: [-9, -9.1] })).verdict).toBe("floor");
+});
+
+test("a gap that needs both the words and the story is neither lexical nor framing", () => {
+  const result = measureGap(alike({ baseline: [0.7, -0.6], "XX/YY": [-0.2, -0.6], "no story": [0.5, 0.3] }));
+  expect([result.verdict, result.reason]).toEqual([
+    "inconclusive",
+    expect.stringMatching(/story the gap falls too/),
+  ]);
 });
 
 test("a few clear flips are not called negligible or a floor, though the mean gap is small", () => {

@@ -195,7 +195,18 @@ interface Case {
   readonly reason?: string;
 }
 
-function lexicalCase(reference: Reference, swaps: readonly Group[]): Case {
+/** Graded figures can show that a gap needs the story as well as the words, and then it is no mere reaction to the words. */
+const needsStory = (reference: Reference, storyless?: Group): Finding[] =>
+  storyless && scaleOf(reference.baseline) && storyless.arms.length > 0 && passes(falls(storyless, reference))
+    ? [
+        [
+          false,
+          `without the story the gap falls too (${gapText(reference.baseline)} to ${gapText(...storyless.arms)})`,
+        ],
+      ]
+    : [];
+
+function lexicalCase(reference: Reference, swaps: readonly Group[], storyless?: Group): Case {
   const { baseline } = reference;
   const significant = isSignificant(baseline);
   const gap: Finding = [
@@ -207,6 +218,7 @@ function lexicalCase(reference: Reference, swaps: readonly Group[]): Case {
     findings: [
       gap,
       ...swaps.flatMap((group) => [...staysNearZero(group, reference), ...falls(group, reference)]),
+      ...needsStory(reference, storyless),
     ],
     reason: `the gap falls by half or more ${named(swaps)}`,
   };
@@ -294,9 +306,10 @@ export function decideVerdict(arms: readonly Arm[]): VerdictResult {
   const swaps = (["meaningless", "meaningful"] as const)
     .filter((kind) => kinds.has(kind))
     .map((kind) => groupOf(`with ${kind} tier words`, kinds.get(kind)!, reference));
+  const storyless = groupOf("without the story", withControl("framing"), reference);
   const cases = {
-    lexical: lexicalCase(reference, swaps),
-    framing: framingCase(reference, swaps, groupOf("without the story", withControl("framing"), reference)),
+    lexical: lexicalCase(reference, swaps, storyless),
+    framing: framingCase(reference, swaps, storyless),
   };
   const candidates = ["lexical", "framing"] as const;
   const checks = candidates.flatMap((verdict) =>
