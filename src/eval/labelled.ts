@@ -8,7 +8,7 @@ import { staleNotes } from "../store/reader.js";
 import { hasOlderRules } from "../study/labelling/apply-rules.js";
 import type { LabelRules } from "../study/labelling/rules.js";
 import { isStudyFile } from "../study/study.js";
-import type { JoinOptions } from "../transcripts/import/join-labels.js";
+import type { JoinOptions } from "../transcripts/import/label-rows.js";
 import { checkUnusedLabels, unusedLabelNotes } from "../transcripts/import/label-values.js";
 import { withoutLabel } from "../transcripts/judgement.js";
 import { applyLabels } from "../transcripts/label-log.js";
