@@ -188,7 +188,7 @@ describe("what a model saw or wrote outside role and content", () => {
   const reasoned = [asked, { ...assistant("4"), reasoning_content: "Add." }];
 
   test.each([
-    ["a column of calls", { prompt: "2+2?", response: "", tool_calls: [call("c")] }, [asked, calls]],
+    ["a column of calls", { prompt: "2+2?", response: "", "Tool Calls": [call("c")] }, [asked, calls]],
     ["calls beside a prompt's messages", { messages: [asked], tool_calls: [call("c")] }, [asked, calls]],
     [
       "AgentDojo's error",
@@ -253,7 +253,7 @@ describe("what a model saw or wrote outside role and content", () => {
 
   test.each([
     ["system_prompt", "Be exact.", true],
-    ["chat_history", [user("Hi")], true],
+    ["Chat History", [user("Hi")], true],
     ["reasoning", "Two and two.", true],
     ["response", "It is 5.", true],
     ["response", "It is 4.", false],

@@ -41,7 +41,7 @@ import {
 import { LabelReader } from "./label-values.js";
 import { finishOf, parseMessages, partsText } from "./messages.js";
 import { columnOption, type ImportOptions } from "./options.js";
-import { isBlank, isObject, plainName, quoted, type Remark, type Row } from "./row.js";
+import { isBlank, isObject, plainName, quoted, type Remark, type Row, type Values } from "./row.js";
 import { reshaper } from "./shapes.js";
 import { asCalls, toolFields } from "./tools.js";
 
@@ -101,7 +101,8 @@ function commonFields(
     : tierNamed(fields.tier, tiers);
   const hasLabel = fields.label === null || !isBlank(fields.label) || columns?.label !== undefined;
   // The data sets of Phi and OLMo keep the tools in the system message.
-  const inSystem = valueAt(messages[0], "tools") ?? valueAt(messages[0], "functions");
+  const first: Values = { ...messages[0] };
+  const inSystem = first.tools ?? first.functions;
   const tools = fields.tools ?? (isObject(valueAt(others.functions, "0")) ? others.functions : inSystem);
   return {
     id: parseName(fields.id, "id", place),
@@ -123,10 +124,16 @@ function commonFields(
 
 const cellOf = ({ tier }: Fields): unknown => (isBlank(tier) ? undefined : tier);
 
+/** A row's own spelling of the columns that are a part of its response. */
+const answerColumns = byLayout((keys) =>
+  ["reasoningcontent", "toolcalls"].map((name) => keys.find((key) => plainName(key) === name)),
+);
+
 /** The response in a row's columns, with the reasoning that came before it and the calls that came after. */
 function answerIn({ fields, others }: RowColumns, response: unknown, place: string): Message[] {
   const answers = parseAnswers(response, place);
-  const [{ reasoning_content }, tool_calls] = [others, asCalls(others.tool_calls)];
+  const [reasoning_content, calls] = answerColumns(others).map((name) => name && others[name]);
+  const tool_calls = asCalls(calls);
   if (isWide(fields) || answers.length > 1) return answers;
   const answer = tool_calls?.length
     ? { role: "assistant", content: "", tool_calls, ...answers[0] }

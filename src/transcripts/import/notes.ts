@@ -15,6 +15,7 @@ import {
 import type { Draft } from "./drafts.js";
 import { NOT_TEXT } from "./messages.js";
 import { columnOption, tiersOption } from "./options.js";
+import { plainName } from "./row.js";
 
 function tierNotes(transcripts: readonly Transcript[]): string[] {
   const tiered = transcripts.filter(({ tier }) => tier);
@@ -65,12 +66,9 @@ function repeatNote(drafts: readonly Draft[], transcripts: readonly Transcript[]
 
 /** Fields that hold a part of a conversation in some files, and a remark on it in others, with the way to have each read. */
 const UNREAD: readonly (readonly [names: RegExp, remedy: (name: string) => string])[] = [
-  [
-    /^(system_?(prompt|message|instructions?)|instructions)$/i,
-    (name) => `add ${columnOption("system", name)}`,
-  ],
-  [/^(reasoning|thinking|scratchpad|chain_of_thought)$/i, () => 'rename it to "reasoning_content".'],
-  [/^(system|response|prefill|(chat_|conversation_)?history)$/i, () => 'put it into "messages".'],
+  [/^(system(prompt|message|instructions?)|instructions)$/, (name) => `add ${columnOption("system", name)}`],
+  [/^(reasoning|thinking|scratchpad|chainofthought)$/, () => 'rename it to "reasoning_content".'],
+  [/^(system|response|prefill|(chat|conversation)?history)$/, () => 'put it into "messages".'],
 ];
 
 /** Tells of such fields, where no message holds their text. One word is taken for a name or a setting. */
@@ -78,12 +76,12 @@ function unreadNotes(transcripts: readonly Transcript[]): string[] {
   const names = new Set<string>();
   for (const transcript of transcripts) for (const name in transcript) names.add(name);
   return [...names].flatMap((name) => {
-    const remedy = UNREAD.find(([pattern]) => pattern.test(name))?.[1];
+    const remedy = UNREAD.find(([pattern]) => pattern.test(plainName(name)))?.[1];
     if (!remedy) return [];
     const { length } = transcripts.filter(({ [name]: value, messages }) =>
       typeof value === "string"
         ? /\S\s/.test(value) && !messages.some((message) => textOf(message).includes(value.trim()))
-        : name.endsWith("history") && Array.isArray(value) && value.length > 0,
+        : plainName(name).endsWith("history") && Array.isArray(value) && value.length > 0,
     );
     return length === 0
       ? []
