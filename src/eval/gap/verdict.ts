@@ -170,7 +170,7 @@ function falls(group: Group, reference: Reference): Finding[] {
 function survives(group: Group, { sign }: Reference): Finding {
   if (group.arms.length === 0) return saturated(group);
   if (isNegligible(...group.arms))
-    return [false, `${group.where} the gap is negligible (${gapText(...group.arms)})`];
+    return [false, `${group.where} the gap is too small to count (${gapText(...group.arms)})`];
   const z = zOf(meanGap(group.arms, sign));
   const found = z < -Z_95 ? "reversed" : `${not(z > Z_95)}significant`;
   return [z > Z_95, `${group.where} the gap is ${found} (z = ${decimal(z)})`];
