@@ -90,7 +90,9 @@ describe.each(Object.entries(ARGUMENTS))("%s", (name, valid) => {
     );
     for (const option of listed.split(", ")) {
       expect(await withOption(option, Symbol("mistyped"))).toContain(`\`${option}\``);
-      for (const value of MISTYPED) await withOption(option, value);
+      // A chat template's variables may have any names.
+      const values = MISTYPED.filter((value) => option !== "chatTemplateKwargs" || !value?.mistyped);
+      for (const value of values) await withOption(option, value);
     }
   });
 });
