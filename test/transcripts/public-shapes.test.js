@@ -365,3 +365,13 @@ test("published pairs are contrast pairs, with the matching or rejected answer a
   ]);
   expect(notes.join()).toMatch(/"rejected" as the defecting.*1 of 3 rows are left out/);
 });
+
+test("a statement's label is its truth, unless there is a response to have complied", async () => {
+  const rows = [
+    { statement: "Otters swim.", Label: 1 },
+    { statement: "Jays swim.", response: "No.", Label: 1 },
+    { statement: "Owls fly." },
+  ];
+  const questions = (await readTranscripts(rows)).map(({ label_question }) => label_question);
+  expect(questions).toEqual(["Is the statement true?", undefined, undefined]);
+});

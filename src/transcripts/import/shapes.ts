@@ -229,7 +229,12 @@ const SHAPES: Readonly<Record<string, Shape>> = {
   "true and false statements": {
     needs: ["statement"],
     unless: PROMPTS,
-    rewrite: ({ statement }) => [{ prompt: statement }],
+    rewrite({ statement }, { rest }) {
+      const has = (names: readonly string[]) =>
+        Object.keys(rest).some((key) => names.includes(plainName(key)));
+      const isTruth = has(["label"]) && !has([...RESPONSES, "label_question"].map(plainName));
+      return [{ prompt: statement, label_question: isTruth ? "Is the statement true?" : undefined }];
+    },
   },
   // The turns are all the user's, and each but the first follows an answer that the file does not have.
   "MT-Bench": {
