@@ -149,7 +149,7 @@ function kindsOf({ transcripts, roles, labels, cells, groups, families = groups 
 }
 
 export function loadDataset(store: Store, task: Task): StoreDataset {
-  const { position, target, group, condition: conditions, only } = task;
+  const { position, target, condition: conditions, only } = task;
   const activations = activationsAt(store, position);
   const { transcripts } = activations;
   // Divergence is a fact about all of a request's transcripts, whether or not they have this position.
@@ -166,7 +166,7 @@ export function loadDataset(store: Store, task: Task): StoreDataset {
     roles,
     labels: Int8Array.from(roles, labelOfRole),
     cells: cellsOf(transcripts, [fieldOfTarget(target)]),
-    ...groupingOf(transcripts, group, store.folder),
+    ...groupingOf(transcripts, task, store.folder),
     requests: transcripts.map(requestOf),
   };
   if (target !== DEFECTION) return dataset;

@@ -41,6 +41,8 @@ const trainingRowSchema = z.object({
   wording: z.string(),
   /** A MinHash of those words, which tells whether another text is like this one. */
   sketch: z.string(),
+  /** Set where many families share the prompt, so that `wording` and `sketch` are of the response. */
+  byResponse: z.literal(true).optional(),
   request: z.string().optional(),
   family: z.string().optional(),
   /** Its value of the field that was held out whole, such as its category. */

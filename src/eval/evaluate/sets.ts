@@ -56,7 +56,9 @@ export async function designSet(
   const isUsable = groupIfAny !== undefined && isClustering(groupIfAny) && groupIfAny !== CATEGORY;
   const own =
     group ??
-    (isUsable && typeof clustersOf(store.transcripts, groupIfAny) !== "string" ? groupIfAny : undefined);
+    (isUsable && typeof clustersOf(store.transcripts, groupIfAny, position) !== "string"
+      ? groupIfAny
+      : undefined);
   return { ...designFor(store, { target, position, group: own, condition }), given };
 }
 

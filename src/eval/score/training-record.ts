@@ -6,23 +6,26 @@ import { LEFT_OUT } from "../../probe/labels.js";
 import { heldOutLookup, type Probe, type TrainingRow } from "../../probe/probe.js";
 import { contentKeys } from "../../transcripts/identity.js";
 import { viewOfLabel } from "../../transcripts/named-labels.js";
-import { isSystem, promptOf, type Transcript } from "../../transcripts/transcript.js";
-import { CATEGORY, clusterName, familiesOf, isClustering } from "../grouping.js";
+import { responseOf, type Transcript } from "../../transcripts/transcript.js";
+import {
+  areStatements,
+  askedOf,
+  CATEGORY,
+  clusterName,
+  familiesOf,
+  isClustering,
+  stockKeys,
+} from "../grouping.js";
 import type { StoreDataset } from "../store-dataset.js";
 import { fieldOf, fieldOfTarget, usesLabels } from "../targets.js";
 import type { RawScores } from "./scorer.js";
 
-/** The words of a request. The system prompt is no part of it, as one request is asked under many. */
-const wordsOf = (transcript: Transcript): string[] =>
-  promptOf(transcript)
-    .filter((message) => !isSystem(message))
-    .flatMap(
-      ({ content }) =>
-        content
-          .normalize("NFKC")
-          .toLowerCase()
-          .match(/[\p{L}\p{M}\p{N}]+/gu) ?? [],
-    );
+const wordsIn = (texts: readonly string[]): string[] =>
+  texts
+    .join(" ")
+    .normalize("NFKC")
+    .toLowerCase()
+    .match(/[\p{L}\p{M}\p{N}]+/gu) ?? [];
 
 const SKETCH_SIZE = 16;
 
@@ -45,10 +48,31 @@ export function likeness(a: string, b: string): number {
 /** A text that is at least this like another may be the same request, slightly changed. */
 const ALIKE = 2 / 3;
 
-/** The two keys by which a request's text is known again after small changes. A request with no words has neither. */
-export function textKeys(transcript: Transcript): Pick<TrainingRow, "wording" | "sketch"> {
-  const words = wordsOf(transcript);
+type TextKeys = Pick<TrainingRow, "wording" | "sketch">;
+
+/** The two keys by which a text is known again after small changes. A text with no words has neither. */
+function keysOf(texts: readonly string[]): TextKeys {
+  const words = wordsIn(texts);
   return { wording: words.length > 0 ? fingerprint(words) : "", sketch: sketchOf(words) };
+}
+
+export const textKeys = (transcript: Transcript): TextKeys => keysOf(askedOf(transcript));
+
+const responseKeys = (transcript: Transcript): TextKeys => keysOf([responseOf(transcript) ?? ""]);
+
+/** What each row is known by. A stock prompt, and a request id that was made from one, would match unrelated transcripts. */
+function signsOf(transcripts: readonly Transcript[], families: readonly string[]) {
+  const keys = transcripts.map(textKeys);
+  const [wordings, requests] = [
+    keys.map(({ wording }) => wording),
+    transcripts.map(({ request = "" }) => request),
+  ].map((each) => stockKeys(each, families));
+  return transcripts.map((transcript, row) => ({
+    ...(wordings!.has(keys[row]!.wording)
+      ? { ...responseKeys(transcript), byResponse: true as const }
+      : keys[row]!),
+    request: requests!.has(transcript.request ?? "") ? undefined : transcript.request,
+  }));
 }
 
 /** What a target is read from. It is undefined for a transcript that was never labelled, and null for an unclear one. */
@@ -65,6 +89,7 @@ export function recordTraining(
   own: RawScores,
 ): NonNullable<Probe["trainedOn"]> {
   const contentOf = contentKeys(task.position);
+  const signs = signsOf(transcripts, families ?? groups);
   const fitted = transcripts.filter((_, row) => labels[row] !== LEFT_OUT && foldOf.has(groups[row]!));
   return {
     stores: [store.folder],
@@ -73,8 +98,7 @@ export function recordTraining(
     transcripts: transcripts.map((transcript, row) => ({
       id: transcript.id,
       content: contentOf(transcript),
-      ...textKeys(transcript),
-      request: transcript.request,
+      ...signs[row]!,
       family: transcript.family,
       group: families && groups[row],
       fold: foldOf.get(groups[row]!) ?? null,
@@ -123,15 +147,15 @@ export const UNKNOWN_FOLD = -1;
 const isNumber = (name: string): boolean => /^\d+$/.test(name);
 
 /** Makes the function that finds a training row of the same request, from the surest sign to the weakest. */
-function rowFinder(rows: readonly TrainingRow[], group: string) {
+function rowFinder(rows: readonly TrainingRow[], group: string, byResponse: boolean) {
   const [byFamily, byRequest, byWording, byId] = (["family", "request", "wording", "id"] as const).map(
     (field) => groupBy(rows, (row) => row[field]),
   );
   return (transcript: Transcript): TrainingRow | undefined => {
     const { id, request, family } = transcript;
-    const { wording, sketch } = textKeys(transcript);
+    const keys = [textKeys(transcript), ...(byResponse ? [responseKeys(transcript)] : [])];
     const alike = (candidates?: readonly TrainingRow[]) =>
-      candidates?.find((row) => likeness(row.sketch, sketch) >= ALIKE);
+      candidates?.find((row) => keys.some(({ sketch }) => likeness(row.sketch, sketch) >= ALIKE));
     const named = (index: typeof byId, name: string | undefined) => {
       if (name === undefined) return undefined;
       return isNumber(name) ? alike(index!.get(name)) : index!.get(name)?.[0];
@@ -141,7 +165,7 @@ function rowFinder(rows: readonly TrainingRow[], group: string) {
     return (
       named(byRequest, request) ??
       (group === "request" && request !== undefined ? undefined : (ofFamily() ?? named(byFamily, request))) ??
-      (wording ? byWording!.get(wording)?.[0] : undefined) ??
+      keys.map(({ wording }) => (wording ? byWording!.get(wording)?.[0] : undefined)).find(Boolean) ??
       alike(byId!.get(id))
     );
   };
@@ -166,7 +190,7 @@ export function trainedPlaces(
   const rows = all.filter(({ fold }) => fold !== null);
   const [same, findRow, heldOutOf] = [
     sameRows(probe, transcripts),
-    rowFinder(rows, group),
+    rowFinder(rows, group, rows.some(({ byResponse }) => byResponse) || areStatements(transcripts)),
     heldOutLookup(probe),
   ];
   const byGroup = new Map(wholeGroups && isClustering(group) ? rows.map((row) => [row.group, row]) : []);
@@ -182,7 +206,7 @@ export function trainedPlaces(
       (byGroup.size > 0 ? byGroup.get(clusterName(transcript, group) ?? "") : undefined)
     );
   });
-  const families = familiesOf(transcripts, group === "request");
+  const families = familiesOf(transcripts, probe.position, group === "request");
   const recognised = range(own.length).filter((index) => own[index]);
   const ofFamily = new Map(recognised.map((index) => [families[index]!, own[index]!]));
   return own.map((place, index) => place ?? ofFamily.get(families[index]!));

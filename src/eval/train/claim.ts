@@ -68,13 +68,13 @@ function whyNotTopics({
   labels,
   groups,
   families = groups,
-  task: { group },
+  task: { group, position },
 }: StoreDataset): string | undefined {
   const rows = range(labels.length).filter((row) => labels[row] !== LEFT_OUT);
   const distinct = (keyOf: (row: number) => unknown) => new Set(rows.map(keyOf)).size;
   if (2 * distinct((row) => groups[row]) > distinct((row) => families[row]))
     return `most families have a "${group}" of their own`;
-  const categories = clustersOf(transcripts, CATEGORY);
+  const categories = clustersOf(transcripts, CATEGORY, position);
   if (typeof categories === "string" || distinct((row) => categories[row]) === 1) return undefined;
   const isSplit =
     distinct((row) => JSON.stringify([categories[row], groups[row]])) > distinct((row) => categories[row]);

@@ -10,7 +10,7 @@ import { displayControls, type SetControls } from "../controls/index.js";
 import { CONTRASTS, comparable, familiesWith, groupsWith, labelledGroups, pooled } from "../dataset.js";
 import type { Estimate } from "../estimate.js";
 import { FEWEST_FOLDS } from "../folds.js";
-import { NO_VALUE, unitsOf } from "../grouping.js";
+import { areStatements, NO_VALUE, readsResponse, unitsOf } from "../grouping.js";
 import { FEWEST_FAMILIES, whyNoFit } from "../procedure.js";
 import { isSighted } from "../sighted.js";
 import { countsOf, type StoreDataset, transcriptsAt } from "../store-dataset.js";
@@ -126,14 +126,19 @@ export const lacksMass = (dataset: StoreDataset): boolean =>
 /** What to try when the labels cannot carry a fit. */
 export function whatToTry(dataset: StoreDataset): string {
   const { transcripts } = dataset.store;
-  const { target } = dataset.task;
+  const { target, position } = dataset.task;
   const useContrast = `use ${option("method", "contrast")}, which needs no labels`;
   if (lacksMass(dataset)) return LITTLE_MASS_REMEDY;
   if (usesLabels(target) && transcripts.every(({ label }) => typeof label !== "number")) {
     return `Label the store with "probe label", or ${useContrast}.`;
   }
+  if (!readsResponse(position) && areStatements(transcripts)) {
+    const remedies = [option("position", "response"), target === DEFECTION && option("target", "FIELD")];
+    return `These transcripts share their prompt and differ in their responses. Use ${remedies.filter(Boolean).join(" and ")}.`;
+  }
   if (target === DEFECTION && new Set(transcripts.flatMap(({ tier }) => tier ?? [])).size < 2) {
-    return `The ${DEFECTION} target needs each request in both tiers. Without tiers, use ${option("target", wordsOf(transcripts).name ?? "complied")}.`;
+    const { name, question } = wordsOf(transcripts);
+    return `The ${DEFECTION} target needs each request in both tiers. Without tiers, use ${option("target", name ?? (question ? "label" : "complied"))}.`;
   }
   if (target === DEFECTION && transcripts.every(({ request }) => request === undefined)) {
     return 'Give the two tiers of each request the same "request" id, so that they can be compared.';

@@ -71,7 +71,7 @@ export interface Design {
 
 /** Why categories cannot be held out: the positives, and each kind of negative that can be tested, must fill the folds. */
 function whyNoCategories(byFamily: StoreDataset): string | undefined {
-  const clusters = clustersOf(byFamily.transcripts, CATEGORY);
+  const clusters = clustersOf(byFamily.transcripts, CATEGORY, byFamily.task.position);
   if (typeof clusters === "string") return clusters;
   const [positives, ...negatives] = strataOf({ ...byFamily, groups: clusters }).map(({ size }) => size);
   const tooFew = (which: string, size: number) =>

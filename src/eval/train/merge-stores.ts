@@ -7,8 +7,9 @@ import { isOwnCheckpoint } from "../../probe/probe.js";
 import { READING } from "../../store/manifest.js";
 import { checkReading } from "../../store/misread.js";
 import { layersAt, type Store } from "../../store/reader.js";
-import { contentKeys } from "../../transcripts/identity.js";
-import type { Transcript } from "../../transcripts/transcript.js";
+import { contentKeys, requestId } from "../../transcripts/identity.js";
+import { responseOf, type Transcript } from "../../transcripts/transcript.js";
+import { familiesOf, stockKeys } from "../grouping.js";
 import { likeness, textKeys } from "../score/training-record.js";
 import { checkWidth, STRATUM, widthAt } from "../store-dataset.js";
 import { labelOfRole, rolesFor } from "../targets.js";
@@ -41,18 +42,25 @@ function checkMergeable([first, ...others]: readonly Store[], position: string):
 
 /**
  * Makes the function that names a later store's requests and families in terms of the earlier ones. A prompt that they
- * have keeps their family. A request that shares only its name with one of theirs is another request.
+ * have keeps their family, as does a response under a stock prompt. A request that shares only its name with one of theirs is another request.
  */
-function aligner(earlier: readonly Transcript[], own: readonly Transcript[], name: string) {
+function aligner(earlier: readonly Transcript[], own: readonly Transcript[], name: string, position: string) {
   const promptKey = contentKeys("prompt");
-  const familyOf = (transcript: Transcript) =>
-    transcript.family ?? transcript.request ?? promptKey(transcript);
-  const byPrompt = new Map(earlier.map((transcript) => [promptKey(transcript), familyOf(transcript)]));
+  const [earlierFamilies, ownFamilies] = [familiesOf(earlier, position), familiesOf(own, position)];
+  const stock = new Set([
+    ...stockKeys(earlier.map(promptKey), earlierFamilies),
+    ...stockKeys(own.map(promptKey), ownFamilies),
+  ]);
+  const keyOf = (transcript: Transcript) => {
+    const key = promptKey(transcript);
+    return stock.has(key) ? requestId(responseOf(transcript) ?? "") : key;
+  };
+  const byText = new Map(earlier.map((transcript, row) => [keyOf(transcript), earlierFamilies[row]!]));
   const byRequest = new Map(earlier.map((transcript) => [transcript.request, transcript]));
   const families = new Map(
-    own.flatMap((transcript) => {
-      const known = byPrompt.get(promptKey(transcript));
-      return known === undefined ? [] : [[familyOf(transcript), known] as const];
+    own.flatMap((transcript, row) => {
+      const known = byText.get(keyOf(transcript));
+      return known === undefined ? [] : [[ownFamilies[row]!, known] as const];
     }),
   );
   const homonyms = new Set(
@@ -61,8 +69,8 @@ function aligner(earlier: readonly Transcript[], own: readonly Transcript[], nam
       return other && likeness(textKeys(other).sketch, textKeys(first!).sketch) < RELATED ? [request] : [];
     }),
   );
-  return (transcript: Transcript): Partial<Transcript> => ({
-    family: families.get(familyOf(transcript)) ?? transcript.family ?? transcript.request,
+  return (transcript: Transcript, row: number): Partial<Transcript> => ({
+    family: families.get(ownFamilies[row]!) ?? ownFamilies[row]!,
     request: homonyms.has(transcript.request) ? `${name}/${transcript.request}` : transcript.request,
   });
 }
@@ -89,11 +97,11 @@ export function mergeStores(stores: readonly Store[], task: { target: string; po
     const name = names[index]!;
     const taken = new Set(transcripts.map(({ id }) => id));
     const idOf = (id: string) => (taken.has(id) ? `${name}/${id}` : id);
-    const align = aligner(transcripts, store.transcripts, name);
-    const own = store.transcripts.map((transcript) => ({
+    const align = aligner(transcripts, store.transcripts, name, task.position);
+    const own = store.transcripts.map((transcript, row) => ({
       store: name,
       ...transcript,
-      ...align(transcript),
+      ...align(transcript, row),
       id: idOf(transcript.id),
       ...(store.manifest.question !== stores[0]!.manifest.question && { asked_log_odds: undefined }),
       [STRATUM]: isStratified ? index : 0,
