@@ -10,7 +10,7 @@ import { fileName, namesIn, writeWhole } from "../base/files.js";
 import { writeJson } from "../base/json.js";
 import { checkOptions, type Given, pathOption, progressOptions } from "../base/options.js";
 import { explainFileError, option, UserError } from "../base/user-error.js";
-import { externalTensors, locationOf } from "../onnx/edit-graph.js";
+import { externalTensors, locationOf, prune } from "../onnx/edit-graph.js";
 import { type Checkpoint, openCheckpoint } from "./open-checkpoint.js";
 import { checkpointOptions } from "./options.js";
 import { addTaps } from "./run/add-taps.js";
@@ -51,6 +51,9 @@ async function writeExport(checkpoint: Checkpoint, folder: string): Promise<void
   await writeJson(join(folder, "generation_config.json"), { eos_token_id: [...chat.endTokens] });
 
   const model = addTaps(decoders[0], { layers: range(provenance.blocks + 1), logits: true });
+  // Programs that run an export give it only the documented inputs, and none for scoring tokens.
+  model.graph!.output = model.graph!.output.filter(({ name }) => name !== "log_probs");
+  prune(model.graph!);
   const names = new Map([...files].map(([name, path]) => [path, name]));
   for (const location of externalTensors(model).map(locationOf)) location.value = names.get(location.value)!;
   await writeWhole(join(folder, GRAPH_FILE), [toBinary(ModelProtoSchema, model)]);
