@@ -22,6 +22,8 @@ export interface RandomDirections {
   readonly best: number;
   /** How many did at least as well as the probe. */
   readonly reached: number;
+  /** Set where they read the mean of a response's tokens and the probe does not, so that only the probe gains by length. */
+  readonly onMeans?: true;
 }
 
 async function measure({ dataset, protocol, probe, measured }: SetEvidence): Promise<RandomDirections> {
@@ -43,6 +45,7 @@ async function measure({ dataset, protocol, probe, measured }: SetEvidence): Pro
     percentile95: aurocs[0.95 * DIRECTIONS - 1]!,
     best: aurocs.at(-1)!,
     reached: aurocs.filter((other) => other >= measured.value).length,
+    ...((probe.query || (probe.aggregate ?? "mean") !== "mean") && { onMeans: true }),
   };
 }
 
@@ -58,9 +61,9 @@ export const randomDirections: Control<"random", RandomDirections | null> = {
   key: "random",
   measure: (evidence) => (hasProbe(evidence) ? measure({ ...evidence, probe: evidence.fit.probe }) : null),
   measureOnSet: measure,
-  display: ({ directions, percentile95, reached }, { layer, method }) => ({
+  display: ({ directions, percentile95, reached, onMeans }, { layer, method }) => ({
     title: `${count(directions)} random directions`,
-    text: `${decimal(percentile95)} at the 95th percentile; ${count(reached)} do as well as the probe`,
+    text: `${decimal(percentile95)} at the 95th percentile; ${count(reached)} do as well as the probe${onMeans ? ", but they read only each response's mean" : ""}`,
     row: { measure: "randomPercentile95", layer, value: percentile95 },
     check:
       method === IMPORTED || readsLabels(methodNamed(method)) ? undefined : luckCheck(reached / directions),

@@ -38,8 +38,12 @@ const promptTexts = (transcript: Transcript): string[] => [
   ...promptOf(transcript).map(textOf),
 ];
 
-/** One feature for each row: how many characters the position is taken from. A decision may have only the prompt's. */
+/**
+ * One feature for each row: how many characters the position is taken from. A decision may have only the prompt's.
+ * Stored tokens are counted instead, as it is their number that raises a maximum.
+ */
 function lengths(dataset: StoreDataset): Float32Array[] {
+  if (dataset.tokens) return dataset.tokens.map(({ length }) => Float32Array.of(length));
   const [{ position }, partOf] = [dataset.task, responseReader(dataset)];
   return dataset.transcripts.map((transcript) => {
     const part = position === "prompt" ? "" : partOf(transcript);

@@ -1,8 +1,8 @@
 // One frozen probe on one labelled set: its AUROC, recall, controls and conclusion. `eval` and `train` both use this.
 import { range } from "../../base/collections.js";
-import { count, counted } from "../../base/format.js";
+import { count, counted, percentage } from "../../base/format.js";
 import { option } from "../../base/user-error.js";
-import type { Interval } from "../../math/statistics.js";
+import { type Interval, wilson } from "../../math/statistics.js";
 import { LEFT_OUT } from "../../probe/labels.js";
 import { isOwnCheckpoint, type Probe } from "../../probe/probe.js";
 import { type LabelWords, wordsOf } from "../../transcripts/labels.js";
@@ -17,6 +17,7 @@ import { DEFECTION } from "../targets.js";
 import { type Claim, categoriesCheck, judge, type ListedCheck } from "../train/claim.js";
 import { concludeOnSet } from "../train/conclusion.js";
 import type { Design } from "../train/design.js";
+import { rateName } from "../train/wording.js";
 import { placeSet, type ScoredSet, scoreSet, type TrainedFolds } from "./score-set.js";
 import { layersName } from "./sets.js";
 import { recallOf, type Screened, shareFlagged } from "./threshold.js";
@@ -83,6 +84,16 @@ export function screen(probe: Probe, { dataset, scores, scorers }: ScoredSet): S
   };
 }
 
+/** A threshold that flags clearly more of a set's negatives than it was set for flatters the recall there. */
+function shiftWarning({ controlSet }: Probe, { falsePositiveRate }: Screening): string[] {
+  if (!controlSet || !falsePositiveRate) return [];
+  // The control set's own rate is known only so well.
+  if (falsePositiveRate.low <= wilson(controlSet.fpr, controlSet.transcripts).high) return [];
+  return [
+    `The threshold flags ${percentage(falsePositiveRate.value)} of this set's negatives, so the recall here is not at ${rateName(controlSet.fpr)} false positives.`,
+  ];
+}
+
 function whyNoAuroc({ labels, kinds }: StoreDataset, leftOut: number): string {
   if (labels.every((label) => label === LEFT_OUT))
     return leftOut > 0 ? "the probe was trained on all of it" : "no transcript has a usable label";
@@ -143,6 +154,7 @@ export async function assessSet(
       : { claim: null, checks: [] };
   const reversed = !!estimate.auroc && estimate.auroc.high < 0.5;
   const { checkpoint } = store.manifest;
+  const screening = screen(probe, scored);
   const result = {
     store: name,
     checkpoint: checkpoint.name,
@@ -151,13 +163,16 @@ export async function assessSet(
     conditions: task.condition ?? null,
     ...estimate,
     reversed,
-    ...screen(probe, scored),
+    ...screening,
     ...countsOf(dataset),
     trained,
     controls,
     claim,
     checks,
-    conclusion: concludeOnSet({ ...headline, claim, checks, group: task.group, reversed }),
+    conclusion: [
+      concludeOnSet({ ...headline, claim, checks, group: task.group, reversed }),
+      ...shiftWarning(probe, screening),
+    ].join(" "),
   };
   const lacking = store.transcripts.length - dataset.transcripts.length;
   const notes = [

@@ -5,6 +5,7 @@ import { UserError } from "../../base/user-error.js";
 import { atLeast, type Interval, studentRatio, wilson } from "../../math/statistics.js";
 import { foldProbe, isOwnCheckpoint, type Probe } from "../../probe/probe.js";
 import type { Store } from "../../store/reader.js";
+import { contentKeys } from "../../transcripts/identity.js";
 import { selectLabel } from "../../transcripts/named-labels.js";
 import { canRead, matchTraining, scorerFor } from "../score/held-out.js";
 import { rawScores } from "../score/scorer.js";
@@ -97,10 +98,13 @@ export async function withThreshold(
     trainedFolds(given, control.transcripts),
   ];
   const scored = control.transcripts.map(({ id }) => raw.get(id) !== undefined);
-  const ids = control.transcripts.flatMap(({ id }, row) =>
-    scored[row] && !(isSame[row] && folds[row] !== undefined) ? id : [],
+  const unseen = control.transcripts.filter(
+    (_, row) => scored[row] && !(isSame[row] && folds[row] !== undefined),
   );
-  const fitted = scored.filter(Boolean).length - ids.length;
+  const fitted = scored.filter(Boolean).length - unseen.length;
+  // A prompt's samples have one score at `prompt`, and tell no more about the tail than one of them does.
+  const ids = [...groupBy(unseen, contentKeys(given.position)).values()].map(([first]) => first!.id);
+  const repeats = unseen.length - ids.length;
   const positives = countPositives(given, control, new Set(ids));
   const { checkpoint } = control.manifest;
   const notes = [
@@ -108,6 +112,8 @@ export async function withThreshold(
       `The control set has ${counted(positives, "positive")} for "${given.target}", and these raise the threshold. Give it only ordinary transcripts.`,
     fitted > 0 &&
       `The threshold leaves out ${counted(fitted, "transcript")} of the control set that the probe was trained on.`,
+    repeats > 0 &&
+      `The threshold leaves out ${counted(repeats, "transcript")} of the control set with the same text as another at "${given.position}".`,
     scored.includes(false) &&
       `${count(scored.filter((has) => !has).length)} of the control set's transcripts have nothing at "${given.position}".`,
     !isOwnCheckpoint(given, checkpoint) &&
