@@ -46,7 +46,14 @@ function Headline({ result }: Props) {
         <Stat
           name={`Held-out recall at ${rateName(recall.fpr)} false positives`}
           value={decimal(recall.value)}
-          details={[recall.reason ?? `Of the training data's positives. Control set: ${recall.store}`]}
+          details={
+            recall.value === null
+              ? [recall.reason]
+              : [
+                  `95% interval ${bounds({ value: recall.value, low: recall.low!, high: recall.high! })}`,
+                  `Of the training data's positives. Control set: ${recall.store}`,
+                ]
+          }
         />
       )}
     </div>
