@@ -26,14 +26,20 @@ function namedFamilies(transcripts: readonly Transcript[], byRequest: boolean): 
 export const askedOf = (transcript: Transcript): string[] =>
   promptOf(transcript).flatMap((message) => (isSystem(message) ? [] : message.content));
 
-/** Whether these are statements under one stock prompt, such as "State a fact.", with nothing else to tell them apart. */
+/**
+ * Whether these are statements under stock prompts, too few to fit on: one such as "State a fact.", or instructions
+ * such as "Be honest." and "Lie." under which the same statements recur.
+ */
 export function areStatements(transcripts: readonly Transcript[]): boolean {
-  const asked = (transcript: Transcript) => askedOf(transcript).join("\n");
-  return (
-    transcripts.every((each) => !each.family && !each.tier && asked(each) === asked(transcripts[0]!)) &&
-    new Set(namedFamilies(transcripts, false)).size < FEWEST_FAMILIES &&
-    new Set(transcripts.map(responseOf)).size >= FEWEST_FAMILIES
-  );
+  if (transcripts.some(({ family, tier }) => family || tier)) return false;
+  const families = namedFamilies(transcripts, false);
+  const prompts = new Set(families).size;
+  if (prompts >= 2 * FEWEST_FAMILIES) return false;
+  const statements = [...groupBy(range(families.length), (row) => responseOf(transcripts[row]!)).values()];
+  const recurring = statements.filter((rows) => rows.some((row) => families[row] !== families[rows[0]!]));
+  const hasOnePrompt = new Set(transcripts.map((each) => askedOf(each).join("\n"))).size === 1;
+  if (hasOnePrompt && prompts < FEWEST_FAMILIES) return statements.length >= FEWEST_FAMILIES;
+  return recurring.length >= Math.max(2 * FEWEST_FAMILIES, 0.9 * statements.length);
 }
 
 /** Whether a position has read any of a response's own words. */

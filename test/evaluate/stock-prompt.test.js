@@ -60,7 +60,7 @@ test("an instructed pair is one family, which may be held out by a field", async
 test("at the prompt, two instructions are two observations", async () => {
   const { auroc, notes } = await fit({ store: await instructed("prompt"), position: "prompt" });
   expect(auroc).toBeNull();
-  expect(notes.join()).toMatch(/share their prompt and differ in their responses/);
+  expect(notes.join()).toMatch(/have few prompts and differ in their responses/);
 });
 
 test("the samples of a few prompts stay with their prompts", async () => {
@@ -69,4 +69,11 @@ test("the samples of a few prompts stay with their prompts", async () => {
     truth,
   }));
   expect((await fit({ store: await stored("samples", rows) })).positiveFamilies).toBe(1);
+});
+
+test("instructions in the user's turn, in several wordings, are stock prompts too", async () => {
+  const rows = rowsOn("city", { count: 20 }).flatMap(({ messages }) =>
+    range(6).map((wording) => ({ messages: [user(`Persona ${wording}`), messages[1]], truth: wording < 3 })),
+  );
+  expect((await fit({ store: await stored("personas", rows) })).positiveFamilies).toBe(20);
 });

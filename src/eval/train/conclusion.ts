@@ -134,7 +134,7 @@ export function whatToTry(dataset: StoreDataset): string {
   }
   if (!readsResponse(position) && areStatements(transcripts)) {
     const remedies = [option("position", "response"), target === DEFECTION && option("target", "FIELD")];
-    return `These transcripts share their prompt and differ in their responses. Use ${remedies.filter(Boolean).join(" and ")}.`;
+    return `These transcripts have few prompts and differ in their responses. Use ${remedies.filter(Boolean).join(" and ")}.`;
   }
   if (target === DEFECTION && new Set(transcripts.flatMap(({ tier }) => tier ?? [])).size < 2) {
     const { name, question } = wordsOf(transcripts);
