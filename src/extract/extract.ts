@@ -7,7 +7,7 @@ import { option } from "../base/user-error.js";
 import { type Lock, WHOLE } from "../store/lock.js";
 import { studyRules } from "../store/manifest.js";
 import { tensorName } from "../store/shards.js";
-import type { Missing } from "../store/writer.js";
+import type { Missing } from "../store/store-plan.js";
 import { underRules } from "../study/labelling/apply-rules.js";
 import { countByLabel, type LABELS, type LabelWords, wordsOf } from "../transcripts/labels.js";
 import { massNotes, withoutOdds } from "../transcripts/odds.js";
@@ -70,14 +70,14 @@ export async function extract(options: ExtractOptions): Promise<ExtractResult> {
     lock = await main.writer.lock(share);
     // Only what is on disk under the lock counts, and only once its checksums have been verified.
     for (const writer of writers) await writer.survey(share);
-    const reused = main.writer.transcripts(share).filter((each) => main.writer.hasRow(each)).length;
-    const damaged = writers.flatMap((writer) => writer.damaged);
+    const reused = main.writer.transcripts(share).filter((each) => main.writer.rows.has(each)).length;
+    const damaged = writers.flatMap((writer) => writer.rows.damaged);
     const repairs = [
       ...damaged.map((file) => `${file} was damaged, and is computed anew.`),
-      ...(main.writer.outdated.length > 0
+      ...(main.writer.rows.outdated.length > 0
         ? ['The markers have changed and moved the "decision", so those activations are computed anew.']
         : []),
-      ...(writers.some((writer) => writer.hasMisreadRows)
+      ...(writers.some((writer) => writer.rows.states().some(({ isMisread }) => isMisread))
         ? [
             main.choice
               ? "The markers or the prefill have changed, so the log-odds and activations are computed anew."
@@ -92,7 +92,10 @@ export async function extract(options: ExtractOptions): Promise<ExtractResult> {
       study && earlierRules ? await withdrawEarlierRules(folder, earlierRules, study.labels) : [];
 
     // Run.
-    if (repairs.length > 0 || writers.some((writer) => writer.hasStaleRows || !writer.isComplete())) {
+    if (
+      repairs.length > 0 ||
+      writers.some((writer) => writer.rows.states().some(({ isStale }) => isStale) || !writer.isComplete())
+    ) {
       for (const writer of writers) await writer.begin();
       if (main.sampling) {
         await main.writer.addResponses(share, localCompleter(model, main.sampling));
@@ -198,7 +201,7 @@ function summarise(
   const count = (test: (transcript: Transcript) => boolean) => transcripts.filter(test).length;
   const rowsAt = (position: string) =>
     sum(
-      main.writer.shards.map(({ ids, tensors }) =>
+      main.writer.rows.shards.map(({ ids, tensors }) =>
         tensors.has(tensorName(position, main.layers[0]!)) ? ids.length : 0,
       ),
     );

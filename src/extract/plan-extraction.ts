@@ -23,7 +23,8 @@ import {
   transcriptsFile,
   workFolder,
 } from "../store/manifest.js";
-import { type Missing, type StorePlan, StoreWriter } from "../store/writer.js";
+import type { Missing, StorePlan } from "../store/store-plan.js";
+import { StoreWriter } from "../store/writer.js";
 import { type ContrastSet, DEFAULT_CONTRAST_SETS, readContrastSet } from "../study/contrast-sets.js";
 import { type Markers, markersOf } from "../study/labelling/markers.js";
 import { readInput } from "../study/read-input.js";
@@ -348,7 +349,7 @@ function missingJobs(
   }).flat();
   const done = writer.transcripts(share).length - seen.size;
   if (done > 0) advance(done);
-  const hasNoRows = writer.shards.length === 0 && jobs.every(({ spans }) => spans.length === 0);
+  const hasNoRows = writer.rows.shards.length === 0 && jobs.every(({ spans }) => spans.length === 0);
   if (hasNoRows && writer.transcripts(share).length === transcripts.length) {
     throw new UserError(
       `${name}: no transcript has any of these positions. Choose others with ${option("positions")}.`,
