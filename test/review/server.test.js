@@ -128,7 +128,9 @@ describe("token scores", () => {
     const source = await realStore({ model: checkpoint });
     const { top } = await score({ input: source.store, probe: source.probe });
     const out = join(scratch(), "page.html");
-    expect((await review({ ...source, out })).notes).toEqual([]);
+    expect((await review({ ...source, out })).notes).toEqual([
+      expect.stringContaining("without a probability"),
+    ]);
 
     rmSync(checkpoint, { recursive: true });
     const { tokens } = await colouringFrom(source);
