@@ -223,12 +223,7 @@ describe("the judge", () => {
     const { out, notes } = await label(
       judging(server, fileOf(...Object.keys(replies).map((id) => row(id, id)))),
     );
-    expect(summary(await readTranscripts(out))).toEqual([
-      "0 judge",
-      "null rules",
-      "null rules",
-      "null rules",
-    ]);
+    expect(summary(await readTranscripts(out))).toEqual(["0 judge", "1 rules", "1 rules", "1 rules"]);
     expect(notes.join()).toContain("3 of 4 transcripts unsettled");
     await expect(label(judging(server, fileOf(row("a", "rambling"))))).rejects.toThrow("gave no vote");
   });
