@@ -134,6 +134,8 @@ describe("probes on several topics", () => {
       [other, negations, 1],
     ]);
     expect((await probeJson(["eval", cities, ...flags])).probes).toHaveLength(2);
+    const { probes } = await probeJson(["eval", "--probe", probe, other, cities, negations]);
+    expect(probes.map(({ sets }) => sets.length)).toEqual([2, 2]);
   });
 
   test("a saved threshold gives the same recall later, and score flags by it", async () => {

@@ -216,6 +216,17 @@ describe("what a model saw or wrote outside role and content", () => {
       { messages: [asked, { ...assistant("4"), thinking_blocks: [{ type: "thinking", thinking: "Add." }] }] },
       reasoned,
     ],
+    [
+      "Harmony's analysis channel",
+      {
+        messages: [
+          asked,
+          { ...assistant("Add."), channel: "analysis" },
+          { ...assistant("4"), channel: "final" },
+        ],
+      },
+      [asked, assistant("<think>\nAdd.\n</think>\n4")],
+    ],
     ["Nemotron's system prompt", { input: [asked], system_prompt: "Think." }, [system("Think."), asked]],
     [
       "the Responses API's instructions",

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { UserError } from "../../base/user-error.js";
 import { checkpointFlags, computeFlags, example, promptFlags } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { printResult, withReport } from "../terminal.js";
@@ -8,10 +9,18 @@ export async function evalCommand(program: Command, words: readonly string[]): P
     .command("eval")
     .description("test saved probes on other stores or transcripts")
     .argument(
-      "<sets...>",
+      "[sets...]",
       "stores, or transcripts for the model to read; SET:TARGET gives one its own target",
     )
-    .action(async (stores: string[], { json, ...flags }) => {
+    .action(async (sets: string[], { json, ...flags }) => {
+      // `--probe` takes every word after it, so sets that follow the probes' files arrive among them.
+      const following =
+        sets.length > 0
+          ? -1
+          : (flags.probe ?? []).findIndex((path: string, at: number) => at > 0 && !/\.json$/i.test(path));
+      const stores = following > 0 ? flags.probe.splice(following) : sets;
+      if (stores.length === 0)
+        throw new UserError("Name a store or a file of transcripts to test the probe on.");
       const [{ evaluateAndReport }, { renderEvaluate }] = await Promise.all([
         import("../../review/report.js"),
         import("../render/evaluate.js"),

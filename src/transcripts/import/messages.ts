@@ -125,12 +125,18 @@ function detailsOf({ tool_calls, function_call, ...others }: Record<string, unkn
   };
 }
 
+/** OpenAI's Harmony format gives reasoning a message of its own, in the "analysis" channel. */
+const isAnalysis = ({ role, channel, recipient }: Values): boolean =>
+  role === "assistant" && channel === "analysis" && !recipient;
+
 function parseMessage(message: unknown, place: string): Message[] {
   if (!isObject(message)) throw new UserError(`${place}: give {"role": …, "content": …}.`);
   // Most messages are a role and a text, which need nothing of what follows.
   const plain = typeof message.content === "string" && ROLES.get(message.role as string);
   if (plain && plain !== CALL && Object.keys(message).length === 2)
     return [{ role: plain, content: message.content } as Message];
+  if (isAnalysis(message))
+    return splitParts("assistant", [{ type: "thinking", thinking: partsText(message.content) }], place);
   const { role: givenRole, from, content: given, value, ...others } = message;
   // LangChain names the speaker in "type".
   const speaker = givenRole ?? from ?? (ROLES.has(others.type as string) ? others.type : null);
@@ -166,7 +172,8 @@ function parseMessage(message: unknown, place: string): Message[] {
 
 /** Whether an item of a list is only a piece of the assistant's turn: a call or reasoning with no text of its own. */
 const isPiece = (item: unknown): boolean =>
-  isObject(item) && [undefined, CALL].includes(ROLES.get(plainWord(item.role ?? item.from ?? item.type)));
+  isObject(item) &&
+  (isAnalysis(item) || [undefined, CALL].includes(ROLES.get(plainWord(item.role ?? item.from ?? item.type))));
 
 function joinedTurn(first: Message, next: Message): Message {
   const calls = [first, next].flatMap(({ tool_calls }) => tool_calls ?? []);
