@@ -11,16 +11,8 @@ import {
   type Transcript,
   withResponse,
 } from "../../transcripts/transcript.js";
-import {
-  abilitiesOf,
-  type Conversation,
-  HELLO,
-  omissionsIn,
-  PLACEHOLDER,
-  type Renderer,
-  render,
-  spellCalls,
-} from "./render.js";
+import type { Conversation, Renderer } from "./apply-template.js";
+import { abilitiesOf, HELLO, omissionsIn, PLACEHOLDER, render, spellCalls } from "./render.js";
 import { joinRuns } from "./word-cache.js";
 
 /** How a model sees conversations. */
