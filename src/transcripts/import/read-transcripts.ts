@@ -9,7 +9,7 @@ import { PLAIN_TIERS } from "../tiers.js";
 import { hasPrompt, type Message, type Transcript } from "../transcript.js";
 import { assignIds } from "./assign-ids.js";
 import { checkColumnMap, FLAT_COLUMNS, requireColumns } from "./columns.js";
-import { type Draft, plainDrafts, promptSupplier, rowDrafts } from "./drafts.js";
+import { type Draft, plainDrafts, rowDrafts } from "./drafts.js";
 import { joinLabels } from "./join-labels.js";
 import { batchInputBeside, joinPrompts } from "./join-prompts.js";
 import { jsonRow } from "./json.js";
@@ -20,6 +20,7 @@ import { columnOption, type ImportOptions, importOptions } from "./options.js";
 import { findTierColumn, pickTiers } from "./pick-tiers.js";
 import { readRows } from "./read-rows.js";
 import { Remarks } from "./row.js";
+import { promptSupplier } from "./supply-prompts.js";
 
 /** Returns the function that interns prompts: equal ones share one string, so that a long system prompt is held once. */
 function promptInterner(): (draft: Draft) => Draft {
