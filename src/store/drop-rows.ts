@@ -1,10 +1,9 @@
 // Takes transcripts' rows out of a shard, and leaves the other rows as they are.
 import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { crc32 } from "node:zlib";
 import { range, sum } from "../base/collections.js";
-import { type FloatTensor, readHeader, writeSafetensors } from "../safetensors.js";
-import { readShard, readTensor, rowCounts, type Shard } from "./shards.js";
+import { type FloatTensor, readHeader } from "../safetensors.js";
+import { readShard, readTensor, rowCounts, type Shard, writeShard } from "./shards.js";
 
 /** Whether the row of this id is to go. A shard of ours also gives the fingerprint of the row's text. */
 export type RowTest = (id: string, text: string | undefined) => boolean;
@@ -44,15 +43,10 @@ export async function dropRows(file: string, isStale: RowTest): Promise<void> {
   }
   const { metadata } = await readHeader(file, "");
   const keep = <T>(values: readonly T[]) => kept.map((row) => values[row]!);
-  const checksums = Object.fromEntries(
-    [...tensors].map(([name, { values }]) => [name, crc32(new Uint8Array(values.buffer))]),
-  );
-  await writeSafetensors(file, tensors, {
-    ...metadata,
+  const rows = {
     ids: JSON.stringify(keep(shard.ids)),
     ...(shard.lengths && { lengths: JSON.stringify(keep(shard.lengths)) }),
-    ...(shard.texts && {
-      probe: JSON.stringify({ ...JSON.parse(metadata.probe!), checksums, texts: keep(shard.texts) }),
-    }),
-  });
+  };
+  const ours = shard.texts && { texts: keep(shard.texts), markers: shard.markers };
+  await writeShard(file, tensors, { ...metadata, ...rows }, ours);
 }

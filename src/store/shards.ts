@@ -160,6 +160,20 @@ export async function surveyShards(folder: string, verify: (shard: Shard) => boo
   return { shards, damaged };
 }
 
+/** Writes a shard. With `ours`, it gets the `probe` metadata, and in it each tensor's checksum. */
+export async function writeShard(
+  file: string,
+  tensors: ReadonlyMap<string, FloatTensor>,
+  metadata: Readonly<Record<string, string>>,
+  ours?: Pick<Shard, "texts" | "markers">,
+): Promise<void> {
+  if (!ours) return writeSafetensors(file, tensors, metadata);
+  const checksums = Object.fromEntries(
+    [...tensors].map(([name, { values }]) => [name, crc32(bytesOf(values))]),
+  );
+  await writeSafetensors(file, tensors, { ...metadata, probe: JSON.stringify({ checksums, ...ours }) });
+}
+
 /** A transcript's activations: for each of its positions, [layers, hidden], or at `tokens` [layers, tokens, hidden]. */
 interface ShardRow {
   readonly id: string;
@@ -220,13 +234,8 @@ export class ShardWriter {
       }
     }
     const ids = rows.map(({ id }) => id);
-    const checksums = Object.fromEntries(
-      [...tensors].map(([name, { values }]) => [name, crc32(bytesOf(values))]),
-    );
-    await writeSafetensors(join(this.folder, `${fingerprint(ids)}.safetensors`), tensors, {
-      ids: JSON.stringify(ids),
-      ...metadata,
-      probe: JSON.stringify({ checksums, texts: rows.map(({ text }) => text), markers: this.markers }),
-    });
+    const ours = { texts: rows.map(({ text }) => text), markers: this.markers };
+    const file = join(this.folder, `${fingerprint(ids)}.safetensors`);
+    await writeShard(file, tensors, { ids: JSON.stringify(ids), ...metadata }, ours);
   }
 }
