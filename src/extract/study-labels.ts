@@ -4,12 +4,18 @@ import { appendLabels, readLabels } from "../store/labels.js";
 import { judgeByRules, parseRecordedRules } from "../study/labelling/apply-rules.js";
 import type { LabelRules } from "../study/labelling/rules.js";
 import { changesAnything } from "../transcripts/judgement.js";
-import { applyLabels, labelEntry, standingEntries, undoRecord } from "../transcripts/label-log.js";
+import {
+  applyLabels,
+  type LabelRecord,
+  labelEntry,
+  standingEntries,
+  undoRecord,
+} from "../transcripts/label-log.js";
 import { automaticOf } from "../transcripts/labels.js";
 import type { Transcript } from "../transcripts/transcript.js";
 
-const mainEntries = async (folder: string) =>
-  standingEntries(await readLabels(folder)).filter(({ name }) => name === undefined);
+const mainEntries = (records: readonly LabelRecord[]) =>
+  standingEntries(records).filter(({ name }) => name === undefined);
 
 /** Withdraws what `probe label` logged under a study's earlier rules, if they have changed. Resolves to notes. */
 export async function withdrawEarlierRules(
@@ -20,7 +26,7 @@ export async function withdrawEarlierRules(
   if (isDeepStrictEqual(earlier, rules)) return [];
   const hasNewQuestion = earlier.question !== rules.question;
   // An entry that records its question needs no undo, as it is passed over for as long as the study asks another.
-  const stale = (await mainEntries(folder)).filter(
+  const stale = mainEntries(await readLabels(folder)).filter(
     ({ source, question }) =>
       source === "rules" || (source === "judge" && hasNewQuestion && question === undefined),
   );
@@ -37,8 +43,9 @@ export async function withLoggedLabels(
   folder: string,
   transcripts: readonly Transcript[],
 ): Promise<Transcript[]> {
-  const labelled = applyLabels(transcripts, await readLabels(folder));
-  const logged = (await mainEntries(folder)).findLast(({ rules }) => rules)?.rules;
+  const records = await readLabels(folder);
+  const labelled = applyLabels(transcripts, records);
+  const logged = mainEntries(records).findLast(({ rules }) => rules)?.rules;
   if (!logged) return labelled;
   const rules = parseRecordedRules(logged, folder);
   const entries = labelled.flatMap((transcript) => {
