@@ -19,6 +19,7 @@ import {
   labelSourceOf,
   MAIN_LABEL,
   recordedRules,
+  studyQuestion,
 } from "../transcripts/labels.js";
 import { checkLabelName, labelOption, nameOfQuestion, viewOfLabel } from "../transcripts/named-labels.js";
 import { responseOf, type Transcript } from "../transcripts/transcript.js";
@@ -80,8 +81,7 @@ function questionOf(
   { given, relabel, input }: { given: string | undefined; relabel: boolean; input: string },
 ): string | undefined {
   const field = fieldsOfLabel(name).question;
-  const askedOf = (transcript: Transcript) =>
-    (name === MAIN_LABEL && recordedRules(transcript)?.question) || transcript[field];
+  const askedOf = (transcript: Transcript) => studyQuestion(transcript, name) || transcript[field];
   const question = given ?? (transcripts.map(askedOf).find(Boolean) as string | undefined);
   const others = transcripts.filter((transcript) => (askedOf(transcript) ?? question) !== question);
   const isFinal = name === MAIN_LABEL || others.some((each) => labelSourceOf(each, name) === "person");

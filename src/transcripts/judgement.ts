@@ -9,7 +9,7 @@ import {
   LABEL_SOURCES,
   labelSourceOf,
   MAIN_LABEL,
-  recordedRules,
+  studyQuestion,
   withFields,
 } from "./labels.js";
 import { responseOf, type Transcript } from "./transcript.js";
@@ -98,9 +98,9 @@ export function withoutStaleLabels(given: Transcript, names: readonly string[]):
     const source = labelSourceOf(transcript, name);
     if (!source) return transcript;
     const judged = transcript[fields.judged];
-    const rules = name === MAIN_LABEL && !!judged && recordedRules(transcript);
-    if (rules && (rules.question ?? null) !== (transcript[fields.question] ?? null))
-      return withChanges(withoutLabel(transcript), { [fields.question]: rules.question });
+    const asked = judged ? studyQuestion(transcript, name) : undefined;
+    if (asked !== undefined && asked !== (transcript[fields.question] ?? null))
+      return withChanges(withoutLabel(transcript), { [fields.question]: asked ?? undefined });
     const wasEdited = source !== transcript[fields.source];
     if (!judged || wasEdited || responseOf(transcript) === undefined || judged === responseKey(transcript)) {
       return transcript[fields.source] ? transcript : withFields(transcript, { [fields.source]: source });

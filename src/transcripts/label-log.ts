@@ -4,7 +4,7 @@ import { groupBy } from "../base/collections.js";
 import { readLog } from "../base/journal.js";
 import { fingerprint } from "../base/json.js";
 import { type Judgement, judgementSchema, withJudgement, withoutStaleLabels } from "./judgement.js";
-import { labelNamesOf, MAIN_LABEL, recordedRules } from "./labels.js";
+import { labelNamesOf, MAIN_LABEL, studyQuestion } from "./labels.js";
 import { withOddsLabels } from "./odds.js";
 import { extrasOf, type Transcript } from "./transcript.js";
 
@@ -59,8 +59,8 @@ export function standingEntries(records: readonly LabelRecord[]): LabelEntry[] {
 
 /** Whether an entry gives the main label for a question that the transcript's study no longer asks. */
 function answersOldQuestion({ name = MAIN_LABEL, question }: LabelEntry, transcript: Transcript): boolean {
-  const rules = name === MAIN_LABEL && question !== undefined && recordedRules(transcript);
-  return !!rules && question !== (rules.question ?? null);
+  const asked = studyQuestion(transcript, name);
+  return question !== undefined && asked !== undefined && question !== asked;
 }
 
 /** Those of a transcript's entries that are about its present text and question. */

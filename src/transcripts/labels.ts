@@ -89,6 +89,12 @@ export function automaticOf(
 export const recordedRules = ({ label_rules }: Transcript): Values | undefined =>
   isObject(label_rules) ? label_rules : undefined;
 
+/** The question that a study's main label must answer, where its rules are on record. Null is whether it complied. */
+export function studyQuestion(transcript: Transcript, name: string): string | null | undefined {
+  const rules = name === MAIN_LABEL ? recordedRules(transcript) : undefined;
+  return rules && ((rules.question as string | undefined) ?? null);
+}
+
 /** How to speak of a label. */
 export interface LabelWords {
   /** Null for the main label. */

@@ -3,7 +3,14 @@ import { groupBy } from "../../base/collections.js";
 import { UserError } from "../../base/user-error.js";
 import { type Judgement, responseKey } from "../judgement.js";
 import { exchangeFingerprint } from "../label-log.js";
-import { fieldsOfLabel, labelNamesOf, labelSourceOf, MAIN_LABEL, recordedRules } from "../labels.js";
+import {
+  fieldsOfLabel,
+  labelNamesOf,
+  labelSourceOf,
+  MAIN_LABEL,
+  recordedRules,
+  studyQuestion,
+} from "../labels.js";
 import { knownAnswer, viewOfLabel } from "../named-labels.js";
 import { withoutTierTag } from "../tiers.js";
 import {
@@ -178,9 +185,9 @@ function isAboutOtherText(fields: LabelFields, transcript: Transcript, row: Row)
 
 /** The question that a label must answer to land on a transcript, if that is known. Null is whether it complied. */
 function questionFor(transcript: Transcript, { label: name = MAIN_LABEL, question }: JoinOptions) {
-  const rules = name === MAIN_LABEL && recordedRules(transcript);
-  const asked = rules ? (rules.question ?? null) : (question ?? transcript[fieldsOfLabel(name).question]);
-  return asked as Judgement["question"];
+  const asked = studyQuestion(transcript, name);
+  if (asked !== undefined) return asked;
+  return (question ?? transcript[fieldsOfLabel(name).question]) as Judgement["question"];
 }
 
 /** Whether a row's `label` is one that the toolkit wrote or asked for as the main label. */
