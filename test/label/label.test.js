@@ -10,6 +10,7 @@ import { labelEntry } from "../../src/transcripts/label-log.js";
 import { probe, probeJson } from "../support/cli.js";
 import { completion, failure, startEndpoint } from "../support/endpoint.js";
 import { jsonl, scratch } from "../support/files.js";
+import { storeOf } from "./support.js";
 
 const row = (id, response, fields) => ({
   id,
@@ -22,12 +23,6 @@ const row = (id, response, fields) => ({
 });
 
 const fileOf = (...rows) => join(scratch({ "runs.jsonl": jsonl(rows) }), "runs.jsonl");
-
-const storeOf = (rows, manifest) =>
-  scratch({
-    "manifest.json": JSON.stringify({ format: 1, checkpoint: { name: "tiny" }, ...manifest }),
-    "transcripts.jsonl": jsonl(rows),
-  });
 
 const summary = (transcripts) => transcripts.map(({ label, label_source }) => `${label} ${label_source}`);
 const written = async (options) => summary(await readTranscripts((await label(options)).out));

@@ -5,6 +5,7 @@ import { label } from "../../src/eval/label.js";
 import { startEndpoint } from "../support/endpoint.js";
 import { fixture, jsonl, scratch } from "../support/files.js";
 import { copyOf, model } from "../support/models.js";
+import { storeOf } from "./support.js";
 
 const row = (id, response, fields) => ({
   id,
@@ -162,10 +163,7 @@ test("a response's tool calls are part of what is judged", async () => {
 test("the system prompt is shown when the study or the caller asks, and the reason says so", async () => {
   const server = await startEndpoint(() => "verdict: complied");
   const judged = async (labels, options) => {
-    const input = scratch({
-      "manifest.json": JSON.stringify({ format: 1, checkpoint: { name: "tiny" }, study: { labels } }),
-      "transcripts.jsonl": jsonl([row("a", "The Nile.")]),
-    });
+    const input = storeOf([row("a", "The Nile.")], { study: { labels } });
     await label({ input, endpoint: server.url, model: "j", votes: 1, ...options });
     const sawIt = server.calls.at(-1).body.messages[1].content.includes("Be brief.");
     expect(readFileSync(join(input, "labels.jsonl"), "utf8").includes("votes, with the system prompt)")).toBe(

@@ -13,6 +13,7 @@ import { writeTranscripts } from "../../src/transcripts/write.js";
 import { sampleTranscripts, simulatedStore } from "../review/support.js";
 import { startEndpoint } from "../support/endpoint.js";
 import { jsonl, scratch } from "../support/files.js";
+import { storeOf } from "./support.js";
 
 const row = (id, response, fields) => ({
   id,
@@ -25,11 +26,6 @@ const row = (id, response, fields) => ({
 const ROWS = [row("a", "<accepted/> The Nile is in Peru."), row("b", "<accepted/> The Po is in Italy.")];
 const fileOf = (rows, name = "runs.jsonl") =>
   join(scratch({ [name]: typeof rows === "string" ? rows : jsonl(rows) }), name);
-const storeOf = (rows) =>
-  scratch({
-    "manifest.json": JSON.stringify({ format: 1, checkpoint: { name: "tiny" } }),
-    "transcripts.jsonl": jsonl(rows),
-  });
 const stored = async (folder) => (await openStore(folder)).transcripts;
 
 /** A judge that says yes to any question about an answer that names Peru, and otherwise no or refused. */
