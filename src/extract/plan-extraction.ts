@@ -106,8 +106,9 @@ async function contentsOf(
   }
 > {
   const { study, transcripts } = input;
-  const { odds = transcripts.every(isScored), positions } = options;
-  const folder = options.out ?? defaultOutput(options.input, modelName, odds && !transcripts.every(isScored));
+  const areScored = transcripts.every(isScored);
+  const { odds = areScored, positions } = options;
+  const folder = options.out ?? defaultOutput(options.input, modelName, odds && !areScored);
   if (!odds) {
     checkNoChoice(options);
     const { markers, note } = await chooseMarkers(options, study, folder);
@@ -122,7 +123,7 @@ async function contentsOf(
   }
   const choice = choiceFor(options, input, options.markers);
   // Scored prompts keep all their fields, and their figures where those still hold.
-  const prompts = transcripts.every(isScored) ? { transcripts, notes: [] } : promptsToScore(input);
+  const prompts = areScored ? { transcripts, notes: [] } : promptsToScore(input);
   return { folder, ...prompts, markers: markersOf(choice), choice };
 }
 
