@@ -24,7 +24,7 @@ interface SampleOptions {
   /** What progress reports call the sampling. */
   readonly task?: string;
   /** The edits to the residual stream of a prompt and its response. */
-  readonly editsFor?: (prompt: Transcript, promptLength: number) => readonly Edit[];
+  readonly editsFor?: (prompt: Transcript) => readonly Edit[];
 }
 
 /** Samples with a model here, and yields each response as it ends. */
@@ -49,7 +49,7 @@ export function localCompleter(
         promptLength: tokens.length,
         spans: [],
         sampling,
-        edits: editsFor?.(prompt, tokens.length),
+        edits: editsFor?.(prompt),
         prompt,
         opening,
       };
