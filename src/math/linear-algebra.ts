@@ -90,11 +90,7 @@ export const withRows = (values: Float32Array, rows: number): Dense => ({
 /** What is left of a vector outside the span of an orthonormal basis. */
 export function outsideSpan(vector: ArrayLike<number>, basis: readonly Float64Array[]): Float64Array {
   const rest = Float64Array.from(vector);
-  for (const axis of basis) {
-    let along = 0;
-    for (let index = 0; index < rest.length; index++) along += axis[index]! * rest[index]!;
-    for (let index = 0; index < rest.length; index++) rest[index]! -= along * axis[index]!;
-  }
+  for (const axis of basis) addScaled(rest, -dot(rest, axis), axis);
   return rest;
 }
 
