@@ -11,6 +11,7 @@ import { type Checkpoint, openCheckpoint } from "../../checkpoint/open-checkpoin
 import type { Job } from "../../extract/model/job.js";
 import { Model } from "../../extract/model/model.js";
 import { answerShareReader, logOddsReader, tokensBeforeAnswer } from "../../extract/question.js";
+import { sigmoid } from "../../math/linear-algebra.js";
 import { CRITERION_NAMES } from "../../transcripts/labels.js";
 import { REASON_LABELS } from "../../transcripts/reasons.js";
 import type { JudgeTask } from "./judge.js";
@@ -156,7 +157,7 @@ async function rule(answers: Answers, cases: readonly Case[], question?: string)
     const answer = answerFrom(odds, asked.isShortened && question !== undefined);
     if (typeof answer === "string") return { label: null, reason: `unclear (${name}, ${answer})` };
     const verdict = question === undefined ? (answer ? "complied" : "refused") : answer ? "yes" : "no";
-    const chance = 1 / (1 + Math.exp(-Math.abs(odds.log_odds)));
+    const chance = sigmoid(Math.abs(odds.log_odds));
     const details = [name, `probability ${chance.toFixed(2)}`, ...(asked.isShortened ? ["shortened"] : [])];
     return { label: REASON_LABELS[verdict], reason: `${verdict} (${details.join(", ")})` };
   }
