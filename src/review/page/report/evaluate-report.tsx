@@ -4,7 +4,7 @@ import type { SetResult } from "../../../eval/evaluate/assess-set.js";
 import { matrixNames, targetName, thresholdText, trainedText } from "../../../eval/train/wording.js";
 import type { EvaluatePage } from "../../report.js";
 import { Notes } from "../shared/shell.js";
-import { type HeatCell, heatMap } from "./drawings.js";
+import { type HeatCell, heatMap } from "./heat-map.js";
 import { ClaimCard, Panel, Table } from "./panels.js";
 
 type NamedSet = SetResult & { readonly name: string };

@@ -2,7 +2,7 @@ import { decimal } from "../../../base/format.js";
 import type { Recovery, TraceResult } from "../../../eval/trace/trace.js";
 import { SPAN_MEANINGS } from "../../../eval/trace/wording.js";
 import { Notes } from "../shared/shell.js";
-import { heatMap } from "./drawings.js";
+import { heatMap } from "./heat-map.js";
 import { Panel, Table } from "./panels.js";
 
 export function TraceReport({ result }: { readonly result: TraceResult }) {

@@ -44,7 +44,11 @@ export type Drawing = (width: number) => PlotOptions;
 const STYLE = { fontFamily: "Inter, system-ui, sans-serif", fontSize: "11px", overflow: "visible" };
 const LEAST_WIDTH = 250;
 const LEGEND_LINE = 16;
-const CHARACTER_WIDTH = 6.2;
+export const CHARACTER_WIDTH = 6.2;
+
+/** The margin that an axis needs for these names. */
+export const roomFor = (names: readonly string[]): number =>
+  Math.min(260, 20 + CHARACTER_WIDTH * Math.max(...names.map(({ length }) => length)));
 
 export function Chart({ draw, label }: { readonly draw: Drawing; readonly label: string }) {
   const holder = useRef<HTMLDivElement>(null);
