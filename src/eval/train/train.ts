@@ -6,12 +6,10 @@ import { layersRead, type Probe, writeProbe } from "../../probe/probe.js";
 import { checkOutputs, figuresOutput, probeOutput } from "../../store/outputs.js";
 import type { Store } from "../../store/reader.js";
 import { writeCsv } from "../../transcripts/write.js";
-import { type Evidence, estimateCells } from "../controls/control.js";
-import { displayControls } from "../controls/index.js";
+import type { Evidence } from "../controls/control.js";
 import { crossValidate, type LayerEstimate, layerEstimates } from "../cross-validate.js";
 import { noEstimate } from "../estimate.js";
 import { assessSet, type TestSet } from "../evaluate/assess-set.js";
-import { setRows } from "../evaluate/csv.js";
 import { withThreshold } from "../evaluate/threshold.js";
 import { protocolFor } from "../folds.js";
 import { type GapResult, measureGap } from "../gap/measure-gap.js";
@@ -21,6 +19,7 @@ import { type Assessment, assess } from "./assess.js";
 import { repeatOn } from "./beside.js";
 import { type Charts, chartsOf } from "./charts.js";
 import { concludeWithTests, dataNotes, probeNotes } from "./conclusion.js";
+import { trainRows } from "./csv.js";
 import { type Inputs, openInputs } from "./inputs.js";
 import { DEFAULT_FPR, type TrainOptions, trainOptions } from "./options.js";
 import { defaultProbeFile, toProbe } from "./saved-probe.js";
@@ -89,52 +88,6 @@ export function describeFit(result: TrainResult): string {
   if (!readsLabels(method)) return [...parameters, `layer ${layer} fixed beforehand`].join(", ");
   const chosen = layers.length > 1 ? "each fold chose its own layer; " : "";
   return [`${chosen}saved at layer ${layer}`, ...parameters].join(", ");
-}
-
-/** One row of the CSV file for each figure. */
-function csvRows(result: TrainResult) {
-  const { checkpoint, layer, layers, claim, top, atDecision, validation, transfers, recall } = result;
-  // A set's AUROC is the measure that is named for the set's part, and its other figures have that as a prefix.
-  const ofSet = (part: string, set: Transfer, own = layer) => [
-    ...setRows(set, { ...result, layer: own }).map(({ measure, ...row }) => ({
-      ...row,
-      measure: measure === "auroc" ? part : `${part}.${measure}`,
-    })),
-    ...set.layers.map((each) => ({
-      measure: `${part}.layerAuroc`,
-      set: set.store,
-      layer: each.layer,
-      ...estimateCells(each),
-    })),
-  ];
-  return [
-    { measure: "auroc", layer, ...estimateCells(result) },
-    ...displayControls(result).map(({ row }) => row),
-    ...(claim ? [{ measure: "claim", value: claim }] : []),
-    ...(top ? [{ measure: "topPositives", value: top.positives }] : []),
-    ...(atDecision ? [{ measure: "atDecision", layer: atDecision.layer, ...estimateCells(atDecision) }] : []),
-    ...(result.byCondition ?? []).map((each) => ({
-      measure: "conditionAuroc",
-      condition: each.condition,
-      ...estimateCells(each),
-    })),
-    ...(recall
-      ? [
-          {
-            measure: "recall",
-            value: recall.value,
-            low: recall.low,
-            high: recall.high,
-            reason: recall.reason,
-          },
-        ]
-      : []),
-    ...(result.threshold === null ? [] : [{ measure: "threshold", value: result.threshold }]),
-    ...layers.map((each) => ({ measure: "layerAuroc", layer: each.layer, ...estimateCells(each) })),
-    ...(validation ? ofSet("validation", validation) : []),
-    ...transfers.flatMap((set) => ofSet("transfer", set)),
-    ...(result.leaveOneOut ?? []).flatMap((set) => ofSet("leaveOneOut", set, set.layer)),
-  ].map((row) => ({ checkpoint, ...row }));
 }
 
 /** Labels that were given with scores in sight train the saved probe, in the conditions and at the layer that were tested. */
@@ -299,6 +252,6 @@ export async function train(givenOptions: Omit<TrainOptions, "report">): Promise
       ...saved.probe,
       trainedOn: { ...saved.probe.trainedOn!, stores: [...stores] },
     });
-  if (csv !== undefined) await writeCsv(csv, csvRows(result));
+  if (csv !== undefined) await writeCsv(csv, trainRows(result));
   return result;
 }
