@@ -8,7 +8,7 @@ import { cellsByKey, LEFT_OUT } from "../probe/labels.js";
 import { methodOptions } from "../probe/methods/index.js";
 import { type Parameters as MethodParameters, readsLabels } from "../probe/methods/method.js";
 import { hiddenOf, layersRead, type Probe, scoreVector } from "../probe/probe.js";
-import { type Readout, readTokens } from "../probe/readout.js";
+import { needsEachToken, type Readout, readTokens } from "../probe/readout.js";
 import { aggregateSchema } from "../probe/tokens/aggregate.js";
 import { TOKENS } from "../transcripts/transcript.js";
 import { meanScores, measureFixed } from "./auroc.js";
@@ -234,7 +234,7 @@ export function scoreActivations(given: Omit<Readout, "layer">, activations: Lay
   const own = layers.map((layer) => byLayer.get(layer)!);
   checkSameShape(own, place);
   const { rows, width, hasTokens } = own[0]!;
-  if (!hasTokens && (probe.query || (probe.aggregate ?? "mean") !== "mean"))
+  if (!hasTokens && needsEachToken(probe))
     throw new UserError(`${place}: the probe pools a row's tokens. Give them as { values, width, lengths }.`);
   if (hasTokens && width !== hiddenOf(probe))
     throw new UserError(

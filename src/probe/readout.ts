@@ -13,6 +13,10 @@ export interface TokenReadout extends Linear {
   readonly query?: ArrayLike<number> | undefined;
 }
 
+/** Whether a probe's score cannot be had from the mean of a transcript's tokens. */
+export const needsEachToken = ({ query, aggregate = "mean" }: TokenReadout): boolean =>
+  !!query || aggregate !== "mean";
+
 /** The part of a probe that scores. */
 export interface Readout extends TokenReadout {
   readonly layer: number;

@@ -8,7 +8,7 @@ import { methodNamed } from "../../probe/methods/index.js";
 import { readsLabels } from "../../probe/methods/method.js";
 import { IMPORTED } from "../../probe/probe.js";
 import { rowProducts } from "../../probe/products.js";
-import { vectorsFor } from "../../probe/readout.js";
+import { needsEachToken, vectorsFor } from "../../probe/readout.js";
 import { comparable } from "../dataset.js";
 import { fixedAuroc } from "../pairs.js";
 import { type Check, type Control, hasProbe, type SetEvidence } from "./control.js";
@@ -45,7 +45,7 @@ async function measure({ dataset, protocol, probe, measured }: SetEvidence): Pro
     percentile95: aurocs[0.95 * DIRECTIONS - 1]!,
     best: aurocs.at(-1)!,
     reached: aurocs.filter((other) => other >= measured.value).length,
-    ...((probe.query || (probe.aggregate ?? "mean") !== "mean") && { onMeans: true }),
+    ...(needsEachToken(probe) && { onMeans: true }),
   };
 }
 
