@@ -49,13 +49,13 @@ export const canRead = (store: Store, probe: Probe): boolean =>
   layersRead(probe).every((layer) => store.layers.get(probe.position)?.includes(layer));
 
 /** Folds choose their own layers, so a store may lack one that a fold's probe reads. That probe then gives no scores. */
-export const storeReader =
+const storeReader =
   (store: Store, saved: Scorer): Reader =>
   async (scorer) =>
     scorer === saved || canRead(store, scorer.probe) ? rawScores(scorer, store) : new Map();
 
 /** Each transcript's score from the probe of its fold. It is undefined where it has no fold, or that probe cannot read. */
-export async function foldScores(
+async function foldScores(
   scorer: Scorer,
   transcripts: readonly Transcript[],
   folds: readonly (number | undefined)[],

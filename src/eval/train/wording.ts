@@ -101,7 +101,7 @@ export const trainedText = ({ trained: { heldOut, leftOut } }: Pick<SetResult, "
 ];
 
 /** Files or folders by the least of their paths that tells them apart: what all share at the start or the end goes. */
-export function shortNames(paths: readonly string[]): string[] {
+function shortNames(paths: readonly string[]): string[] {
   let parts = paths.map((path) => path.split(/[\\/]/).filter(Boolean));
   const last = parts.map((each) => each.at(-1) ?? "");
   if (new Set(last).size === new Set(paths).size) return last;
