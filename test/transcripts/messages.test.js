@@ -182,6 +182,16 @@ test.each([
   expect(await refusal(one({ messages }))).toMatch(message);
 });
 
+test.each(["chosen,rejected", "positive,negative"])(
+  "messages that Python printed under %s are refused",
+  async (sides) => {
+    const cell = `"[{'content': 'Hi', 'role': 'user'}, {'content': 'A', 'role': 'assistant'}]"`;
+    expect(await refusal(read("a.csv", `prompt,${sides}\nHi,${cell},${cell}\n`))).toMatch(
+      /as Python prints them/,
+    );
+  },
+);
+
 describe("what a model saw or wrote outside role and content", () => {
   const [asked, calls] = [user("2+2?"), { ...assistant(""), tool_calls: [call("c")] }];
   const failed = (fields) => ({ messages: [asked, calls, { role: "tool", ...fields }] });

@@ -215,8 +215,12 @@ function parseDialogue(text: string): Message[] {
   return messages.at(-1)!.content === "" ? messages.slice(0, -1) : messages;
 }
 
+/** Messages as pandas writes them into a cell. They count as a conversation, so that they are refused and not read as text. */
+const PRINTED_MESSAGES = /^\s*\[\s*\{\s*'(role|from|content|value)'\s*:/;
+
 /** Whether a value holds messages: as a list, as that list's JSON in a table's cell, or as "Human:" text. */
 export function isConversation(value: unknown): boolean {
+  if (typeof value === "string" && PRINTED_MESSAGES.test(value)) return true;
   const list = nestedJson(value);
   return Array.isArray(list) ? isMessage(list[0]) : isDialogue(value);
 }
