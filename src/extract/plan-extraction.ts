@@ -35,8 +35,6 @@ import { chosenLayers } from "./positions.js";
 import { promptsToScore } from "./prompts.js";
 import { reopenOptions } from "./stored-checkpoint.js";
 
-export type { PlannedStore };
-
 type Options = Checked<typeof extractOptions>;
 
 export interface Extraction {
