@@ -12,6 +12,7 @@ import { PRODUCER } from "../onnx/graph-builder.js";
 import { ADAPTER_CONFIG, type Adapter, readAdapter } from "./graph/adapter.js";
 import { openLlama } from "./graph/llama.js";
 import { hasWeights } from "./graph/weights.js";
+import { parseHubName } from "./hub/hub-name.js";
 import { chooseGraph, graphFiles } from "./imported/graph-files.js";
 import { openImported } from "./imported/open-imported.js";
 import type { Network } from "./network.js";
@@ -21,20 +22,20 @@ import { openFolder, type Repository } from "./repository.js";
 type NetworkOptions = Pick<Given<typeof checkpointOptions>, "model" | "adapter" | "variant"> &
   ProgressOptions;
 
-/** A hub id is owner/name, and maybe @branch, @tag or @commit. */
-const HUB_ID = /^\w[\w.-]*\/\w[\w.-]*(@\w[\w./-]*)?$/;
-
 /** A folder that exists wins over a hub id of the same spelling. */
 export async function openRepository(name: string, options: ProgressOptions): Promise<Repository> {
   if (existsSync(name)) {
     if (statSync(name).isDirectory()) return openFolder(name);
     throw new UserError(`${name}: this is a file. Give the folder that holds it.`);
   }
-  if (!HUB_ID.test(name) || name.endsWith(".onnx") || name.startsWith("checkpoints/")) {
-    throw new UserError(`${name}: no such file or folder. Give a path, or a Hugging Face id as owner/name.`);
+  const onHub = parseHubName(name);
+  if (!onHub || (onHub.folder && existsSync(onHub.id)) || /^checkpoints\/|\.onnx$/.test(name)) {
+    throw new UserError(
+      `${name}: no such file or folder. Give a path, or a Hugging Face id as owner/name or owner/name/folder.`,
+    );
   }
   const { openHubRepository } = await import("./hub/open-hub-repository.js");
-  return openHubRepository(name, options);
+  return openHubRepository(onHub, options);
 }
 
 /** Holds the fields that come before the graph in an ONNX file, which are a few short strings and numbers. */

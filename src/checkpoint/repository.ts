@@ -1,5 +1,5 @@
 import { readdir } from "node:fs/promises";
-import { basename, join, resolve } from "node:path";
+import { basename, join, posix, resolve } from "node:path";
 import type { ZodType } from "zod";
 import { readStart } from "../base/files.js";
 import { readJson } from "../base/json.js";
@@ -12,6 +12,8 @@ export interface Repository {
   readonly name: string;
   /** The hub's commit. */
   readonly revision?: string;
+  /** The hub repository that this is a folder of. A training run keeps its tokenizer and chat template there. */
+  readonly root?: Repository;
   /** Whether `files` is only what an earlier run left in the cache. */
   readonly isPartial?: boolean;
   /** Relative paths, with forward slashes. */
@@ -51,7 +53,9 @@ export async function openFolder(folder: string): Promise<Repository> {
 
 export async function requireFile(repository: Repository, file: string, remedy: string): Promise<string> {
   if (repository.files.includes(file)) return repository.fetch(file);
-  throw new UserError(`${repository.location}: has no ${file}. ${remedy}`);
+  const inner = repository.files.find((other) => other.endsWith(`/${file}`));
+  const hint = inner ? ` Its folder "${posix.dirname(inner)}" has one.` : "";
+  throw new UserError(`${repository.location}: has no ${file}.${hint} ${remedy}`);
 }
 
 export async function optionalJson<T>(

@@ -3,21 +3,60 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { copyFile, mkdir, rm, symlink } from "node:fs/promises";
-import { dirname, join, relative } from "node:path";
+import { dirname, join, posix, relative } from "node:path";
 import { getRepoFolderName, HubApiError, modelInfo } from "@huggingface/hub";
 import { isContained, readText, writeWhole } from "../../base/files.js";
+import { suggest } from "../../base/options.js";
 import { type ProgressOptions, startTask } from "../../base/progress.js";
 import { UserError } from "../../base/user-error.js";
 import { openFolder, type Repository } from "../repository.js";
 import { authorization, gated, type HubSettings, hubSettings, refusal, unreachable } from "./client.js";
+import { formatHubName, type HubName } from "./hub-name.js";
 
 const COMMIT = /^[0-9a-f]{40}$/;
 const LOOKUP_TIMEOUT_MS = 30_000;
 
-/** `location` is owner/name, with @revision when that is not `main`. */
-export async function openHubRepository(location: string, options: ProgressOptions): Promise<Repository> {
+const foldersIn = (files: readonly string[]): string[] => [
+  ...new Set(files.flatMap((file) => (file.includes("/") ? file.split("/", 1) : []))),
+];
+
+/** A repository, or one folder of it as though that were a repository. */
+export async function openHubRepository(name: HubName, options: ProgressOptions): Promise<Repository> {
+  const root = await openRoot({ ...name, folder: "" }, options);
+  if (!name.folder) return root;
+  const prefix = `${name.folder}/`;
+  const files = root.files.filter((file) => file.startsWith(prefix)).map((file) => file.slice(prefix.length));
+  if (files.length === 0) {
+    throw new UserError(
+      `${root.location}: has no folder "${name.folder}". ${suggest(name.folder, foldersIn(root.files)) || "Leave the folder out."}`,
+    );
+  }
+  const location = formatHubName(name);
+  return {
+    ...root,
+    location,
+    name: location.slice(location.indexOf("/") + 1).replaceAll("/", "-"),
+    root,
+    files,
+    fetch: (file) => root.fetch(prefix + file),
+  };
+}
+
+/** The folders directly inside a repository or a folder of one, each with the location that opens it at the same revision. */
+export async function listHubFolders(
+  name: HubName,
+  options: ProgressOptions = {},
+): Promise<{ name: string; location: string }[]> {
+  return foldersIn((await openHubRepository(name, options)).files).map((inner) => ({
+    name: inner,
+    location: formatHubName({ ...name, folder: posix.join(name.folder, inner) }),
+  }));
+}
+
+async function openRoot(name: HubName, options: ProgressOptions): Promise<Repository> {
   const settings = hubSettings();
-  const [id = "", ref = "main"] = location.split("@");
+  const { id, ref = "main" } = name;
+  const location = formatHubName(name);
   const folder = join(settings.cache, getRepoFolderName({ name: id, type: "model" }));
   const refFile = join(folder, "refs", ref);
   const identity = { location, name: location.slice(location.indexOf("/") + 1) };

@@ -24,7 +24,10 @@ const configSchema = z.looseObject({
 });
 const endTokensSchema = z.object({ eos_token_id: z.union([z.int(), z.array(z.int())]).nullish() });
 
-/** A repository's default template, and the one that it keeps for conversations with tools. Files win over the config. */
+/**
+ * A repository's default template, and the one that it keeps for conversations with tools. Files win over the config.
+ * A hub folder that has no template takes its root's, as it does the tokenizer and the special tokens.
+ */
 async function templatesIn(
   repository: Repository,
 ): Promise<{ template: string; toolUse?: string } | undefined> {
@@ -36,18 +39,19 @@ async function templatesIn(
   const named = (wanted: string) =>
     Array.isArray(listed) ? listed.find(({ name }) => name === wanted)?.template : undefined;
   const template = typeof listed === "string" ? listed : named("default");
-  return template === undefined ? undefined : { template, toolUse: toolUseInFile ?? named("tool_use") };
+  if (template === undefined) return repository.root && templatesIn(repository.root);
+  return { template, toolUse: toolUseInFile ?? named("tool_use") };
 }
 
-async function specialTokensIn(repository: Repository) {
+async function specialTokensIn(repository: Repository): Promise<z.infer<typeof specialTokensSchema>> {
   const withoutNulls = z.preprocess(
     (json) => Object.fromEntries(Object.entries(json ?? {}).filter(([, value]) => value !== null)),
     specialTokensSchema,
   );
   const named = (await optionalJson(repository, "tokenizer_config.json", withoutNulls)) ?? {};
-  return named.eos_token
-    ? named
-    : { ...(await optionalJson(repository, "special_tokens_map.json", withoutNulls)), ...named };
+  if (named.eos_token) return named;
+  const own = { ...(await optionalJson(repository, "special_tokens_map.json", withoutNulls)), ...named };
+  return own.eos_token || !repository.root ? own : { ...(await specialTokensIn(repository.root)), ...own };
 }
 
 const addedSchema = z.object({
@@ -85,7 +89,9 @@ export async function openChat(
   adapter?: Repository,
   templateFile?: string,
 ): Promise<OpenChat> {
-  const repository = adapter?.files.includes("tokenizer.json") ? adapter : model;
+  const repository =
+    [adapter, adapter?.root, model, model.root].find((each) => each?.files.includes("tokenizer.json")) ??
+    model;
   const file = await requireFile(
     repository,
     "tokenizer.json",
@@ -97,6 +103,9 @@ export async function openChat(
   };
   const tokenizer = new Tokenizer(await readJson(file, tokenizerSchema), specialTokens);
   if (adapter && repository !== adapter) await checkAddedTokens(adapter, tokenizer);
+  if (adapter?.root && repository !== adapter && repository !== adapter.root)
+    await checkAddedTokens(adapter.root, tokenizer);
+  if (repository === model.root) await checkAddedTokens(model, tokenizer);
 
   const { template, toolUse }: { template?: string; toolUse?: string } = templateFile
     ? { template: await readText(templateFile) }
