@@ -7,28 +7,29 @@ import { z } from "zod";
 import { type Checked, checkOptions, type Given, pickOptions } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import { samplingOptions } from "../checkpoint/options.js";
-import { baseUrl, endpointOptions } from "../endpoint/endpoint.js";
-import type { ResolvedInput } from "../store/input.js";
+import { endpointOptions } from "../endpoint/endpoint.js";
 import { studyRules } from "../store/manifest.js";
 import { checkOutputs, transcriptsOutput } from "../store/outputs.js";
-import { type Completer, ResponseJournal } from "../store/responses.js";
+import { ResponseJournal } from "../store/responses.js";
 import { EarlierTranscripts, pruneOption, pruneRemedy } from "../store/retired.js";
 import { rulesOf, underRules } from "../study/labelling/apply-rules.js";
 import { choiceFields, markersOf } from "../study/labelling/markers.js";
 import { withAdditions } from "../transcripts/additions.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
 import { isScored, massNotes } from "../transcripts/odds.js";
-import { checkReasoningTags, markCutOffReasoning, promptsOpenReasoning } from "../transcripts/reasoning.js";
+import { checkReasoningTags } from "../transcripts/reasoning.js";
 import { responseOf, type Sampling, type Transcript } from "../transcripts/transcript.js";
 import { writeTranscripts } from "../transcripts/write.js";
 import { chatNotes } from "./chat-notes.js";
 import { checkNoChoice, choiceFor } from "./choice.js";
+import { endpointSampler } from "./endpoint-sampler.js";
 import { Model } from "./model/model.js";
 import { withOdds } from "./odds-journal.js";
 import { asSampled, defaultOutput, inputReader, openInput } from "./open-input.js";
 import { modelRunOptions, oddsOption } from "./options.js";
 import { promptsOf, promptsToScore, renamedFieldNotes } from "./prompts.js";
 import { localCompleter, samplingFor } from "./sample-responses.js";
+import type { Sampler } from "./sampler.js";
 
 const generateOptions = {
   ...endpointOptions,
@@ -59,20 +60,6 @@ export interface GenerateResult {
   readonly notes: readonly string[];
 }
 
-/** A source of responses: a checkpoint here, or a model behind an endpoint. */
-interface Sampler {
-  readonly input: Omit<ResolvedInput, "imported">;
-  /** What decides the responses, besides the sampling settings. It holds no secret. */
-  readonly identity: { readonly model: string; readonly fingerprint?: string; readonly endpoint?: string };
-  readonly completer: (sampling: Sampling) => Completer;
-  /** Records in the responses what the chat template means for their reasoning. */
-  settle(responses: Transcript[]): Promise<Transcript[]>;
-  /** Present where the model runs here, and so can score markers. */
-  readonly model?: Model;
-  /** What the user should know about the run. */
-  notes(): string[];
-}
-
 async function localSampler(options: Options): Promise<Sampler> {
   const { device, memory, onProgress } = options;
   const { checkpoint, ...input } = await openInput(
@@ -88,36 +75,6 @@ async function localSampler(options: Options): Promise<Sampler> {
     completer: (sampling) => localCompleter(model, sampling),
     settle: async (responses) => responses.map((each) => asSampled(checkpoint.chat, each)),
     notes: () => [...model.notes, ...chatNotes(checkpoint, input.transcripts)],
-  };
-}
-
-const LOCAL_OPTIONS = ["adapter", "variant", "chatTemplate", "precision", "device"] as const;
-
-async function remoteSampler(options: Options, address: string): Promise<Sampler> {
-  if (options.odds) {
-    throw new UserError(
-      `${option("odds")} scores markers with a model that runs here, and cannot with ${option("endpoint")}. Leave one of them out.`,
-    );
-  }
-  if (LOCAL_OPTIONS.some((name) => options[name])) {
-    const names = LOCAL_OPTIONS.map((name) => option(name));
-    throw new UserError(
-      `${names.slice(0, -1).join(", ")} and ${names.at(-1)} are for local checkpoints. With ${option("endpoint")}, give only ${option("model")}.`,
-    );
-  }
-  const { completeAll, opensReasoning } = await import("../endpoint/complete.js");
-  const endpoint = baseUrl(address);
-  const calling = { ...pickOptions(endpointOptions, options), endpoint, onProgress: options.onProgress };
-  return {
-    input: await inputReader(options)(options.model),
-    identity: { model: options.model ?? new URL(endpoint).host, endpoint },
-    completer: (sampling) => (prompts) => completeAll(prompts, sampling, calling),
-    async settle(responses) {
-      const isUnknown = responses.length > 0 && promptsOpenReasoning(responses) === undefined;
-      const opens = isUnknown && (await opensReasoning(responses[0]!, calling));
-      return markCutOffReasoning(responses, () => opens);
-    },
-    notes: () => [],
   };
 }
 
@@ -256,7 +213,7 @@ export async function generate(given: GenerateOptions): Promise<GenerateResult> 
   if (out !== undefined && !/\.jsonl$/i.test(out))
     throw new UserError(`${out}: give ${option("out")} a .jsonl file.`);
   checkMode(options);
-  const sampler = await (endpoint === undefined ? localSampler(options) : remoteSampler(options, endpoint));
+  const sampler = await (endpoint === undefined ? localSampler(options) : endpointSampler(options, endpoint));
   try {
     const { file, ...written } = await (options.odds ? scorePrompts : sampleResponses)(options, sampler);
     const notes = [...sampler.input.notes, ...written.notes, ...sampler.notes()];
