@@ -17,8 +17,8 @@ export { DataType };
 /** The name of a tensor in a graph. */
 export type Value = string;
 
-/** A number is an INT attribute and a list an INTS; a FLOAT is written `{ float }`. */
-type Attributes = Readonly<Record<string, number | readonly number[] | { readonly float: number }>>;
+/** A number is an INT attribute a list an INTS and a text a STRING; a FLOAT is written `{ float }`. */
+type Attributes = Readonly<Record<string, number | string | readonly number[] | { readonly float: number }>>;
 
 type Shape = readonly (number | string)[];
 
@@ -26,6 +26,7 @@ function attribute([name, value]: [string, Attributes[string]]): MessageInitShap
   typeof AttributeProtoSchema
 > {
   if (typeof value === "number") return { name, type: AttributeType.INT, i: BigInt(value) };
+  if (typeof value === "string") return { name, type: AttributeType.STRING, s: Buffer.from(value) };
   if ("float" in value) return { name, type: AttributeType.FLOAT, f: value.float };
   return { name, type: AttributeType.INTS, ints: value.map(BigInt) };
 }

@@ -7,7 +7,8 @@ import { copyOf, model } from "../support/models.js";
 const refusal = (message) => ({ name: "UserError", message: expect.stringMatching(message) });
 
 test.for([
-  [{ model_type: "gemma2" }, /architecture "gemma2" is not supported/],
+  [{ model_type: "phi3" }, /architecture "phi3" is not supported/],
+  [{ model_type: "gemma3_text", use_bidirectional_attention: true }, /is an encoder/],
   [{ rope_parameters: { rope_type: "longrope" } }, /rope type "longrope"/],
   [{ rope_parameters: { rope_type: "llama3", factor: 8 } }, /rope settings: correct "low_freq_factor"/],
   [{ partial_rotary_factor: 0.5 }, /partial_rotary_factor/],

@@ -49,7 +49,8 @@ def tokenise(tokenizer, messages):
 def residuals(model, ids):
     """[layers, tokens, hidden], the last layer before the final norm."""
     found = []
-    modules = [*model.model.layers, model.model.norm]
+    decoder = model.get_decoder()
+    modules = [*decoder.layers, decoder.norm]
     hooks = [
         module.register_forward_pre_hook(lambda _, inputs: found.append(inputs[0][0])) for module in modules
     ]

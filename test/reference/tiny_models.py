@@ -36,6 +36,15 @@ INSTRUCTIONS = """{%- for message in messages %}
 {%- if message.role == "assistant" %}{{- " " + message.content | trim + " " + eos_token }}
 {%- else %}{{- bos_token + "[INST] " + message.content | trim + " [/INST]" }}{%- endif %}
 {%- endfor %}"""
+# As in Gemma 3, the system prompt opens the first user turn, and the assistant is called "model".
+TURNS = """{{- bos_token }}
+{%- set has_system = messages[0].role == "system" %}
+{%- for message in (messages[1:] if has_system else messages) %}
+{{- "<|start|>" + ("model" if message.role == "assistant" else message.role) + "\\n" }}
+{%- if loop.first and has_system %}{{- messages[0].content + "\\n\\n" }}{%- endif %}
+{{- message.content | trim + "<|eot|>\\n" }}
+{%- endfor %}
+{%- if add_generation_prompt %}{{- "<|start|>model\\n" }}{%- endif %}"""
 
 
 def corpus():
@@ -95,7 +104,7 @@ def randomise(model, wanted=lambda name: True):
             if "magnitude" in name:
                 parameter.mul_(torch.empty_like(parameter).uniform_(0.7, 1.3))
             elif "norm" in name:
-                parameter.uniform_(0.5, 1.5)
+                parameter.uniform_(0.5, 1.5).sub_(1 if "gemma" in model.config.model_type else 0)
             else:
                 parameter.normal_(0, 0.2)
 
@@ -103,11 +112,20 @@ def randomise(model, wanted=lambda name: True):
 def to_first_generation(folder):
     """Rewrites a checkpoint as transformers 4 saved it."""
     config = json.loads((folder / "config.json").read_text())
-    rope = config.pop("rope_parameters")
-    config["rope_theta"] = rope.pop("rope_theta")
-    rope["type"] = rope.pop("rope_type")
-    config["rope_scaling"] = None if rope["type"] == "default" else rope
-    config.pop("layer_types", None)
+    text = config.get("text_config", config)
+    rope = text.pop("rope_parameters")
+    if "full_attention" in rope:
+        # The published Gemma 3 configs leave out what is a default, both rope bases among it.
+        rope = rope["full_attention"]
+        text["sliding_window_pattern"] = text.pop("_sliding_window_pattern")
+        for key in ["hidden_activation", "query_pre_attn_scalar", "tie_word_embeddings"]:
+            del text[key]
+        del rope["rope_theta"]
+    else:
+        text["rope_theta"] = rope.pop("rope_theta")
+        rope["type"] = rope.pop("rope_type")
+    text["rope_scaling"] = None if rope.get("type") == "default" else rope
+    text.pop("layer_types", None)
     (folder / "config.json").write_text(json.dumps(config, indent=2))
     settings = json.loads((folder / "tokenizer_config.json").read_text())
     settings["chat_template"] = (folder / "chat_template.jinja").read_text()
@@ -116,7 +134,7 @@ def to_first_generation(folder):
     (folder / "chat_template.jinja").unlink()
 
 
-def save_model(name, family, tokenizer, dtype, old=False, shard="1GB", **settings):
+def save_model(name, family, tokenizer, dtype, old=False, shard="1GB", vision=None, **settings):
     torch.manual_seed(0)
     defaults = {
         "vocab_size": VOCABULARY,
@@ -129,7 +147,9 @@ def save_model(name, family, tokenizer, dtype, old=False, shard="1GB", **setting
         "bos_token_id": tokenizer.bos_token_id,
         "eos_token_id": tokenizer.eos_token_id,
     }
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **defaults | settings))
+    text = defaults | settings
+    config = AutoConfig.for_model(family, **{"text_config": text, **vision} if vision else text)
+    model = AutoModelForCausalLM.from_config(config)
     randomise(model)
     model.to(dtype).save_pretrained(MODELS / name, max_shard_size=shard)
     tokenizer.save_pretrained(MODELS / name)
@@ -181,6 +201,25 @@ def main():
     save_model("qwen2", "qwen2", reasoning, bf16, old=True, **upper_window, **rope("default", 1e6))
     save_model("qwen3", "qwen3", reasoning, bf16, head_dim=16, **rope("yarn", 1e4, factor=8.0, **short))
 
+    turns = byte_tokenizer(TURNS)
+    gemma = {"head_dim": 16, "sliding_window": 12, "pad_token_id": None}
+    # The caps are low enough to bend the scores and logits of so small a model.
+    caps = {"attn_logit_softcapping": 1.5, "final_logit_softcapping": 2.0}
+    two_ropes = {
+        "full_attention": {"rope_type": "linear", "rope_theta": 5e4, "factor": 8.0},
+        "sliding_attention": {"rope_type": "default", "rope_theta": 500.0},
+    }
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    vision = {"vision_config": {**sizes, "image_size": 4, "patch_size": 2}, "mm_tokens_per_image": 4}
+    gemma3 = {**gemma, "sliding_window_pattern": 2}
+    published = {"rope_scaling": {"rope_type": "linear", "factor": 8.0}}
+    save_model("gemma2", "gemma2", turns, bf16, old=True, query_pre_attn_scalar=12, **gemma, **caps)
+    save_model(
+        "gemma3", "gemma3_text", turns, bf16, query_pre_attn_scalar=24, rope_parameters=two_ropes, **gemma3
+    )
+    save_model("gemma3-vision", "gemma3", turns, bf16, old=True, vision=vision, **gemma3, **published)
+    save_model("olmo2", "olmo2", headers, bf16, pad_token_id=None, **rope("default", 5e5))
+
     patterns = {
         "rank_pattern": {"layers.1.self_attn.q_proj": 4, "up_proj": 3},
         "alpha_pattern": {r"layers\.[02]\.mlp\.down_proj": 7, "^model.layers.1.*v_proj": 1},
@@ -201,6 +240,9 @@ def main():
     save_adapter("embedding-dora", untied, target_modules=[*embedding, "lm_head"], use_dora=True)
     save_adapter("resized-saved", untied, ["<tier>", "</tier>"], modules_to_save=["embed_tokens", "lm_head"])
     save_adapter("resized", "llama3", new_tokens=["<tier>", "</tier>"])
+    save_adapter("gemma2-lora", "gemma2", target_modules=[*embedding, "down_proj"])
+    save_adapter("gemma3-vision-lora", "gemma3-vision", modules_to_save=["post_feedforward_layernorm"])
+    save_adapter("olmo2-dora", "olmo2", use_dora=True)
 
 
 if __name__ == "__main__":

@@ -19,10 +19,14 @@ const { FLOAT, INT32 } = DataType;
 /** A block's queries, keys and values, in token order. The queries are scaled already. */
 type Projections = Readonly<Record<"query" | "key" | "value", Value>>;
 
+/** cap × tanh(x / cap), or x where there is no cap. */
+export const softCap = (graph: GraphBuilder, x: Value, cap?: number): Value =>
+  cap ? graph.op("Mul", [graph.op("Tanh", [graph.op("Div", [x, graph.scalar(cap)])]), graph.scalar(cap)]) : x;
+
 /** Declares the inputs that all blocks share, and returns one block's attention, [tokens, heads × headSize]. */
 export function attention(
   graph: GraphBuilder,
-  { heads, keyHeads, headSize, window }: Architecture,
+  { heads, keyHeads, headSize, window, attentionCap }: Architecture,
   tokenCount: Value,
 ): (block: number, projections: Projections) => Value {
   const group = heads / keyHeads;
@@ -81,6 +85,17 @@ export function attention(
     graph.op("Gather", [graph.reshape(x, -1, rowLength), rows]);
   const scores = (query: Value, keys: Value) =>
     graph.op("MatMul", [query, graph.transpose(keys, 0, 1, 3, 2)]);
+  /** A soft cap is for the heads' channels alone, as the extra ones carry the log-sum-exp and the padding's mask. */
+  const sharedScores = (stacked: Value, keys: Value): Value => {
+    if (!attentionCap) return scores(stacked, keys);
+    const isHead = range(headSize + EXTRA_CHANNELS).map((channel) => Number(channel < headSize));
+    const extra = (x: Value) =>
+      graph.op("Slice", [x, graph.ints(headSize), graph.ints(isHead.length), graph.ints(-1)]);
+    return graph.op("Add", [
+      softCap(graph, scores(graph.op("Mul", [stacked, graph.floats(isHead)]), keys), attentionCap),
+      scores(extra(stacked), extra(keys)),
+    ]);
+  };
   const largest = (value: Value) => graph.op("ReduceMax", [value, graph.ints(-1)]);
 
   return (block, { query, key, value }) => {
@@ -89,7 +104,7 @@ export function attention(
     const q = graph.reshape(gather(query, group * headSize, queryRows), 0, 0, -1, headSize);
 
     const allLocal = graph.concat(-1, scores(q, own.keys), scores(q, gather(key, headSize, nearRows)));
-    const localScores = graph.op("Add", [allLocal, masks.local]);
+    const localScores = graph.op("Add", [softCap(graph, allLocal, attentionCap), masks.local]);
     const localWeights = graph.op("Softmax", [localScores]);
     const [onOwn, onNear] = graph.ops("Split", [localWeights, ownAndNear], { axis: -1 }, 2);
     const local = graph.op("Add", [
@@ -99,7 +114,7 @@ export function attention(
     const logSumExp = graph.op("Sub", [largest(localScores), graph.op("Log", [largest(localWeights)])]);
 
     const stacked = reshape(graph.transpose(graph.concat(-1, q, logSumExp, ones), 1, 0, 2, 3), stackedShape);
-    const unmasked = scores(stacked, shared.keys);
+    const unmasked = sharedScores(stacked, shared.keys);
     const weights = graph.op("Softmax", [
       masks.shared ? graph.op("Add", [unmasked, masks.shared]) : unmasked,
     ]);

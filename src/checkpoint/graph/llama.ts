@@ -7,13 +7,19 @@ import { type Repository, requireFile } from "../repository.js";
 import type { Decoder } from "../run/decoder.js";
 import { ADAPTER_CONFIG, type Adapter } from "./adapter.js";
 import { type Architecture, readArchitecture } from "./architecture.js";
-import { attention } from "./attention.js";
+import { attention, softCap } from "./attention.js";
 import { llamaFeeder } from "./feeds.js";
 import { Parameters } from "./parameters.js";
 import { type Arithmetic, EXACT, Products } from "./products.js";
+import type { Rope } from "./rope.js";
 import { readWeights, type Weights } from "./weights.js";
 
 const { FLOAT, INT32 } = DataType;
+
+const ACTIVATIONS: Record<Architecture["activation"], (graph: GraphBuilder, x: Value) => Value> = {
+  silu: (graph, x) => graph.op("Mul", [x, graph.op("Sigmoid", [x])]),
+  gelu_pytorch_tanh: (graph, x) => graph.op("Gelu", [x], { approximate: "tanh" }),
+};
 
 /** The whole model as an ONNX graph. All rows' tokens lie flat: [rows × tokens, width]. */
 function buildLlama(
@@ -22,7 +28,8 @@ function buildLlama(
   adapter: Adapter | undefined,
   arithmetic: Arithmetic,
 ): Decoder {
-  const { hidden, intermediate, heads, keyHeads, headSize, biases, rope, window } = architecture;
+  const { hidden, intermediate, heads, keyHeads, headSize, biases, norms, queryKeyNorm, window } =
+    architecture;
   const model = emptyModel();
   const graph = new GraphBuilder(model.graph!);
   const parameters = new Parameters(graph, weights, adapter);
@@ -30,23 +37,28 @@ function buildLlama(
 
   const tokens = graph.input("tokens", INT32, ["rows", "tokens"]);
   const positions = graph.cast(graph.input("positions", INT32, ["rows", "tokens"]), FLOAT);
-  const angles = graph.op("Mul", [graph.reshape(positions, 1, -1, 1), graph.floats(rope.frequencies)]);
-  const waves = (scale: number) =>
-    ["Cos", "Sin"].map((wave) =>
-      graph.op("Mul", [graph.op(wave, [angles]), graph.scalar(scale * rope.amplitude)]),
-    );
-  // Attention's scale rides on the queries' rotation, which saves a pass over them.
-  const [queryWaves, keyWaves] = [waves(headSize ** -0.5), waves(1)];
+  /** The cosines and sines of each token. Attention's scale rides on the queries', which saves a pass over them. */
+  function rotations({ frequencies, amplitude }: Rope) {
+    const angles = graph.op("Mul", [graph.reshape(positions, 1, -1, 1), graph.floats(frequencies)]);
+    const waves = (scale: number) =>
+      ["Cos", "Sin"].map((wave) =>
+        graph.op("Mul", [graph.op(wave, [angles]), graph.scalar(scale * amplitude)]),
+      );
+    return { queries: waves(architecture.attentionScale ?? headSize ** -0.5), keys: waves(1) };
+  }
+  const fullWaves = rotations(architecture.rope);
+  const slidingWaves = window?.rope ? rotations(window.rope) : fullWaves;
   const flatTokens = graph.reshape(tokens, -1);
   const attend = attention(graph, architecture, graph.op("Shape", [flatTokens]));
   const cacheShape = graph.concat(0, graph.op("Shape", [tokens]), graph.ints(keyHeads, headSize));
 
-  const norm = (x: Value, module: string, width = hidden) =>
-    graph.op("RMSNormalization", [x, parameters.vector(`${module}.weight`, width)], {
-      epsilon: { float: architecture.epsilon },
-    });
+  function norm(x: Value, module: string, width = hidden): Value {
+    const weight = parameters.vector(`${module}.weight`, width);
+    const gain = architecture.centredNorms ? graph.op("Add", [weight, graph.scalar(1)]) : weight;
+    return graph.op("RMSNormalization", [x, gain], { epsilon: { float: architecture.epsilon } });
+  }
 
-  function linear(x: Value, module: string, inputs: number, outputs: number, hasBias: boolean): Value {
+  function linear(x: Value, module: string, inputs: number, outputs: number, hasBias = false): Value {
     const bias = parameters.bias(module, outputs, hasBias);
     const product = products.of(x, {
       module,
@@ -65,16 +77,18 @@ function buildLlama(
       linear(x, `${module}.${name}_proj`, hidden, count * headSize, biases.qkv);
     const rotated = (name: string, count: number, by: readonly Value[]) => {
       const projected = project(name, count);
-      const normed = architecture.normsHeads
-        ? norm(graph.reshape(projected, -1, headSize), `${module}.${name}_norm`, headSize)
+      const width = queryKeyNorm === "head" ? headSize : count * headSize;
+      const normed = queryKeyNorm
+        ? norm(graph.reshape(projected, -1, width), `${module}.${name}_norm`, width)
         : projected;
       return graph.op("RotaryEmbedding", [graph.reshape(normed, 1, -1, count * headSize), ...by], {
         num_heads: count,
       });
     };
+    const waves = window?.blocks.includes(block) ? slidingWaves : fullWaves;
     const [query, key, value] = [
-      rotated("q", heads, queryWaves),
-      rotated("k", keyHeads, keyWaves),
+      rotated("q", heads, waves.queries),
+      rotated("k", keyHeads, waves.keys),
       project("v", keyHeads),
     ];
     newKeys.push(
@@ -87,22 +101,29 @@ function buildLlama(
     const module = `layers.${block}.mlp`;
     const gate = linear(x, `${module}.gate_proj`, hidden, intermediate, biases.mlp);
     const up = linear(x, `${module}.up_proj`, hidden, intermediate, biases.mlp);
-    const silu = graph.op("Mul", [gate, graph.op("Sigmoid", [gate])]);
-    return linear(graph.op("Mul", [silu, up]), `${module}.down_proj`, intermediate, hidden, biases.mlp);
+    const gated = graph.op("Mul", [ACTIVATIONS[architecture.activation](graph, gate), up]);
+    return linear(gated, `${module}.down_proj`, intermediate, hidden, biases.mlp);
   }
 
   let x = parameters.embed(flatTokens, hidden);
+  if (architecture.embeddingScale) x = graph.op("Mul", [x, graph.scalar(architecture.embeddingScale)]);
   const residuals = [x];
   const afterAttention: Value[][] = [];
   for (let block = 0; block < architecture.blocks; block++) {
-    const mixed = mixTokens(norm(x, `layers.${block}.input_layernorm`), block);
+    const normed = (value: Value, module?: string) =>
+      module ? norm(value, `layers.${block}.${module}`) : value;
+    const mixed = mixTokens(normed(x, norms.attention.before), block);
     const skipped = graph.op("Identity", [x]);
     afterAttention.push([skipped, mixed]);
-    x = graph.op("Add", [
-      skipped,
-      linear(mixed, `layers.${block}.self_attn.o_proj`, heads * headSize, hidden, biases.output),
-    ]);
-    x = graph.op("Add", [x, mlp(norm(x, `layers.${block}.post_attention_layernorm`), block)]);
+    const attended = linear(
+      mixed,
+      `layers.${block}.self_attn.o_proj`,
+      heads * headSize,
+      hidden,
+      biases.output,
+    );
+    x = graph.op("Add", [skipped, normed(attended, norms.attention.after)]);
+    x = graph.op("Add", [x, normed(mlp(normed(x, norms.mlp.before), block), norms.mlp.after)]);
     residuals.push(x);
   }
 
@@ -120,7 +141,7 @@ function buildLlama(
     residuals,
     residualTypes: residuals.map(() => FLOAT),
     afterAttention,
-    logits,
+    logits: softCap(graph, logits, architecture.logitCap),
     newKeys,
     keysPerBlock: 2,
     keyShape: { heads: keyHeads, headSize },
@@ -156,8 +177,8 @@ export async function openLlama(repository: Repository, adapter?: Adapter): Prom
     adapter: adapter?.repository,
     decoders: [rebuild(EXACT)],
     rebuild,
-    context: architecture.rope.context,
+    context: architecture.context,
     files,
-    weightBytes: { block: bytesOf(/layers\.0\./), head: bytesOf(/embed_tokens/) },
+    weightBytes: { block: bytesOf(/(?<!encoder\.)layers\.0\./), head: bytesOf(/embed_tokens/) },
   };
 }

@@ -14,10 +14,10 @@ const DATA_TYPES: Readonly<Record<string, DataType>> = {
 const EMBEDDING = "embed_tokens";
 
 /**
- * Tensors that are saved but never computed with: frequencies that the config gives, and the module that a saved
- * copy replaces.
+ * Tensors that are saved but never computed with: frequencies that the config gives, the module that a saved copy
+ * replaces, and the parts of a multimodal model that only images pass through.
  */
-const SPARE = /rotary_emb\.inv_freq$|\.original_module\./;
+const SPARE = /rotary_emb\.inv_freq$|\.original_module\.|^(vision_tower|multi_modal_projector)\./;
 
 interface NamedTensor extends TensorRange {
   /** The name in its file. */
@@ -28,7 +28,9 @@ interface NamedTensor extends TensorRange {
 const byShortName = (weights?: Weights): Map<string, NamedTensor> =>
   new Map(
     [...(weights?.tensors ?? [])].map(([key, tensor]) => [
-      key.replace(/^(base_model\.model\.)?(model\.)?/, "").replace(/\.(base_layer|modules_to_save)\./, "."),
+      key
+        .replace(/^(base_model\.model\.)?(model\.)?(language_model\.(model\.)?)?/, "")
+        .replace(/\.(base_layer|modules_to_save)\./, "."),
       { ...tensor, key },
     ]),
   );

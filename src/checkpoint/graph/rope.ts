@@ -14,6 +14,7 @@ export interface Rope {
 }
 
 const positive = z.number().positive();
+const anyKeys = z.looseObject({}).nullish();
 
 export const ropeFields = {
   max_position_embeddings: z.int().positive(),
@@ -21,10 +22,12 @@ export const ropeFields = {
   partial_rotary_factor: z.number().nullish(),
   rope_theta: positive.nullish(),
   /** The scaling, as transformers 4 saves it. */
-  rope_scaling: z.looseObject({}).nullish(),
-  /** The scaling and `rope_theta`, as transformers 5 saves them. */
-  rope_parameters: z.looseObject({}).nullish(),
+  rope_scaling: anyKeys,
+  /** The scaling and `rope_theta`, as transformers 5 saves them: for all blocks, or for each kind. */
+  rope_parameters: z.looseObject({ full_attention: anyKeys, sliding_attention: anyKeys }).nullish(),
 };
+
+export type RopeConfig = z.infer<z.ZodObject<typeof ropeFields>>;
 
 const common = z.object({
   type: z.string().default("default"),
@@ -47,11 +50,7 @@ const yarn = z.object({
 
 const clamp = (value: number, low: number, high: number) => Math.min(high, Math.max(low, value));
 
-export function readRope(
-  config: z.infer<z.ZodObject<typeof ropeFields>>,
-  headSize: number,
-  file: string,
-): Rope {
+export function readRope(config: RopeConfig, headSize: number, file: string): Rope {
   const raw = config.rope_scaling ?? config.rope_parameters ?? {};
   const read = <T>(schema: z.ZodType<T>) => validate(schema, raw, `${file}, rope settings`);
   const settings = read(common);
