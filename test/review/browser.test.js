@@ -1,31 +1,21 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { pathToFileURL } from "node:url";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { score } from "../../src/eval/score/score.js";
 import { train } from "../../src/eval/train/train.js";
 import { review } from "../../src/review/review.js";
 import { readLabels } from "../../src/store/labels.js";
 import { openStore } from "../../src/store/reader.js";
 import { ordinary, topic } from "../evaluate/support.js";
-import { CHROMIUM, launchChromium, startReview } from "../support/browser.js";
+import { startReview } from "../support/browser.js";
 import { probeJson, probe as runProbe } from "../support/cli.js";
 import { jsonl, scratch } from "../support/files.js";
 import { assistant, call, result, TOOLS } from "../support/messages.js";
-import { model, study } from "../support/models.js";
+import { inEachBrowser, MARKUP, soon, textOf, visitFile, visit as visitPage } from "../support/pages.js";
 import { realStore } from "./real-store.js";
 import { sampleTranscripts, simulatedStore, trainedStore } from "./support.js";
 
-const skipped = !CHROMIUM && !process.env.CI;
-if (skipped)
-  process.stderr.write(
-    "Skipping the pages' browser tests: no chromium on the PATH, and CHROMIUM is not set.\n",
-  );
-
-const MARKUP = '</script><!--<img src=x onerror="document.title=1"><b>bold</b> &amp; $& {{x}}';
-
 const env = { XDG_STATE_HOME: scratch() };
-let browser;
 
 async function serve({ store, probe }, port = 0, ...flags) {
   const server = await startReview([store, "--probe", probe, "--port", String(port), ...flags], env);
@@ -33,27 +23,10 @@ async function serve({ store, probe }, port = 0, ...flags) {
   return server;
 }
 
-/** A tab that fails its test on any script error, or any request outside the page's own address. */
-async function visit(url, ready = ".side") {
-  const page = await browser.newPage();
-  const faults = [];
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("request", (request) => request.url().startsWith(url.split("#")[0]) || faults.push(request.url()));
-  onTestFinished(async () => {
-    await page.close();
-    expect(faults).toEqual([]);
-  });
-  await page.goto(url);
-  await page.waitForSelector(ready);
-  return page;
-}
-
-const visitFile = (file, ready) => visit(pathToFileURL(file).href, ready);
-const soon = (read) => expect.poll(read, { timeout: 20_000, interval: 30 });
+const visit = (url, ready = ".side") => visitPage(url, ready);
 const idsOf = (page, selector) =>
   page.locator(selector).evaluateAll((all) => all.map(({ dataset }) => dataset.id));
 const queueOf = (page) => idsOf(page, ".entry");
-const textOf = (page, selector) => page.locator(selector).allTextContents();
 const find = async (store, id) => (await openStore(store)).transcripts.find((each) => each.id === id);
 const idOf = (family, tier = "free", sample = 0) => `f${family}p0-baseline-${tier}-${sample}`;
 
@@ -61,7 +34,7 @@ async function press(page, ...keys) {
   for (const key of keys) await page.keyboard.press(key);
 }
 
-describe.skipIf(skipped)("in Chromium", () => {
+inEachBrowser(() => {
   test("an agent's tools, calls, results and reasoning are shown as text", async () => {
     const calls = (text) => ({ tool_calls: [call("add", { text })] });
     const asAgent = (transcript) => ({
@@ -112,12 +85,6 @@ describe.skipIf(skipped)("in Chromium", () => {
     await soon(async () => (await textOf(page, ".entry .label")).slice(0, 2)).toEqual(["no✓", "unlabelled"]);
     await expect(review({ ...source, label: "lied", question: "Is it long?" })).rejects.toThrow("its own");
   });
-
-  beforeAll(async () => {
-    if (!CHROMIUM) throw new Error("CI runs the browser tests, so it needs chromium on the PATH.");
-    browser = await launchChromium();
-  });
-  afterAll(() => browser?.close());
 
   test("score, open, filter, relabel, kill the server, start it again, and train reflects the label", async () => {
     const source = await trainedStore();
@@ -267,7 +234,7 @@ describe.skipIf(skipped)("in Chromium", () => {
     const out = join(scratch(), "page.html");
     await review({ store: await simulatedStore(transcripts), probe, out });
     expect(readFileSync(out, "utf8").split(system.content)).toHaveLength(2);
-    const page = await visitFile(out);
+    const page = await visitFile(out, ".side");
     for (const [key, family] of [
       ["h", 1],
       ["l", 20],
@@ -311,105 +278,12 @@ describe.skipIf(skipped)("in Chromium", () => {
     const source = await realStore({ input: join(folder, "input.jsonl") });
     const served = await visit((await serve(source)).url, ".answer .token");
     await review({ ...source, out: join(folder, "page.html") });
-    for (const page of [served, await visitFile(join(folder, "page.html"))]) {
+    for (const page of [served, await visitFile(join(folder, "page.html"), ".side")]) {
       expect(await textOf(page, ".block .text")).toEqual([MARKUP, "Think.", answer]);
       expect((await textOf(page, ".answer .token")).some((token) => token.includes("👩‍🔬"))).toBe(true);
       expect(await page.locator("img, b").count()).toBe(0);
       expect(await page.locator(".side .token.read").count()).toBe(1);
     }
-  });
-
-  test("the reports of train and compare show their figures and charts offline, and export SVG", async () => {
-    const transcripts = sampleTranscripts();
-    const stores = [
-      await simulatedStore(transcripts, { name: MARKUP }),
-      await simulatedStore(transcripts, { seed: 1 }),
-    ];
-    const report = join(scratch(), "report.html");
-    const { conclusion, auroc } = await probeJson([
-      "train",
-      stores[0],
-      "--permutations",
-      "0",
-      "--report",
-      report,
-    ]);
-    const page = await visitFile(report, ".chart svg");
-    expect(await textOf(page, ".conclusion")).toEqual([conclusion]);
-    expect((await textOf(page, ".stat"))[0]).toContain(`[${auroc.low.toFixed(2)}, ${auroc.high.toFixed(2)}]`);
-    await soon(() => page.locator(".chart > svg").count()).toBe(6);
-    expect(await page.locator('svg[aria-label="Principal components"] circle').count()).toBe(
-      transcripts.length,
-    );
-    const [download] = await Promise.all([
-      page.waitForEvent("download"),
-      page.getByLabel("Save ROC as SVG").click(),
-    ]);
-    const svg = readFileSync(await download.path(), "utf8");
-    const parse = (text) =>
-      new DOMParser().parseFromString(text, "image/svg+xml").querySelector("svg:root")?.textContent;
-    expect(await page.evaluate(parse, svg)).toContain(MARKUP);
-
-    await probeJson(["compare", ...stores, "--report", report]);
-    await page.reload();
-    await soon(() => page.locator(".chart > svg").count()).toBe(12);
-    // Each checkpoint's band has a corner above and below each of its two layers, and none of another's.
-    const bands = page.locator('svg[aria-label="AUROC by layer"] [aria-label=area] path');
-    expect(
-      await bands.evaluateAll((paths) => paths.map((path) => path.getAttribute("d").match(/[ML]/g).length)),
-    ).toEqual([4, 4]);
-    expect(await textOf(page, ".stat .caption")).toEqual([MARKUP, "simulated"]);
-    expect(await page.locator("img, b").count()).toBe(0);
-  });
-
-  test("the report of eval colours a cell for each probe and set by its AUROC", async () => {
-    const sets = [await topic("cities", [6]), await topic("<b>not", [-6]), await topic("sums", [])];
-    const probes = [];
-    for (const store of sets.slice(0, 2))
-      probes.push((await train({ store, target: "truth", permutations: 0 })).probe);
-    const report = join(scratch(), "report.html");
-    const result = await probeJson([
-      "eval",
-      ...sets,
-      "--probe",
-      ...probes,
-      "--control-set",
-      await ordinary(),
-      "--report",
-      report,
-    ]);
-    const page = await visitFile(report, ".chart svg");
-    await soon(() => page.locator(".chart > svg").count()).toBe(2);
-    const map = page.locator('svg[aria-label="AUROC of each probe on each set"]');
-    expect(await map.locator('[aria-label="x-axis tick label"] text').allTextContents()).toEqual([
-      "cities",
-      "<b>not",
-      "sums",
-    ]);
-    // What a reader sees in each cell, from left to right and then downwards: its colour, and the texts that lie on it.
-    const cells = await map.evaluate((svg) => {
-      const texts = [...svg.querySelectorAll("[aria-label=text] text")];
-      const placed = [...svg.querySelectorAll("[aria-label=cell] rect")].map((cell) => {
-        const { left, right, top, bottom } = cell.getBoundingClientRect();
-        const isInside = (box) =>
-          box.left >= left && box.right <= right && box.top >= top && box.bottom <= bottom;
-        const [red, , blue] = getComputedStyle(cell).fill.match(/\d+/g).map(Number);
-        return {
-          place: 1e4 * top + left,
-          hue: Math.abs(red - blue) < 60 ? "pale" : red > blue ? "orange" : "blue",
-          texts: texts
-            .filter((text) => isInside(text.getBoundingClientRect()))
-            .map((text) => text.firstChild?.textContent),
-        };
-      });
-      return placed.sort((a, b) => a.place - b.place);
-    });
-    expect(cells.map(({ hue }) => hue)).toEqual(["blue", "orange", "pale", "orange", "blue", "pale"]);
-    expect(cells.map(({ texts }) => texts[0])).toEqual(
-      result.probes.flatMap((each) => each.sets.map(({ auroc }) => auroc.value.toFixed(2))),
-    );
-    expect([cells[0].texts[2], cells[1].texts[2]]).toEqual(["held out", "reversed"]);
-    expect(await page.locator("img, b").count()).toBe(0);
   });
 
   test("review flags what lies above the probe's threshold, except while it is blind", async () => {
@@ -424,35 +298,5 @@ describe.skipIf(skipped)("in Chromium", () => {
     expect(await page.locator(".entry .flag").count()).toBe(await page.locator(".entry").count());
     await page.keyboard.press("b");
     await soon(() => page.locator(".flag").count()).toBe(0);
-  });
-
-  test("the report of trace draws a cell for each layer and span, and keeps names as text", async () => {
-    const input = study([{ id: MARKUP, request: "Name a river." }, "Name a lake."]);
-    const report = join(scratch(), "report.html");
-    const flags = [
-      "--model",
-      model("llama3"),
-      "--min-shift",
-      "1e-4",
-      "--layers",
-      "0,2-3",
-      "--report",
-      report,
-    ];
-    const { conclusion, recovery } = await probeJson(["trace", input, ...flags]);
-    const page = await visitFile(report, ".chart svg");
-    expect(await textOf(page, ".conclusion")).toEqual([conclusion]);
-    expect(await page.locator(".chart rect").count()).toBe(recovery.flat().length);
-    expect(await textOf(page, "td")).toContain(MARKUP);
-    expect(await page.locator("img, b").count()).toBe(0);
-  });
-
-  test("a report with too few positives says why, and draws no probe", async () => {
-    const store = await simulatedStore(sampleTranscripts(undefined, { divergent: 2 }));
-    const report = join(scratch(), "report.html");
-    const { reason } = await probeJson(["train", store, "--report", report]);
-    const page = await visitFile(report, ".chart svg");
-    expect((await textOf(page, ".stat"))[0]).toContain(reason);
-    expect(await textOf(page, ".panel h3")).toEqual(["Gaps by condition"]);
   });
 });

@@ -1,4 +1,4 @@
-// Real Chromium and a real server process, for the tests and for bench/review.js.
+// Real browsers and a real server process, for the tests and for bench/review.js.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
@@ -6,15 +6,32 @@ import { delimiter, join } from "node:path";
 import { chromium } from "playwright-core";
 import { MAIN } from "./cli.js";
 
-/** CHROMIUM names a browser that is not on the PATH. */
-export const CHROMIUM =
-  process.env.CHROMIUM ??
-  ["chromium", "chromium-browser", "google-chrome"]
-    .flatMap((name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name)))
-    .find(existsSync);
+/** The program that the environment's variable names, or else the first of `names` on the PATH. */
+const findProgram = (variable, names) => ({
+  variable,
+  path:
+    process.env[variable] ??
+    names
+      .flatMap((name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name)))
+      .find(existsSync),
+});
+
+const CHROMIUM = findProgram("CHROMIUM", ["chromium", "chromium-browser", "google-chrome"]);
+const FIREFOX = findProgram("FIREFOX", ["firefox-esr", "firefox"]);
 
 export const launchChromium = () =>
-  chromium.launch({ executablePath: CHROMIUM, args: ["--disable-gpu", "--disable-quic"] });
+  chromium.launch({ executablePath: CHROMIUM.path, args: ["--disable-gpu", "--disable-quic"] });
+
+/** This channel drives a stock Firefox over WebDriver BiDi. Playwright after 1.64 sends a command that Firefox 153 lacks. */
+async function launchFirefox() {
+  const { firefox } = await import("playwright-for-firefox");
+  return firefox.launch({ executablePath: FIREFOX.path, channel: "moz-firefox" });
+}
+
+export const BROWSERS = [
+  { name: "Chromium", ...CHROMIUM, launch: launchChromium },
+  { name: "Firefox", ...FIREFOX, launch: launchFirefox },
+];
 
 /** Runs `probe review` until `kill`, which gives it no chance to tidy up. */
 export async function startReview(args, env) {
