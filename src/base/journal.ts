@@ -1,6 +1,6 @@
 // Append-only logs that survive a crash, and the journal that resumes a run from them.
-import { existsSync } from "node:fs";
-import { mkdir, open, readdir, readFile, rm } from "node:fs/promises";
+import { createReadStream, existsSync } from "node:fs";
+import { mkdir, open, readdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { checkFormat, parseJson, validate } from "./json.js";
@@ -33,6 +33,8 @@ export async function appendLog(file: string, format: number, records: readonly 
       const bytes = Buffer.from(last[0] === NEWLINE ? lines : `\n${lines}`);
       const { bytesWritten } = await handle.write(bytes);
       if (bytesWritten < bytes.length) {
+        // A short write has no error code, but the next one has. This ends the torn record, if it succeeds.
+        await handle.write("\n");
         throw new UserError(`${file}: could not be written in full. Free some disk space and try again.`);
       }
       await handle.datasync();
@@ -44,22 +46,50 @@ export async function appendLog(file: string, format: number, records: readonly 
   }
 }
 
-/** A log's whole records, oldest first; none when the file is absent. Damage other than a torn write is an error. */
-export async function readLog<T>(file: string, newestFormat: number, schema: z.ZodType<T>): Promise<T[]> {
-  if (!existsSync(file)) return [];
-  const records: T[] = [];
-  // The log is not read with `readText`, which would refuse a write that was torn inside a character.
-  for (const [index, line] of (await readFile(file, "utf8")).split("\n").entries()) {
-    const place = `${file}, line ${index + 1}`;
-    for (const piece of line.split(RECORD_START)) {
-      const value = parseUnlessTorn(piece, place);
-      if (value === undefined) continue;
-      const format = headerSchema.safeParse(value).data?.format;
-      if (!format) throw new UserError(`${place}: not a record of this log. Move it to a file of your own.`);
-      checkFormat(format, newestFormat, place);
-      records.push(validate(schema, value, place));
+/** A log's lines. `readLines` would refuse a write that was torn inside a character. */
+async function* linesOf(file: string): AsyncGenerator<string[]> {
+  let open = "";
+  try {
+    for await (const chunk of createReadStream(file, { encoding: "utf8", highWaterMark: 2 ** 20 })) {
+      const lines: string[] = chunk.split("\n");
+      lines[0] = open + lines[0];
+      open = lines.pop()!;
+      yield lines;
+    }
+  } catch (error) {
+    throw explainFileError(error, file);
+  }
+  yield [open];
+}
+
+/** Passes on a log's whole records, oldest first. The log is streamed, so it may have any size. */
+async function scanLog<T>(
+  file: string,
+  newestFormat: number,
+  schema: z.ZodType<T>,
+  take: (record: T) => void,
+): Promise<void> {
+  let number = 0;
+  for await (const lines of existsSync(file) ? linesOf(file) : []) {
+    for (const line of lines) {
+      const place = `${file}, line ${++number}`;
+      for (const piece of line.split(RECORD_START)) {
+        const value = parseUnlessTorn(piece, place);
+        if (value === undefined) continue;
+        const format = headerSchema.safeParse(value).data?.format;
+        if (!format)
+          throw new UserError(`${place}: not a record of this log. Move it to a file of your own.`);
+        checkFormat(format, newestFormat, place);
+        take(validate(schema, value, place));
+      }
     }
   }
+}
+
+/** A log's whole records, oldest first; none when the file is absent. Damage other than a torn write is an error. */
+export async function readLog<T>(file: string, newestFormat: number, schema: z.ZodType<T>): Promise<T[]> {
+  const records: T[] = [];
+  await scanLog(file, newestFormat, schema, (record) => records.push(record));
   return records;
 }
 
@@ -93,8 +123,9 @@ export class Journal<Entry extends { readonly key: string }> {
     const entries = new Map<string, Entry>();
     try {
       for (const name of (await readdir(this.folder)).sort()) {
-        for (const entry of await readLog(join(this.folder, name), JOURNAL_FORMAT, this.schema))
-          entries.set(entry.key, entry);
+        await scanLog(join(this.folder, name), JOURNAL_FORMAT, this.schema, (entry) =>
+          entries.set(entry.key, entry),
+        );
       }
     } catch (error) {
       // There is none yet, or another writer has finished the run and cleared it.

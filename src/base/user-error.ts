@@ -49,6 +49,13 @@ const FILE_REMEDIES: Readonly<Record<string, string>> = {
   EROFS: "the file system is read-only. Choose another path.",
   ENOSPC: "the disk is full. Free some space and run the command again.",
   EDQUOT: "the disk quota is used up. Free some space and run the command again.",
+  EFBIG:
+    'the file is larger than this disk or "ulimit -f" allows. Raise the limit or choose another disk, and run the command again.',
+  EMFILE: 'too many files are open. Raise "ulimit -n", and run the command again.',
+  ENAMETOOLONG: "the name is too long. Choose a shorter path.",
+  ELOOP: "its symbolic links form a loop. Check the path.",
+  EIO: "the disk or its network failed. Check it, and run the command again.",
+  ESTALE: "the network file system lost track of it. Run the command again.",
 };
 
 /** Restates a file-system fault that the user can fix; any other error comes back as it is. */
