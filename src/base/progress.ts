@@ -15,14 +15,14 @@ export interface ProgressOptions {
   readonly onProgress?: (progress: Progress) => void;
 }
 
-/** Announces a task, and returns the function that advances it. */
+/** Announces a task, of which `done` may be done already, and returns the function that advances it. */
 export function startTask(
   { onProgress }: ProgressOptions,
   task: string,
   total: number,
   unit: string,
+  done = 0,
 ): (amount?: number) => void {
-  let done = 0;
   const advance = (amount = 1): void => {
     done += amount;
     if (total > 0) onProgress?.({ task, done, total, unit });

@@ -14,7 +14,7 @@ export interface Repository {
   readonly revision?: string;
   /** The hub repository that this is a folder of. A training run keeps its tokenizer and chat template there. */
   readonly root?: Repository;
-  /** Whether `files` is only what an earlier run left in the cache. */
+  /** Whether `files` is inferred from what earlier runs left in the cache. */
   readonly isPartial?: boolean;
   /** Relative paths, with forward slashes. */
   readonly files: readonly string[];

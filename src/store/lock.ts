@@ -1,11 +1,9 @@
-// Locks a share of a store across machines, with one file for each claim and a heartbeat that shows that its owner lives.
-import { existsSync, rmSync } from "node:fs";
-import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
-import { hostname } from "node:os";
+// Locks a share of a store, so that the parts of one run may be written at once and nothing else may.
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import { Worker } from "node:worker_threads";
-import { explainFileError, option, UserError } from "../base/user-error.js";
+import { type Lock, tryLock } from "../base/lock.js";
+import { option, UserError } from "../base/user-error.js";
+
+export type { Lock };
 
 /** Part `index` of `count` equal parts of a run, counted from 0. */
 export interface Share {
@@ -15,99 +13,20 @@ export interface Share {
 
 export const WHOLE: Share = { index: 0, count: 1 };
 
-interface Claim extends Share {
-  /** Identifies the input and the settings. */
-  readonly run: string;
-  readonly host: string;
-  readonly pid: number;
-}
-
-const BEAT_MS = 500;
-
-/** A claim that has not changed for this long belongs to a process that is gone. */
-const SILENCE_MS = 20_000;
-
-/** The heartbeat has its own thread, as a model's step blocks the main one. It rewrites the file, but never creates it. */
-const HEARTBEAT = `
-  const { file } = process.getBuiltinModule("worker_threads").workerData;
-  const { writeFileSync } = process.getBuiltinModule("fs");
-  setInterval(() => { try { writeFileSync(file, String(Date.now()), { flag: "r+" }); } catch {} }, ${BEAT_MS});
-`;
-
-const nameOf = ({ run, index, count, pid, host }: Claim) =>
-  [run, index, count, pid, crypto.randomUUID(), host].join("_");
-
-function claimOf(name: string): Claim {
-  const [run = "", index, count, pid, , ...host] = name.split("_");
-  return { run, index: Number(index), count: Number(count), pid: Number(pid), host: host.join("_") };
-}
-
-/** Only different parts of one run, split the same way, may be written at once. */
-const clash = (a: Claim, b: Claim) => a.run !== b.run || a.count !== b.count || a.index === b.index;
-
-function hasEnded({ host, pid }: Claim): boolean {
-  try {
-    return host === hostname() && !process.kill(pid, 0);
-  } catch (error) {
-    return (error as NodeJS.ErrnoException).code === "ESRCH";
-  }
-}
-
-/** Watches the file change instead of reading its time, as two machines' clocks need not agree. */
-async function isAlive(file: string, claim: Claim): Promise<boolean> {
-  const beat = () => readFile(file, "utf8").catch(() => undefined);
-  const first = await beat();
-  for (let waited = 0; waited < SILENCE_MS && !hasEnded(claim); waited += BEAT_MS) {
-    await sleep(BEAT_MS);
-    const next = await beat();
-    if (next !== first || next === undefined) return next !== undefined;
-  }
-  return false;
-}
-
-export interface Lock {
-  /** Throws if the claim has lapsed and another writer has taken it, as happens to a process that is suspended. */
-  check(): void;
-  release(): void;
-}
-
-/** Claims a share of a store, on any machine that sees its folder. */
+/** Claims a share of a store, on any machine that sees its folder. `run` identifies the input and the settings. */
 export async function lockStore(folder: string, run: string, share: Share): Promise<Lock> {
-  const locks = join(folder, ".locks");
-  const mine: Claim = { ...share, run, host: hostname(), pid: process.pid };
-  const file = join(locks, nameOf(mine));
-  try {
-    await mkdir(locks, { recursive: true });
-    await writeFile(file, "0");
-  } catch (error) {
-    throw explainFileError(error, folder);
-  }
-  const heartbeat = new Worker(HEARTBEAT, { eval: true, workerData: { file }, execArgv: [] });
-  heartbeat.unref();
-  const release = () => {
-    process.off("exit", release);
-    void heartbeat.terminate();
-    rmSync(file, { force: true });
-  };
-  process.on("exit", release);
+  const lock = await tryLock(join(folder, ".locks"), folder, { ...share, run });
+  if (typeof lock !== "string") return lock;
+  throw new UserError(
+    `${folder}: ${lock} is writing to it. Wait for that to end, or give each writer its own ${option("shard")} I/N with the same input and N.`,
+  );
+}
 
-  // Each writer looks only after it has claimed, so of two that start together at least one sees the other.
-  for (const name of await readdir(locks)) {
-    const [path, other] = [join(locks, name), claimOf(name)];
-    if (path === file || !clash(mine, other)) continue;
-    if (await isAlive(path, other)) {
-      release();
-      throw new UserError(
-        `${folder}: process ${other.pid} on ${other.host} is writing to it. Wait for that to end, or give each writer its own ${option("shard")} I/N with the same input and N.`,
-      );
-    }
-    rmSync(path, { force: true });
-  }
-  function check(): void {
-    if (existsSync(file)) return;
-    throw new UserError(
-      `${folder}: another process took over while this one was paused. Run the command again to finish.`,
-    );
-  }
-  return { check, release };
+/** Claims a file that one run writes alone. */
+export async function lockFile(file: string): Promise<Lock> {
+  const lock = await tryLock(`${file}.lock`, file);
+  if (typeof lock !== "string") return lock;
+  throw new UserError(
+    `${file}: ${lock} is writing to it. Wait for that to end, or choose another ${option("out")}.`,
+  );
 }

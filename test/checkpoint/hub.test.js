@@ -1,139 +1,301 @@
-import { createHash } from "node:crypto";
-import { readdirSync, readFileSync, readlinkSync } from "node:fs";
-import { createServer } from "node:http";
+import {
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
-import { afterAll, afterEach, beforeEach, expect, test, vi } from "vitest";
+import { fetch } from "undici";
+import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { pause } from "../../src/base/retry.js";
+import { parseHubName } from "../../src/checkpoint/hub/hub-name.js";
+import { listHubFolders } from "../../src/checkpoint/hub/open-hub-repository.js";
+import { hubSettings } from "../../src/checkpoint/hub/settings.js";
 import { openCheckpoint } from "../../src/checkpoint/open-checkpoint.js";
 import { scratch } from "../support/files.js";
+import { COMMIT, filesOf, sha256, startHub } from "../support/hub.js";
 import { model } from "../support/models.js";
 
-const COMMIT = "a".repeat(40);
-const FILES = new Map([
-  ...readdirSync(model("llama3")).map((name) => [name, readFileSync(join(model("llama3"), name))]),
-  ["pytorch_model.bin", Buffer.from("large")],
-  ["onnx/model.onnx", Buffer.from("large")],
-]);
-const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
+vi.mock("undici", async (original) => ({ ...(await original()), fetch: vi.fn((await original()).fetch) }));
+vi.mock("../../src/base/retry.js", async (original) => ({
+  ...(await original()),
+  pause: vi.fn(async () => {}),
+}));
 
-async function listen(handler) {
-  const server = createServer(handler);
-  await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
-  afterAll(() => server.close());
-  return `http://127.0.0.1:${server.address().port}`;
-}
-
-let log;
-let corrupt;
-// As on the real hub, weights come by a redirect to another origin.
-const storage = await listen((request, response) => {
-  log.push({ storage: true, token: request.headers.authorization });
-  response.end(corrupt ? Buffer.alloc(100) : FILES.get("model.safetensors"));
-});
-const hub = await listen((request, response) => {
-  const path = new URL(request.url, "http://localhost").pathname;
-  const [, id, file] = /^\/(?:api\/models\/)?(\w+\/\w+)\/(?:revision\/main|resolve\/\w+\/(.*))$/.exec(path);
-  log.push({ method: request.method, file });
-  if (!["org/open", "org/gated"].includes(id)) return response.writeHead(401).end();
-  if (!file)
-    return response.end(
-      JSON.stringify({ id, sha: COMMIT, siblings: [...FILES.keys()].map((rfilename) => ({ rfilename })) }),
-    );
-  if (id === "org/gated" && request.headers.authorization !== "Bearer secret")
-    return response.writeHead(403).end();
-  if (file === "config.json" && !request.url.endsWith("?moved"))
-    return response.writeHead(307, { location: `${path}?moved` }).end();
-  const bytes = FILES.get(file);
-  if (file === "model.safetensors")
-    return response.writeHead(302, { location: storage, "x-linked-etag": `"${sha256(bytes)}"` }).end();
-  return response
-    .writeHead(200, { etag: `W/"${sha256(bytes).slice(0, 40)}"`, "content-length": bytes.length })
-    .end(bytes);
-});
+const BASE = filesOf(model("llama3"));
+const WEIGHTS = BASE["model.safetensors"];
+const templateOf = (word) => `{% for m in messages %}${word} {{ m.content }}\n{% endfor %}`;
+const only = (files, names) => Object.fromEntries(Object.entries(files).filter(([name]) => names.test(name)));
+const adapterIn = (prefix) => only(filesOf(model("lora"), prefix), /adapter_/);
+const REPOSITORIES = {
+  "org/open": { ...BASE, "pytorch_model.bin": "large", "onnx/model.onnx": "large" },
+  "org/bare": adapterIn(""),
+  "org/tuned": { ...adapterIn(""), "chat_template.jinja": templateOf("tuned") },
+  "org/run": {
+    "chat_template.jinja": templateOf("root"),
+    ...adapterIn("checkpoint-5/"),
+    "checkpoint-5/tokenizer_config.json": "{}",
+    ...adapterIn("checkpoint-10/"),
+    "checkpoint-10/tokenizer_config.json": JSON.stringify({ chat_template: templateOf("own") }),
+  },
+  "org/run@refs/pr/1": { ...adapterIn("seed 1/checkpoint-5/"), "chat_template.jinja": templateOf("branch") },
+  "org/full": {
+    ...only(BASE, /token|template/),
+    ...only(filesOf(model("llama3"), "step-1/"), /\/(model|config|generation)/),
+  },
+};
 
 let home;
-beforeEach(() => {
-  [log, corrupt, home] = [[], false, scratch()];
-  for (const name of ["HF_TOKEN", "HF_TOKEN_PATH", "HF_HUB_CACHE", "HF_HUB_OFFLINE"]) vi.stubEnv(name, "");
+let hub;
+let notices;
+beforeEach(async () => {
+  [home, hub, notices] = [scratch(), await startHub(REPOSITORIES), []];
+  vi.stubEnv("HF_HUB_OFFLINE", "");
   vi.stubEnv("HF_HOME", home);
-  vi.stubEnv("HF_ENDPOINT", `${hub}/`);
+  vi.stubEnv("HF_ENDPOINT", `${hub.url}/`);
 });
-afterEach(() => vi.unstubAllEnvs().unstubAllGlobals());
+afterEach(() => vi.unstubAllEnvs().resetAllMocks());
 
-const downloads = () => [
-  ...new Set(log.filter(({ method, file }) => method === "GET" && file).map(({ file }) => file)),
-];
+const onProgress = ({ notice, task }) => notice && notices.push(task);
+const open = async (options) =>
+  (await openCheckpoint({ model: "org/open", onProgress, ...options })).provenance;
+const local = await openCheckpoint({ model: model("llama3") }).then(
+  ({ provenance }) => provenance.fingerprint,
+);
+const callsOf = (wanted) => hub.calls.filter(({ kind }) => kind === wanted);
+const waits = () => pause.mock.calls.map(([seconds]) => seconds);
+const cached = (name, ...path) => join(home, "hub", `models--org--${name}`, ...path);
+
+/** Has the hub answer calls of one kind in these ways, one after another, and then as it should. */
+function failing(wanted, ...answers) {
+  hub.fault = (call, response) =>
+    call.kind === wanted && answers.length > 0 && (answers.shift()(response, call) || true);
+}
+const status = (code, headers) => (response) => response.writeHead(code, headers).end();
+const reset = (response) => response.destroy();
+const hang = () => {};
+
+/** Sends so many of the bytes that were asked for, and then does `end`. */
+const sendsOnly =
+  (count, end = (response) => response.socket.end()) =>
+  (response, { bytes, range }) => {
+    const start = Number(/\d+/.exec(range ?? "") ?? 0);
+    const part = range && { "content-range": `bytes ${start}-${bytes.length - 1}/${bytes.length}` };
+    response.writeHead(range ? 206 : 200, { "content-length": bytes.length - start, ...part });
+    response.write(bytes.subarray(start, start + count), () => end(response));
+  };
 
 test("only the needed files are fetched, once, into Python's cache layout, with progress", async () => {
   const progress = [];
-  const { provenance } = await openCheckpoint({
-    model: "org/open",
-    onProgress: (each) => progress.push(each),
-  });
-  expect(downloads().sort()).toEqual(readdirSync(model("llama3")).sort());
+  const provenance = await open({ onProgress: (each) => progress.push(each) });
+  expect([...new Set(callsOf("GET").map(({ file }) => file))].sort()).toEqual(Object.keys(BASE).sort());
   expect(provenance.revisions.model).toBe(COMMIT);
-  expect(provenance.fingerprint).toBe(
-    (await openCheckpoint({ model: model("llama3") })).provenance.fingerprint,
-  );
-  const size = FILES.get("tokenizer.json").length;
+  expect(provenance.fingerprint).toBe(local);
+  const size = BASE["tokenizer.json"].length;
   expect(progress).toContainEqual({
     task: "Downloading tokenizer.json",
     done: size,
     total: size,
     unit: "bytes",
   });
-
-  const folder = join(home, "hub/models--org--open");
-  expect(readFileSync(join(folder, "refs/main"), "utf8")).toBe(COMMIT);
-  expect(readlinkSync(join(folder, "snapshots", COMMIT, "model.safetensors"))).toBe(
-    `../../blobs/${sha256(FILES.get("model.safetensors"))}`,
+  expect(readFileSync(cached("open", "refs/main"), "utf8")).toBe(COMMIT);
+  expect(readlinkSync(cached("open", "snapshots", COMMIT, "model.safetensors"))).toBe(
+    `../../blobs/${sha256(WEIGHTS)}`,
   );
 
-  log = [];
-  await openCheckpoint({ model: "org/open" });
-  expect(downloads()).toEqual([]);
+  hub.calls = [];
+  await open();
+  await open({ model: `org/open@${COMMIT}` });
+  expect(hub.calls.map(({ kind }) => kind)).toEqual(["list"]);
 });
 
-test("offline, the cache is used and nothing is contacted", async () => {
-  const { provenance } = await openCheckpoint({ model: "org/open" });
-  log = [];
-  vi.stubEnv("HF_HUB_OFFLINE", "1");
-  expect((await openCheckpoint({ model: "org/open" })).provenance).toEqual(provenance);
-  await expect(openCheckpoint({ model: "org/gated" })).rejects.toThrow(/not in the cache.*HF_HUB_OFFLINE/);
-  expect(log).toEqual([]);
+test("two runs at once download the weights once", async () => {
+  const both = await Promise.all([open(), open()]);
+  expect(both.map(({ fingerprint }) => fingerprint)).toEqual([local, local]);
+  expect(callsOf("storage")).toHaveLength(1);
 });
 
-test("a gated model asks for a token, which goes to the hub alone", async () => {
-  await expect(openCheckpoint({ model: "org/gated" })).rejects.toThrow(
-    /gated. Accept its terms at .*org\/gated, and set HF_TOKEN/,
+describe("a folder of a repository", () => {
+  test.each([
+    ["org/run/checkpoint-5", "root", "run-checkpoint-5"],
+    ["org/run/checkpoint-10/", "own", "run-checkpoint-10"],
+    ["org/run/seed 1/checkpoint-5@refs/pr/1", "branch", "run-seed 1-checkpoint-5@refs/pr/1"],
+  ])("the adapter %s has the template of %s", async (adapter, word, name) => {
+    const provenance = await open({ adapter });
+    expect(provenance).toMatchObject({ name, chatTemplate: templateOf(word) });
+    vi.stubEnv("HF_HUB_OFFLINE", "1");
+    expect(await open(provenance.source)).toEqual(provenance);
+  });
+
+  test("a model takes the tokenizer at the root", async () => {
+    expect((await open({ model: "org/full/step-1" })).fingerprint).toBe(local);
+  });
+
+  test("folders are listed with locations that keep the revision", async () => {
+    expect((await listHubFolders(parseHubName("org/run"))).map(({ name }) => name)).toEqual([
+      "checkpoint-5",
+      "checkpoint-10",
+    ]);
+    expect(await listHubFolders(parseHubName("org/run/seed 1@refs/pr/1"))).toEqual([
+      { name: "checkpoint-5", location: "org/run/seed 1/checkpoint-5@refs/pr/1" },
+    ]);
+  });
+
+  test.each([
+    ["org/run/checkpoint-50", /has no folder "checkpoint-50". Did you mean "checkpoint-(5|10)"/],
+    ["org/run@main/checkpoint-5", /no such branch.*owner\/name\/folder@revision/],
+    ["org/run", /Its folder "checkpoint-5" has one/],
+    ["org/opne", /org\/opne: .*Check the spelling/],
+    ["org/run/../../x", /no such file or folder/],
+    ["org/run@a/../../x", /no such file or folder/],
+    ["test/fixtures/misspelt", /no such file or folder/],
+  ])("%s is refused", async (adapter, message) => {
+    await expect(open({ adapter })).rejects.toThrow(message);
+    expect(waits()).toEqual([]);
+  });
+});
+
+describe("a hub that fails", () => {
+  test.each(["list", "HEAD", "GET", "storage"])(
+    "%s is tried again, as late as the server asks",
+    async (kind) => {
+      const limited = status(429, {
+        ratelimit: '"api";r=0;t=55',
+        "ratelimit-policy": '"fixed window";"api";q=500;w=300',
+      });
+      failing(kind, limited, status(503, { "retry-after": "7" }), reset, status(502));
+      expect((await open()).fingerprint).toBe(local);
+      expect(waits().map((seconds) => (seconds % 1 ? 2 ** Math.ceil(Math.log2(seconds)) : seconds))).toEqual([
+        56, 7, 4, 8,
+      ]);
+      expect(notices[0]).toMatch(/^Trying again in 56 s, as .* answered 429/);
+    },
   );
-  vi.stubEnv("HF_TOKEN", "secret");
-  const { provenance } = await openCheckpoint({ model: "org/gated" });
-  expect(log.filter((entry) => entry.storage)).toEqual([{ storage: true, token: undefined }]);
-  expect(JSON.stringify(provenance)).not.toContain("secret");
+
+  test("a wait of an hour ends the run at once", async () => {
+    failing("list", status(429, { "retry-after": "3600" }));
+    await expect(open()).rejects.toThrow(/429.*wait of 60 min.*HF_TOKEN/);
+    expect(waits()).toEqual([]);
+  });
+
+  test.each([
+    ["list", "HF_HUB_ETAG_TIMEOUT", hang],
+    ["storage", "HF_HUB_DOWNLOAD_TIMEOUT", sendsOnly(100, hang)],
+  ])("a %s call that hangs ends after %s", async (kind, variable, answer) => {
+    vi.stubEnv(variable, "0.3");
+    failing(kind, answer);
+    expect((await open()).fingerprint).toBe(local);
+    expect(notices.join()).toContain("nothing came for 0.3 s");
+  });
+
+  test("a download goes on from each cut, for as long as it gains", async () => {
+    failing("storage", ...Array(8).fill(sendsOnly(100)));
+    expect((await open()).fingerprint).toBe(local);
+    expect(callsOf("storage").at(-1).range).toBe("bytes=800-");
+  });
+
+  test("the next run goes on from where the last gave up", async () => {
+    failing("storage", sendsOnly(100), ...Array(5).fill(status(500)));
+    await expect(open()).rejects.toThrow(/model.safetensors: the storage of .* answered 500/);
+    expect((await open()).fingerprint).toBe(local);
+    expect(callsOf("storage").at(-1).range).toBe("bytes=100-");
+    expect(readdirSync(cached("open", "blobs")).filter((name) => name.includes("."))).toEqual([]);
+  });
+
+  test.each([
+    ["ignores the range", (response) => response.end(WEIGHTS)],
+    ["sends another range", (response, call) => sendsOnly(1e9)(response, { ...call, range: "bytes=50-" })],
+    [
+      "sends other bytes",
+      (response, call) => sendsOnly(1e9)(response, { ...call, bytes: Buffer.alloc(WEIGHTS.length) }),
+    ],
+    ["ends early in good order", (response) => response.end(WEIGHTS.subarray(0, 200))],
+    ["has let its link expire", status(403)],
+  ])("a server that %s does no harm", async (_, answer) => {
+    failing("storage", sendsOnly(100), answer);
+    await open();
+    expect(sha256(readFileSync(cached("open", "snapshots", COMMIT, "model.safetensors")))).toBe(
+      sha256(WEIGHTS),
+    );
+  });
+
+  test("a download that stays damaged is not kept", async () => {
+    failing("storage", ...Array(2).fill((response) => response.end(Buffer.alloc(WEIGHTS.length))));
+    await expect(open()).rejects.toThrow(/does not match its checksum/);
+    expect((await open()).fingerprint).toBe(local);
+  });
 });
 
-test.each([
-  ["", "", "Bearer saved", /token \(HF_TOKEN\) is valid/],
-  ["", "given", "Bearer given", /token \(HF_TOKEN\) is valid/],
-  ["", "two\nlines", undefined, /^(?!.*lines).*HF_TOKEN holds a space/s],
-  ["https://mirror.example", "given", "Bearer given", /token \(HF_TOKEN\) is valid/],
-  ["https://mirror.example", "", undefined, /saved login goes only to https:..huggingface.co/],
-  ["https://huggingface.co.example", "", undefined, /saved login goes only/],
-  ["http://mirror.example", "given", undefined, /not sent over plain HTTP/],
-  ["http://127.0.0.1.example", "given", undefined, /not sent over plain HTTP/],
-])(
-  "with a saved login, HF_ENDPOINT=%j and HF_TOKEN=%j, the hub is sent %s",
-  async (endpoint, token, sent, remedy) => {
-    // With fetch replaced, nothing leaves this process.
-    const fetch = vi.fn(async () => new Response("", { status: 401 }));
-    vi.stubGlobal("fetch", fetch);
-    vi.stubEnv("HF_HOME", scratch({ token: "saved\n" }));
-    vi.stubEnv("HF_ENDPOINT", endpoint);
-    vi.stubEnv("HF_TOKEN", token);
-    await expect(openCheckpoint({ model: "org/private" })).rejects.toThrow(remedy);
-    expect(fetch.mock.calls.map(([, { headers }]) => headers.authorization)).toEqual([sent]);
-  },
-);
+describe("a cache that lacks an adapter's template", () => {
+  /** Leaves the cache as PEFT does, which fetches only the adapter's config and weights. */
+  async function cacheWeights(name) {
+    await open();
+    await open({ adapter: `org/${name}` });
+    rmSync(cached(name, "snapshots", COMMIT, "chat_template.jinja"), { force: true });
+  }
+  const forgetList = (name) => rmSync(cached(name, ".probe"), { recursive: true });
+  const closeHub = () => new Promise((resolve) => hub.server.close(resolve).closeAllConnections());
+
+  test.each([429, 500, 401])("is not used in the place of a hub that answers %i", async (code) => {
+    await cacheWeights("tuned");
+    failing("list", ...Array(6).fill(status(code)));
+    await expect(open({ adapter: "org/tuned" })).rejects.toThrow(
+      new RegExp(`answered ${code}.*aaaaaaa.*HF_HUB_OFFLINE=1`),
+    );
+    expect(waits()).toHaveLength(code === 401 ? 0 : 5);
+  });
+
+  test.each(["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"])(
+    "is refused with %s, and nothing is contacted",
+    async (variable) => {
+      await cacheWeights("tuned");
+      hub.calls = [];
+      vi.stubEnv(variable, "1");
+      await expect(open({ adapter: "org/tuned" })).rejects.toThrow(
+        `chat_template.jinja is not in the cache. Unset ${variable}`,
+      );
+      await expect(open({ model: "org/full" })).rejects.toThrow(/not in the cache at/);
+      expect((await open()).fingerprint).toBe(local);
+      expect(hub.calls).toEqual([]);
+    },
+  );
+
+  test("is refused where there is no hub, while a whole one serves with a notice", async () => {
+    await cacheWeights("tuned");
+    await closeHub();
+    // A connection that was kept open would be lost, and not refused.
+    vi.stubEnv("HF_ENDPOINT", hub.url.replace("127.0.0.1", "localhost"));
+    expect((await open()).fingerprint).toBe(local);
+    expect(notices).toEqual([expect.stringMatching(/org\/open: using commit aaaaaaa from the cache/)]);
+    await expect(open({ adapter: "org/tuned" })).rejects.toThrow(/chat_template.jinja is not in the cache/);
+  });
+
+  test.each([
+    [
+      "trees",
+      `${COMMIT}.json`,
+      JSON.stringify({
+        format_version: 1,
+        files: { "adapter_config.json": {}, "adapter_model.safetensors": {} },
+      }),
+    ],
+    [`.no_exist/${COMMIT}`, "tokenizer.json tokenizer_config.json chat_template.jinja", ""],
+  ])("serves only once Python's %s shows that there is none", async (folder, files, text) => {
+    const online = await open({ adapter: "org/bare" });
+    for (const name of ["bare", "open"]) forgetList(name);
+    vi.stubEnv("HF_HUB_OFFLINE", "1");
+    await expect(open({ adapter: "org/bare" })).rejects.toThrow(
+      /does not show whether it has.*give .*snapshots/,
+    );
+    await expect(listHubFolders(parseHubName("org/bare"))).rejects.toThrow(/no list of its folders/);
+    mkdirSync(cached("bare", folder), { recursive: true });
+    for (const file of files.split(" ")) writeFileSync(cached("bare", folder, file), text);
+    expect(await open({ adapter: "org/bare" })).toEqual(online);
+  });
+});
 
 test("offline, a quantised graph that happens to be cached is not taken for the model", async () => {
   const snapshot = `hub/models--org--open/snapshots/${COMMIT}`;
@@ -142,18 +304,62 @@ test("offline, a quantised graph that happens to be cached is not taken for the 
     scratch({ "hub/models--org--open/refs/main": COMMIT, [`${snapshot}/cpu/int4/model_q4.onnx`]: "" }),
   );
   vi.stubEnv("HF_HUB_OFFLINE", "1");
-  await expect(openCheckpoint({ model: "org/open" })).rejects.toThrow(
-    /no graph for variant "fp32".*one of: q4/,
-  );
+  await expect(open()).rejects.toThrow(/no graph for variant "fp32".*one of: q4/);
 });
 
-test("a misspelled model says so", async () => {
-  await expect(openCheckpoint({ model: "org/opne" })).rejects.toThrow(/org\/opne: .*Check the spelling/);
+test.each(["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"])(
+  "a gated model asks for a token, and %s goes to the hub alone",
+  async (variable) => {
+    hub.fault = ({ kind, token }, response) =>
+      ["HEAD", "GET"].includes(kind) && token !== "Bearer secret" && status(403)(response);
+    await expect(open()).rejects.toThrow(/gated. Accept its terms at .*org\/open, and set HF_TOKEN/);
+    vi.stubEnv(variable, "secret");
+    expect(JSON.stringify(await open())).not.toContain("secret");
+    expect(callsOf("storage").map(({ token }) => token)).toEqual([undefined]);
+  },
+);
+
+test.each([
+  [{}, "Bearer saved", /token \(HF_TOKEN\) is valid/],
+  [{ HF_TOKEN: "given", HUGGING_FACE_HUB_TOKEN: "older" }, "Bearer given", /token \(HF_TOKEN\) is valid/],
+  [{ HF_TOKEN: "given", HF_PROFILE: "lab" }, "Bearer of-lab", /is valid/],
+  [{ HF_PROFILE: "other" }, undefined, /HF_PROFILE names no saved login/],
+  [
+    { HF_TOKEN: "given", HF_HUB_DISABLE_IMPLICIT_TOKEN: "1" },
+    undefined,
+    /Unset HF_HUB_DISABLE_IMPLICIT_TOKEN/,
+  ],
+  [{ HF_TOKEN: "two\nlines" }, undefined, /^(?!.*lines).*HF_TOKEN holds a space/s],
+  [{ HF_ENDPOINT: "https://mirror.example", HF_TOKEN: "given" }, "Bearer given", /is valid/],
+  [{ HF_ENDPOINT: "https://mirror.example" }, undefined, /saved login goes only to https:..huggingface.co/],
+  [{ HF_ENDPOINT: "https://huggingface.co.example" }, undefined, /saved login goes only/],
+  [{ HF_ENDPOINT: "http://mirror.example", HF_TOKEN: "given" }, undefined, /not sent over plain HTTP/],
+  [{ HF_ENDPOINT: "http://127.0.0.1.example", HF_TOKEN: "given" }, undefined, /not sent over plain HTTP/],
+])("with a saved login and %j, the hub is sent %s", async (variables, sent, remedy) => {
+  // With fetch replaced, nothing leaves this process.
+  fetch.mockImplementation(async () => new Response("", { status: 401 }));
+  const saved = {
+    token: "saved\n",
+    stored_tokens: "[work]\nhf_token = of-work\n\n[oauth-lab]\nhf_token = of-lab\n",
+  };
+  for (const [name, value] of Object.entries({ HF_HOME: scratch(saved), HF_ENDPOINT: "", ...variables }))
+    vi.stubEnv(name, value);
+  await expect(open()).rejects.toThrow(remedy);
+  expect(fetch.mock.calls.map(([, { headers }]) => headers.authorization)).toEqual([sent]);
 });
 
-test("a damaged download is not kept", async () => {
-  corrupt = true;
-  await expect(openCheckpoint({ model: "org/open" })).rejects.toThrow(/does not match its checksum/);
-  corrupt = false;
-  expect((await openCheckpoint({ model: "org/open" })).provenance.blocks).toBe(3);
+test.each([
+  [{ HF_HOME: "", XDG_CACHE_HOME: "/x" }, "/x/huggingface/hub"],
+  [{ HF_HOME: "$SCRATCH/hf", SCRATCH: "/s" }, "/s/hf/hub"],
+  [{ HUGGINGFACE_HUB_CACHE: "/older" }, "/older"],
+  [{ HUGGINGFACE_HUB_CACHE: "/older", HF_HUB_CACHE: "/newer" }, "/newer"],
+])("with %j the cache is Python's, %s", (variables, cache) => {
+  for (const [name, value] of Object.entries(variables)) vi.stubEnv(name, value);
+  expect(hubSettings().cache).toBe(cache);
+});
+
+test("HF_HUB_DISABLE_SYMLINKS leaves files in the snapshot", async () => {
+  vi.stubEnv("HF_HUB_DISABLE_SYMLINKS", "1");
+  expect((await open()).fingerprint).toBe(local);
+  expect(lstatSync(cached("open", "snapshots", COMMIT, "model.safetensors")).isFile()).toBe(true);
 });
