@@ -69,7 +69,8 @@ export async function openCheckpoint(options: CheckpointOptions): Promise<Checkp
       Object.values(hashes).sort(),
       chat.template,
       chat.specialTokens,
-      ...(precision ? [precision] : []),
+      // Earlier releases rounded int8 in another way, under the plain name.
+      ...(precision ? [precision === "int8" ? "int8, scaled and rotated" : precision] : []),
     ]),
     source: {
       model: repository.location,

@@ -71,3 +71,13 @@ export function openSession(
     ...options,
   });
 }
+
+/** Runs a graph once, in a session of its own. */
+export async function runOnce(
+  model: ModelProto,
+  options: Options,
+  feeds: Readonly<Record<string, Tensor>> = {},
+): Promise<Readonly<Record<string, Tensor>>> {
+  const session = await openSession(model, options);
+  return session.run(feeds).finally(() => session.release());
+}

@@ -148,6 +148,7 @@ function buildLlama(
     hidden,
     sharing: "tree",
     batches: true,
+    linears: products.linears,
     quantised: products.quantised,
     feeder: (firstKey) => llamaFeeder(firstKey, window?.size),
   };

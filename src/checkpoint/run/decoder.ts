@@ -1,7 +1,8 @@
 import type { ModelProto } from "onnx-buf";
 import type { DataType, Value } from "../../onnx/graph-builder.js";
 import type { Tensor } from "../../onnx/session.js";
-import type { Quantised } from "../graph/products.js";
+import type { Linear } from "../graph/products.js";
+import type { Quantised } from "../quantise/quantised.js";
 import type { KeyCache } from "./key-cache.js";
 import type { Sharing, Step } from "./runtime.js";
 
@@ -32,6 +33,8 @@ export interface Decoder {
    * nothing.
    */
   readonly opening?: Decoder;
+  /** The linear layers of our own graph. */
+  readonly linears?: readonly Linear[];
   /** Files that must be written before the graph can load. */
   readonly quantised?: readonly Quantised[];
   /** How far two runs of the same tokens may differ, for a graph that must be checked against itself. */

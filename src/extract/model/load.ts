@@ -4,14 +4,16 @@ import { sum } from "../../base/collections.js";
 import { type ProgressOptions, startTask } from "../../base/progress.js";
 import { checkDisk } from "../../base/resources.js";
 import { messageOf, option, UserError } from "../../base/user-error.js";
-import { isWritten, quantisedBytes, writeQuantised } from "../../checkpoint/graph/products.js";
 import type { Checkpoint } from "../../checkpoint/open-checkpoint.js";
+import { cpuKernel } from "../../checkpoint/quantise/int8.js";
+import { derive, isWritten, quantisedBytes, writeQuantised } from "../../checkpoint/quantise/quantised.js";
 import { addTaps, depthOf } from "../../checkpoint/run/add-taps.js";
 import type { Decoder } from "../../checkpoint/run/decoder.js";
 import { openRuntime } from "../../checkpoint/run/open-runtime.js";
 import type { Runtime, Taps } from "../../checkpoint/run/runtime.js";
 import type { Device, Precision } from "../../onnx/choices.js";
 import { externalTensors, locationOf } from "../../onnx/edit-graph.js";
+import { calibration } from "./calibrate.js";
 import { checkAgainst, selfCheck } from "./self-check.js";
 
 type OwnCheckpoint = Extract<Checkpoint, { kind: "own" }>;
@@ -108,16 +110,23 @@ async function ownDecoder(
 ): Promise<Decoder> {
   if (precision === "fp32" && device === "cpu") return checkpoint.decoders[0];
   const folder = join("checkpoints", `${precision}-${checkpoint.provenance.fingerprint}`);
-  const decoder = checkpoint.rebuild({ precision, device, folder });
+  const int8 =
+    precision === "int8"
+      ? {
+          kernel: device === "cpu" ? await cpuKernel() : ("grouped" as const),
+          scales: await calibration(checkpoint, join(folder, "scales.safetensors")),
+        }
+      : undefined;
+  const decoder = checkpoint.rebuild({ precision, device, folder, int8 });
 
   const needed = new Set(externalTensors(addTaps(decoder, taps)).map((tensor) => locationOf(tensor).value));
   const missing = decoder.quantised!.filter((matrix) => needed.has(matrix.file) && !isWritten(matrix));
   const size = sum(missing.map(quantisedBytes));
   await checkDisk(folder, size, "Free some space, or run the command in a folder on a larger disk.");
   const advance = startTask({ onProgress }, `Quantising to ${folder}`, size, "bytes");
-  for (const matrix of missing) {
+  for await (const [matrix, tensors] of derive(decoder.model.graph!, missing)) {
     checkpoint.checkUnchanged();
-    await writeQuantised(decoder.model.graph!, matrix);
+    await writeQuantised(matrix, tensors);
     advance(quantisedBytes(matrix));
   }
   return decoder;

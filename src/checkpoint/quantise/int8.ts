@@ -1,0 +1,196 @@
+// int8: products of 8-bit integers, on inputs that are scaled and rotated so that rounding them loses little.
+//
+// With S the diagonal of the channels' scales and H a block Hadamard matrix, x · Wᵀ = (x S⁻¹ H) · (W S H)ᵀ. The scales
+// balance each channel between the activations and the weights, and the rotation spreads a large value over its block.
+// Then one scale a token and one an output suffice. A few channels are too large for that, above all in the first
+// token, where they reach thousands. Those are left out, and multiplied in fp32.
+
+import { range, roundUp } from "../../base/collections.js";
+import { DataType, emptyModel, GraphBuilder, type Value } from "../../onnx/graph-builder.js";
+import { runOnce } from "../../onnx/session.js";
+import { GROUP } from "./int4.js";
+import { type Layout, type Matrix, type Quantised, storedTensor } from "./quantised.js";
+
+const { FLOAT, INT8, UINT8 } = DataType;
+
+/** A scale for each input channel of a product. A channel whose scale is 0 stays in fp32. */
+export type ChannelScales = Float32Array;
+
+/**
+ * What multiplies the integers. Each gives the same sums on the CPU.
+ * - `signed`: unsigned inputs by signed weights, which is the fastest.
+ * - `unsigned`: both unsigned, for the CPUs on which `signed` saturates.
+ * - `grouped`: the operator that GPUs have, which treats the inputs in its own way.
+ */
+export type Kernel = "signed" | "unsigned" | "grouped";
+
+/** The size of a Hadamard block. */
+const BLOCK = 64;
+
+/** An input's codes lie within `REACH` of `ZERO`. */
+const [ZERO, REACH] = [128, 127];
+
+/** The tensors of a rounded matrix: each output's step, the weights that stay exact, the codes, and each output's zero. */
+const [STEPS, EXACT, CODES, ZEROS] = [0, 1, 2, 3];
+
+/** Gives a row of zeros a step to be divided by. */
+const TINY = 1e-30;
+
+const hadamardSign = (row: number, column: number): number =>
+  [...(row & column).toString(2)].reduce((sign, bit) => (bit === "1" ? -sign : sign), 1);
+
+const HADAMARD = range(BLOCK).flatMap((row) =>
+  range(BLOCK).map((column) => hadamardSign(row, column) / Math.sqrt(BLOCK)),
+);
+
+const exactChannels = (scales: ChannelScales): number[] =>
+  range(scales.length).filter((channel) => scales[channel] === 0);
+
+/** An input in the forms that its products take. All the products of one input share them. */
+interface Input {
+  readonly rotated: Value;
+  readonly codes: Value;
+  /** [tokens, 1]: each token's largest rotated value. */
+  readonly largest: Value;
+  /** [tokens, exact channels] */
+  readonly exact?: Value;
+}
+
+/** Builds the int8 products of one graph. */
+export class Int8Products {
+  private readonly inputs = new Map<Value, Input>();
+  private readonly constants: Constants;
+
+  constructor(
+    private readonly graph: GraphBuilder,
+    private readonly kernel: Kernel,
+  ) {
+    this.constants = constantsOf(graph);
+  }
+
+  /** x · weightᵀ, where `matrix` was rounded with these scales. */
+  of(x: Value, matrix: Quantised, scales: ChannelScales): Value {
+    const { graph } = this;
+    const input = this.inputs.get(x) ?? this.prepare(x, scales);
+    const product = this.kernel === "grouped" ? this.onGpu(input, matrix) : this.onCpu(input, matrix);
+    if (!input.exact) return product;
+    const rest = graph.op("Gemm", [input.exact, storedTensor(graph, matrix, EXACT)], { transB: 1 });
+    return graph.op("Add", [product, rest]);
+  }
+
+  private prepare(x: Value, scales: ChannelScales): Input {
+    const { graph, constants } = this;
+    const inverses = scales.map((scale) => scale && 1 / scale);
+    const rotated = rotate(graph, constants, x, inverses);
+    const largest = graph.op("ReduceMax", [graph.op("Abs", [rotated]), graph.ints(1)]);
+    const codes = graph.op("QuantizeLinear", [
+      graph.op("Div", [rotated, largest]),
+      constants.step,
+      constants.zero,
+    ]);
+    const input = { rotated, largest, codes, exact: gatherExact(graph, x, scales) };
+    this.inputs.set(x, input);
+    return input;
+  }
+
+  private onCpu({ codes, largest }: Input, matrix: Quantised): Value {
+    const { graph, constants } = this;
+    const [weights, zeros] = [CODES, ZEROS].map((index) =>
+      this.kernel === "signed" ? storedTensor(graph, matrix, index) : this.unsigned(matrix, index),
+    );
+    const product = graph.op("com.microsoft.MatMulIntegerToFloat", [
+      codes,
+      weights!,
+      constants.step,
+      storedTensor(graph, matrix, STEPS),
+      constants.zero,
+      zeros!,
+    ]);
+    // The operator would take a scale for each token, but applies it on one thread.
+    return graph.op("Mul", [product, largest]);
+  }
+
+  private onGpu({ rotated }: Input, matrix: Quantised): Value {
+    const { graph } = this;
+    const [N, K] = [matrix.outputs, roundUp(matrix.inputs, BLOCK)];
+    const byGroup = (value: Value) =>
+      graph.op("Expand", [graph.reshape(value, N, 1), graph.ints(N, K / GROUP)]);
+    const codes = graph.reshape(graph.transpose(this.unsigned(matrix, CODES), 1, 0), N, K / GROUP, GROUP);
+    return graph.op(
+      "com.microsoft.MatMulNBits",
+      [rotated, codes, byGroup(storedTensor(graph, matrix, STEPS)), byGroup(this.unsigned(matrix, ZEROS))],
+      { K, N, bits: 8, block_size: GROUP, accuracy_level: 4 },
+    );
+  }
+
+  /** Flipping the top bit of a signed code adds 128 to it. */
+  private unsigned(matrix: Quantised, index: number): Value {
+    return this.graph.op("BitwiseXor", [storedTensor(this.graph, matrix, index, UINT8), this.constants.zero]);
+  }
+}
+
+const constantsOf = (graph: GraphBuilder) => ({
+  hadamard: graph.floats(HADAMARD, [BLOCK, BLOCK]),
+  step: graph.scalar(1 / REACH),
+  zero: graph.initializer({ dataType: UINT8, int32Data: [ZERO] }),
+});
+
+type Constants = ReturnType<typeof constantsOf>;
+
+/** Scales the columns of `rows`, pads them to whole blocks, and rotates each block. */
+function rotate(graph: GraphBuilder, { hadamard }: Constants, rows: Value, by: Float32Array): Value {
+  const width = roundUp(by.length, BLOCK);
+  const scaled = graph.op("Mul", [rows, graph.floats(by)]);
+  const padded =
+    width > by.length ? graph.op("Pad", [scaled, graph.ints(0, 0, 0, width - by.length)]) : scaled;
+  return graph.reshape(graph.op("MatMul", [graph.reshape(padded, -1, BLOCK), hadamard]), -1, width);
+}
+
+function gatherExact(graph: GraphBuilder, rows: Value, scales: ChannelScales): Value | undefined {
+  const channels = exactChannels(scales);
+  return channels.length > 0 ? graph.op("Gather", [rows, graph.ints(...channels)], { axis: 1 }) : undefined;
+}
+
+export function int8Matrix(matrix: Matrix, scales: ChannelScales, file: string): Quantised {
+  const { weight, outputs, inputs } = matrix;
+  const layouts: Layout[] = [
+    { type: FLOAT, shape: [outputs] },
+    { type: FLOAT, shape: [outputs, exactChannels(scales).length] },
+    { type: INT8, shape: [roundUp(inputs, BLOCK), outputs] },
+    { type: INT8, shape: [outputs] },
+  ];
+  function compute(graph: GraphBuilder): Value[] {
+    const rotated = rotate(graph, constantsOf(graph), weight, scales);
+    // The 256 codes span each output's own range, which must hold zero.
+    const [low, high] = ["Min", "Max"].map((end) =>
+      graph.op(end, [graph.op(`Reduce${end}`, [rotated, graph.ints(1)], { keepdims: 0 }), graph.scalar(0)]),
+    );
+    const span = graph.op("Add", [graph.op("Sub", [high!, low!]), graph.scalar(TINY)]);
+    const steps = graph.op("Div", [span, graph.scalar(255)]);
+    const zero = graph.op("Sub", [graph.scalar(-128), graph.op("Div", [low!, steps])]);
+    const zeros = graph.cast(graph.op("Round", [zero]), INT8);
+    const codes = graph.op("QuantizeLinear", [rotated, steps, zeros], { axis: 0 });
+    const exact = gatherExact(graph, weight, scales) ?? graph.floats([]);
+    return [steps, exact, graph.transpose(codes, 1, 0), zeros];
+  }
+  return { ...matrix, file, layouts, compute };
+}
+
+/**
+ * Tries the fastest kernel on the largest codes. Without VNNI, an x86 CPU adds each pair of its products in 16 bits,
+ * which saturate.
+ */
+export async function cpuKernel(): Promise<Kernel> {
+  const model = emptyModel();
+  const graph = new GraphBuilder(model.graph!);
+  const filled = (dataType: DataType, code: number) =>
+    graph.initializer({
+      dataType,
+      dims: [BLOCK, BLOCK].map(BigInt),
+      rawData: new Uint8Array(BLOCK * BLOCK).fill(code),
+    });
+  const factors = [filled(UINT8, 255), filled(INT8, 127), graph.scalar(1), graph.scalar(1)];
+  graph.output("sums", graph.op("com.microsoft.MatMulIntegerToFloat", factors));
+  const { sums } = await runOnce(model, { graphOptimizationLevel: "disabled" });
+  return (sums!.data as Float32Array).every((sum) => sum === BLOCK * 255 * 127) ? "signed" : "unsigned";
+}
