@@ -17,7 +17,10 @@ export type References = readonly (string | null)[];
 /** A step after extraction, whose result is kept for as long as its inputs stay the same. */
 export interface Analysis<Result> {
   readonly stores: readonly string[];
-  readonly settings?: object;
+  readonly ignoresLabels?: boolean;
+  /** The files that it reads besides, such as a probe. */
+  readonly reads?: readonly string[];
+  readonly settings?: object | undefined;
   /** The reference store of each checkpoint, which only a run that extracts them can otherwise tell. */
   readonly references?: References;
   /** Where the result is kept. */
@@ -36,17 +39,31 @@ const savedSchema = z.object({
 });
 
 /** Hashes of everything in a store that an analysis can read. */
-async function contentOf(store: string): Promise<unknown[]> {
+async function contentOf(store: string, ignoresLabels = false): Promise<unknown[]> {
   const { checkpoint, settings, shards } = await readManifest(store);
-  const files = [transcriptsFile(store), labelsFile(store)].filter(existsSync);
+  const files = [transcriptsFile(store), ...(ignoresLabels ? [] : [labelsFile(store)])].filter(existsSync);
   const sets = existsSync(contrastFolder(store)) ? (await readdir(contrastFolder(store))).sort() : [];
   const inner = sets.map((set) => contrastFolder(store, set)).filter(isStore);
-  const hashes = await Promise.all([...files.map(hashFile), ...inner.map(contentOf)]);
+  const hashes = await Promise.all([...files.map(hashFile), ...inner.map((each) => contentOf(each))]);
   return [store, checkpoint.fingerprint, settings, shards, hashes];
 }
 
-const inputsOf = async ({ stores, settings }: Analysis<unknown>): Promise<string> =>
-  fingerprint([VERSION, REVISION, settings, await Promise.all(stores.map(contentOf))]);
+const inputsOf = async ({
+  stores,
+  ignoresLabels,
+  reads = [],
+  settings,
+}: Analysis<unknown>): Promise<string> =>
+  fingerprint([
+    VERSION,
+    REVISION,
+    settings,
+    await Promise.all([...stores.map((store) => contentOf(store, ignoresLabels)), ...reads.map(hashFile)]),
+  ]);
+
+/** Whether all that an analysis reads is there. A probe is not, where there were too few labels to fit one. */
+export const hasInputs = ({ stores, reads = [] }: Analysis<unknown>): boolean =>
+  stores.every(isStore) && reads.every(existsSync);
 
 const countOutputs = ({ outputs }: Analysis<unknown>): number => outputs.filter(existsSync).length;
 
@@ -62,7 +79,7 @@ async function savedResult<Result>(analysis: Analysis<Result>, inputs: string): 
 }
 
 export const isCurrent = async (analysis: Analysis<unknown>): Promise<boolean> =>
-  (await savedResult(analysis, await inputsOf(analysis))) !== undefined;
+  hasInputs(analysis) && (await savedResult(analysis, await inputsOf(analysis))) !== undefined;
 
 export async function removeResult({ file, outputs }: Analysis<unknown>): Promise<void> {
   for (const each of [file, ...outputs]) await rm(each, { force: true });
@@ -77,7 +94,7 @@ export async function removeIfOutdated(
     () => undefined,
   );
   const analysis = analysisWith(saved?.references ?? []);
-  if (!analysis.stores.every(isStore) || !(await isCurrent(analysis))) await removeResult(analysis);
+  if (!(await isCurrent(analysis))) await removeResult(analysis);
 }
 
 /** An analysis's result, computed unless it is current. */

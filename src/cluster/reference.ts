@@ -5,7 +5,6 @@ import { basename, join } from "node:path";
 import { fileName, writeWhole } from "../base/files.js";
 import { fingerprint } from "../base/json.js";
 import { UserError } from "../base/user-error.js";
-import type { CheckpointOptions } from "../checkpoint/open-checkpoint.js";
 import { openNetwork } from "../checkpoint/open-network.js";
 import type { Repository } from "../checkpoint/repository.js";
 import { openChat, TEMPLATE_FILE } from "../checkpoint/text/open-chat.js";
@@ -14,7 +13,9 @@ import { methodNamed } from "../probe/methods/index.js";
 import { readsLabels } from "../probe/methods/method.js";
 import { readManifest } from "../store/manifest.js";
 import { readInput } from "../study/read-input.js";
+import type { Source } from "./list-checkpoints.js";
 import { type Plan, type PlannedCheckpoint, storesFolder } from "./plan-run.js";
+import { probedSettings } from "./sets.js";
 
 export type Reference =
   /** A store that the user made. */
@@ -30,9 +31,6 @@ export type Reference =
       /** The checkpoint whose shards compute it. */
       readonly owner: PlannedCheckpoint;
     };
-
-/** The options that open a checkpoint, spelt in one way so that two can be compared without hashing their weights. */
-type Source = Pick<CheckpointOptions, "model" | "adapter" | "variant" | "chatTemplate">;
 
 const referencesFolder = ({ folder }: Plan): string => join(folder, "references");
 
@@ -62,6 +60,7 @@ async function adapterTemplate(
   return file;
 }
 
+/** The options that open a checkpoint, spelt in one way so that two can be compared without hashing their weights. */
 async function sourceOf(plan: Plan, { extraction }: PlannedCheckpoint): Promise<Source> {
   const network = await openNetwork(extraction);
   const { repository } = network;
@@ -144,12 +143,8 @@ export class ReferencePlanner {
   /** An extraction of only what `train` reads. The store is named for all that would make it another run. */
   private reading(owner: PlannedCheckpoint, source: Source, text: unknown, input: ExtractOptions["input"]) {
     const { train, onProgress } = this.plan;
-    const { precision, device, memory, contrast = true } = owner.extraction;
-    const settings = {
-      layers: train.layers ?? owner.extraction.layers,
-      positions: [train.position],
-      precision,
-    };
+    const { device, memory, contrast = true } = owner.extraction;
+    const settings = probedSettings(this.plan, owner);
     const name = fileName(basename(source.adapter ?? source.model!));
     const store = join(
       referencesFolder(this.plan),

@@ -1,11 +1,16 @@
 import { z } from "zod";
-import { inYaml } from "../base/options.js";
+import { type Checked, inYaml, type Shape } from "../base/options.js";
+import { evaluateSettings } from "../eval/evaluate/options.js";
 import { conflictIn, permutationOptions } from "../eval/procedure.js";
+import { traceSettings } from "../eval/trace/options.js";
 import { probeOptions } from "../eval/train/options.js";
 import { extractSettings } from "../extract/options.js";
 import { methodNamed, misplacedOption } from "../probe/methods/index.js";
 import { readsLabels } from "../probe/methods/method.js";
+import { choiceFields } from "../study/labelling/markers.js";
 import { studySchema } from "../study/study.js";
+import { importOptions } from "../transcripts/import/options.js";
+import { turnOptions } from "../transcripts/reading-options.js";
 import { POSITIONS, TOKENS } from "../transcripts/transcript.js";
 import { slurmSchema } from "./slurm/slurm-schema.js";
 
@@ -34,29 +39,79 @@ const reference = z
   .union([z.boolean(), text, z.int().transform(String)], "Give false, a checkpoint's name or a store's path")
   .default(true);
 
-const { countSighted, dropLast, ...fitting } = { ...probeOptions, ...permutationOptions };
+const snakeCase = (name: string): string => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 
 /** An option as a study writes it. */
-const inStudy = (name: string, value?: string): string =>
-  `"${name === "dropLast" ? "drop_last" : name}${value ? `: ${value}` : ""}"`;
+const inStudy = (name: string, value?: string): string => `"${snakeCase(name)}${value ? `: ${value}` : ""}"`;
 
-const train = z
-  .strictObject({ ...inYaml(fitting), reference, count_sighted: countSighted, drop_last: dropLast })
-  .superRefine((options, context) => {
+/** Reads options from the keys that a study gives them, such as `control_set` for `controlSet`. */
+function studyKeys<S extends Shape>(shape: S) {
+  const names = new Map(Object.keys(shape).map((name) => [snakeCase(name), name]));
+  return z
+    .strictObject(Object.fromEntries([...names].map(([key, name]) => [key, shape[name]!])))
+    .transform(
+      (given) =>
+        Object.fromEntries(
+          Object.entries(given).map(([key, value]) => [names.get(key), value]),
+        ) as Checked<S>,
+    );
+}
+
+const train = studyKeys({ ...inYaml({ ...probeOptions, ...permutationOptions }), reference }).superRefine(
+  (options, context) => {
     const misplaced = misplacedOption(options);
-    if (misplaced) context.addIssue(`"${misplaced.name}" needs "method: ${misplaced.method}"`);
-    const conflict = conflictIn({ ...options, dropLast: options.drop_last }, inStudy);
+    if (misplaced) context.addIssue(`${inStudy(misplaced.name)} needs "method: ${misplaced.method}"`);
+    const conflict = conflictIn(options, inStudy);
     if (conflict) context.addIssue(conflict);
-  })
-  .transform(({ count_sighted, drop_last, ...options }) => ({
-    ...options,
-    countSighted: count_sighted,
-    dropLast: drop_last,
-  }));
+  },
+);
+
+const set = z.preprocess(
+  (entry) => (typeof entry === "string" ? { input: entry } : entry),
+  studyKeys({
+    input: text,
+    name: text.optional(),
+    target: text.optional(),
+    label: text.optional(),
+    ...importOptions,
+    ...turnOptions,
+  }),
+);
+
+export type SetSpec = z.infer<typeof set>;
+
+const { probe: _probe, saveThreshold: _saveThreshold, csv: _csv, ...evaluating } = evaluateSettings;
+
+const NO_SETS = 'List what to test each probe on, as in "sets: [other.jsonl]"';
+
+const testing = studyKeys({
+  ...inYaml(evaluating),
+  sets: z.preprocess(listed, z.array(set, NO_SETS).min(1, NO_SETS)),
+  controlSet: set.optional(),
+}).refine(({ fpr, controlSet }) => fpr === undefined || controlSet, {
+  path: ["fpr"],
+  error: 'A false-positive rate needs ordinary transcripts, as "control_set"',
+});
+
+const { transfer: _transfer, ...patching } = traceSettings;
+
+const tracing = studyKeys({
+  ...inYaml(patching),
+  ...choiceFields,
+  /** Whether to copy only the component along the checkpoint's own probe. */
+  probe: z.boolean("Give true to trace along each checkpoint's own probe").default(false),
+});
 
 /** A probe that could not be trained is refused now, and not after hours of extraction. */
 const steps = z
-  .strictObject({ extract: extract.default({}), train: train.prefault({}) })
+  .strictObject({
+    extract: extract.default({}),
+    train: train.prefault({}),
+    eval: testing.optional(),
+    trace: z
+      .preprocess((given) => (given === true ? {} : given === false ? undefined : given), tracing.optional())
+      .optional(),
+  })
   .refine(({ train }) => POSITIONS.some((each) => each === train.position), {
     path: ["train", "position"],
     error: `Choose from: ${POSITIONS.join(", ")}`,

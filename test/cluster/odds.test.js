@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { run } from "../../src/cluster/run.js";
 import { openStore } from "../../src/store/reader.js";
 import { probe } from "../support/cli.js";
+import { scratch } from "../support/files.js";
 import { runnable } from "./support.js";
 
 test("a run with odds scores each checkpoint and its reference at the decision, and is then current", async () => {
@@ -29,7 +30,9 @@ test("a run with odds scores each checkpoint and its reference at the decision, 
 
 test("Slurm's jobs score too, and a position that needs a response is refused first", async () => {
   const { study, out, write } = runnable();
-  const { stdout } = await probe(["run", study, "--out", out, "--odds", "--slurm", "--dry-run"]);
+  const { stdout } = await probe(["run", study, "--out", out, "--odds", "--slurm", "--dry-run"], {
+    env: { PATH: scratch() },
+  });
   expect(stdout.match(/^exec .* --odds/gm)).toHaveLength(2);
   write({ run: { train: { position: "final" } } });
   await expect(run({ study, out: join(out, "b"), odds: true })).rejects.toThrow(

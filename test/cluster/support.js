@@ -1,5 +1,7 @@
-import { writeFileSync } from "node:fs";
+import { spawnSync } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { onTestFinished, vi } from "vitest";
 import { range } from "../../src/base/collections.js";
 import { appendLabels } from "../../src/store/labels.js";
 import { openStore } from "../../src/store/reader.js";
@@ -40,4 +42,28 @@ export async function labelDivergent(store, count) {
     store,
     transcripts.map((each) => labelEntry(each, { source: "person", label: label(each) })),
   );
+}
+
+/**
+ * Puts stand-ins for Slurm's commands alone on the PATH. They keep a queue for each cluster, as a site with several
+ * does: sbatch goes by SBATCH_CLUSTERS, and the others only by their option. `run` runs a job's script as a task.
+ */
+export function fakeSlurm() {
+  const folder = scratch({ "jobs.json": "[]" });
+  const state = join(folder, "jobs.json");
+  for (const command of ["sbatch", "squeue", "scancel"]) {
+    const line = `#!/bin/sh\nexec '${process.execPath}' '${join(import.meta.dirname, "fake-slurm.js")}' '${state}' ${command} "$@"\n`;
+    writeFileSync(join(folder, command), line, { mode: 0o755 });
+  }
+  vi.stubEnv("PATH", folder);
+  onTestFinished(() => vi.unstubAllEnvs());
+  return {
+    jobs: () => JSON.parse(readFileSync(state, "utf8")),
+    drain: () => writeFileSync(state, "[]"),
+    run: ({ script }, task = 0) =>
+      spawnSync("/bin/sh", ["-c", script], {
+        env: { ...process.env, SLURM_ARRAY_TASK_ID: String(task) },
+        encoding: "utf8",
+      }),
+  };
 }

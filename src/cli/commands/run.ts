@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import { type Command, Option } from "commander";
 import { conditionGapText, count, NONE, withInterval } from "../../base/format.js";
 import { UserError } from "../../base/user-error.js";
@@ -21,11 +22,22 @@ function checkpointRow({ name, extract, gap, train }: CheckpointRun): string[] {
   ];
 }
 
-function outcome({ name, store, extract, gap, train }: CheckpointRun): string {
-  if (train) return `${name}: ${train.conclusion}`;
-  if (!extract || gap) return `${name}: failed.`;
+function outcome({ name, store, extract, gap, train, trace }: CheckpointRun): string {
+  if (train ?? trace) return `${name}: ${(train ?? trace)!.conclusion}`;
+  if (!extract || gap) return `${name}: has no result.`;
   return `${name}: ${store} ${extract.complete ? "is complete" : "waits for its other shards"}.`;
 }
+
+/** A row for each checkpoint and set that its probe was tested on. */
+const setRows = ({ name, eval: tested }: CheckpointRun): string[][] =>
+  (tested && "sets" in tested ? tested.sets : []).map((set) => [
+    name,
+    basename(set.store),
+    set.target,
+    withInterval(set.auroc),
+    withInterval(set.recall),
+    set.claim ?? NONE,
+  ]);
 
 function renderRun({ checkpoints, compare, computed }: RunResult): string {
   const header = [
@@ -38,22 +50,31 @@ function renderRun({ checkpoints, compare, computed }: RunResult): string {
     "claim",
   ];
   const analysed = checkpoints.some(({ gap, train }) => gap ?? train);
-  const reports = [...checkpoints.map(({ train }) => train), compare].flatMap((step) => step?.report ?? []);
+  const steps = [...checkpoints.flatMap((each) => [each.train, each.eval, each.trace]), compare];
+  const reports = steps.flatMap((step) => step?.report ?? []);
+  const tests = checkpoints.flatMap(setRows);
+  const traces = checkpoints.flatMap(({ name, train, trace }) =>
+    train && trace ? `${name}, traced: ${trace.conclusion}` : [],
+  );
   return paragraphs(
     analysed && table(header, checkpoints.map(checkpointRow)),
     checkpoints.map(outcome).join("\n"),
+    tests.length > 0 && table(["checkpoint", "set", "target", "AUROC [95%]", "recall [95%]", "claim"], tests),
+    traces.join("\n"),
     compare && renderCompare(compare),
     analysed && (computed.length > 0 ? `Computed: ${computed.join(", ")}.` : "No result was out of date."),
     reports.length > 0 && ["Reports", ...reports].join("\n  "),
   );
 }
 
-function renderSubmission({ checkpoints, jobs, queued, logs, failures }: SubmitResult): string {
+function renderSubmission({ checkpoints, jobs, queued, cluster, logs, failures }: SubmitResult): string {
   const rows = checkpoints.map(({ name, done, queued, submitted }) => [
     name,
     ...[done, queued, submitted].map(({ length }) => count(length)),
   ]);
-  const lines = jobs.map(({ step, id }) => `Submitted job ${id} to ${step}.`);
+  const lines = jobs.map(
+    ({ step, id }) => `Submitted job ${id}${cluster ? ` on ${cluster}` : ""} to ${step}.`,
+  );
   if (jobs.length > 0 || queued.length > 0) {
     if (jobs.length === 0)
       lines.push(`Submitted nothing, as the rest is in the queue (${queued.join(", ")}).`);
@@ -78,7 +99,7 @@ async function runOrSubmit(
   study: string,
   flags: RunFlags,
 ): Promise<{ readonly failures: readonly string[] }> {
-  const { out, checkpoint, shard, extract, odds, dryRun } = flags;
+  const { out, checkpoint, shard, extract, odds, among, traceOnly, dryRun } = flags;
   if (flags.slurm) {
     const { submit } = await import("../../cluster/slurm/submit.js");
     const result = await submit({ study, out, odds, dryRun, onProgress });
@@ -91,7 +112,7 @@ async function runOrSubmit(
     );
   }
   const { run } = await import("../../cluster/run.js");
-  const result = await run({ study, out, checkpoint, shard, extract, odds, onProgress });
+  const result = await run({ study, out, checkpoint, shard, extract, odds, among, traceOnly, onProgress });
   printResult(result, flags, renderRun);
   return result;
 }
@@ -103,15 +124,24 @@ export function runCommand(program: Command): Command {
     .argument("<study>", "a study (YAML) with a list of checkpoints")
     .option("--out <folder>", "the folder for stores and results (default: under activations/)")
     .option("--checkpoint <name>", "run only this checkpoint")
+    .option("--among <list>", "take the study to list only these checkpoints", (list) => list.split(","))
     .option("--shard <I/N>", "extract only part I of N, counted from 0, and analyse nothing", shard)
     .addOption(new Option("--no-extract", "load no model, and analyse what is extracted").conflicts("shard"))
+    .addOption(new Option("--trace-only", "only trace what is extracted").conflicts(["shard", "extract"]))
     .addOption(
-      new Option("--slurm", "submit what is missing to Slurm").conflicts(["checkpoint", "shard", "extract"]),
+      new Option("--slurm", "submit what is missing to Slurm").conflicts([
+        "checkpoint",
+        "among",
+        "shard",
+        "extract",
+        "traceOnly",
+      ]),
     )
     .option("--dry-run", "with --slurm: print the scripts, and submit nothing")
     .action(async (study: string, flags: RunFlags) => {
       const { failures } = await runOrSubmit(study, flags);
       if (failures.length > 0) throw new UserError(failures.join("\n       "));
     });
-  return example(oddsFlag(command), "probe run studies/demo.yaml", "probe run study.yaml --slurm --dry-run");
+  oddsFlag(command).option("--no-odds", "sample responses, even if the study asks for odds");
+  return example(command, "probe run studies/demo.yaml", "probe run study.yaml --slurm --dry-run");
 }

@@ -43,6 +43,8 @@ export const slurmSchema = resources.extend({
   at_once: z.int().positive().optional(),
   /** What the analysis job asks for, where that differs. */
   analysis: resources.optional(),
+  /** What a task that traces asks for, where that differs. */
+  trace: resources.optional(),
 });
 
 export type Resources = z.infer<typeof resources>;
