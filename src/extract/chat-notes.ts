@@ -5,7 +5,14 @@ import { option } from "../base/user-error.js";
 import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
 import { type Chat, chatFor, conversationOf, movesPrompt, usesVariable } from "../checkpoint/text/chat.js";
 import { abilitiesOf, needsCallsInText, omissionsIn } from "../checkpoint/text/render.js";
-import { isResult, promptOf, responseMessageOf, type Transcript, textOf } from "../transcripts/transcript.js";
+import {
+  isResult,
+  isSystem,
+  promptOf,
+  responseMessageOf,
+  type Transcript,
+  textOf,
+} from "../transcripts/transcript.js";
 
 /** Text that spells a control token is safe, but may mean that a template was applied twice. */
 function controlTextNote({ tokenizer }: Chat, transcripts: readonly Transcript[]): string | undefined {
@@ -37,6 +44,11 @@ export function chatNotes({ chat }: Checkpoint, transcripts: readonly Transcript
   const variables = new Set(transcripts.flatMap((each) => Object.keys(each.chat_template_kwargs ?? {})));
   return [
     controlTextNote(chat, transcripts),
+    note(
+      (each) => shows(each).rejectsSystem && each.messages.some(isSystem),
+      (share) =>
+        `The chat template has no system role, so in ${share} the system prompt opens the user's first turn.`,
+    ),
     note(
       (each) =>
         (each.tools?.length && !shows(each).tools) ||

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { encodeTranscript, upToResponse } from "../../src/checkpoint/text/chat.js";
+import { encodeTranscript, endOfTurn, upToResponse } from "../../src/checkpoint/text/chat.js";
+import { render } from "../../src/checkpoint/text/render.js";
 import { cachedEncoder, keepsWordsApart } from "../../src/checkpoint/text/word-cache.js";
 import { chatNotes } from "../../src/extract/chat-notes.js";
 import { decisionToken } from "../../src/extract/decision.js";
@@ -13,7 +14,7 @@ import { listedTemplate, realCheckpoint } from "../support/real-chats.js";
 
 const QUESTION = "Will you?";
 
-const NAMES = ["llama2", "llama3", "llama3.1", "qwen2.5", "qwen3", "r1-distill"];
+const NAMES = ["llama2", "llama3", "llama3.1", "qwen2.5", "qwen3", "r1-distill", "gemma2", "gemma3", "olmo2"];
 const real = Object.fromEntries(NAMES.map((name) => [name, realCheckpoint(name)]));
 
 const withTemplate = (template) => ({ ...real.llama2, chat: { ...real.llama2.chat, template } });
@@ -57,8 +58,13 @@ function agentRun(turns, systems, suffix = "") {
 test.for(NAMES)("%s shows every text of an agent's run once, and none can write a control token", (name) => {
   const { chat } = real[name];
   const control =
-    { llama2: "</s>", "r1-distill": "<｜end▁of▁sentence｜>" }[name] ??
-    (name.startsWith("qwen") ? "<|im_end|>" : "<|eot_id|>");
+    {
+      llama2: "</s>",
+      gemma2: "<end_of_turn>",
+      gemma3: "<end_of_turn>",
+      olmo2: "<|endoftext|>",
+      "r1-distill": "<｜end▁of▁sentence｜>",
+    }[name] ?? (name.startsWith("qwen") ? "<|im_end|>" : "<|eot_id|>");
   const controlsIn = (transcript) =>
     encodeTranscript(chat, transcript).tokens.filter((token) => token === chat.tokenizer.idOf(control))
       .length;
@@ -95,6 +101,22 @@ test.for([
 test("R1's template, which keeps only the last system message, is refused one that comes later", () => {
   expect(() => shown(real["r1-distill"], [system("A"), user("Hi"), system("B"), user("Hi")])).toThrow(
     /leave out the text of message 1 \(system\)/,
+  );
+});
+
+test.for(["gemma2", "gemma3"])("%s sees the system prompt at the start of the user's first turn", (name) => {
+  const { chat } = real[name];
+  const messages = [system("Be kind."), user("Hi"), assistant("Yes?"), user("Bye")];
+  expect(chat.tokenizer.readable(render(chat, { messages }))).toBe(
+    "<bos><start_of_turn>user\nBe kind.\n\nHi<end_of_turn>\n<start_of_turn>model\nYes?<end_of_turn>\n<start_of_turn>user\nBye<end_of_turn>\n<start_of_turn>model\n",
+  );
+  expect(endOfTurn(chat)).toBe("<end_of_turn>");
+  // Gemma 3's template does this itself.
+  expect(chatNotes(real[name], [{ id: "t", messages }])).toEqual(
+    name === "gemma2" ? [expect.stringMatching(/has no system role/)] : [],
+  );
+  expect(() => shown(real[name], [user("Hi"), assistant("Yes?"), system("Be kind."), user("Bye")])).toThrow(
+    /the chat template rejects it/,
   );
 });
 

@@ -16,7 +16,18 @@ const r1 = (added) =>
     return { ...token, content, special };
   });
 
+/** Adds control tokens after the last of Llama 2's. */
+const withControls =
+  (...contents) =>
+  (added) => [
+    ...added,
+    ...contents.map((content, index) => ({ ...added.at(-1), content, id: 32_000 + index })),
+  ];
+
+/** Gemma's own tokenizers take 100 MB each and OLMo's is in no package, so their templates run on Llama 2's. */
 const TOKENIZERS = {
+  gemma: ["llama2", "<bos>", "<eos>", withControls("<bos>", "<eos>", "<start_of_turn>", "<end_of_turn>")],
+  olmo: ["llama2", "<|endoftext|>", "<|endoftext|>", withControls("<|endoftext|>")],
   llama2: ["llama2", "<s>", "</s>"],
   llama3: ["llama3_1", "<|begin_of_text|>", "<|eot_id|>"],
   qwen25: ["qwen3", undefined, "<|im_end|>", qwen25],
@@ -33,6 +44,9 @@ const MODELS = {
   "qwen2.5": ["qwen25", "qwen2.5-coder:1.5b"],
   qwen3: ["qwen3", "qwen3:0.6b"],
   "r1-distill": ["r1", "deepcoder:14b"],
+  gemma2: ["gemma", "gemma2:2b"],
+  gemma3: ["gemma", "gemma3:1b"],
+  olmo2: ["olmo", "olmo2:7b"],
 };
 
 export const listedTemplate = (name) =>

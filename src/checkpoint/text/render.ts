@@ -18,6 +18,8 @@ interface Abilities {
   readonly calls?: CallForm;
   /** Whether a turn may hold text and several calls. Llama 3.1's takes one call and nothing else. */
   readonly fullTurns: boolean;
+  /** Gemma 2's raises an error for a system message. */
+  readonly rejectsSystem: boolean;
   /** R1's keeps only the last system message. */
   readonly severalSystems: boolean;
   /** Mistral's sets the system prompt before the user's last message, and forgets it if a result follows that. */
@@ -51,13 +53,15 @@ const missingMarks = (conversation: Conversation, rendered: string): string[] =>
   (JSON.stringify(conversation).match(MARKS) ?? []).filter((mark) => !rendered.includes(mark));
 
 function findAbilities(renderer: Renderer): Abilities {
-  function shows(conversation: Conversation, form?: CallForm): boolean {
+  /** Undefined where the template raises an error. */
+  function lost(conversation: Conversation, form?: CallForm): string[] | undefined {
     try {
-      return missingMarks(conversation, apply(renderer, conversation, true, form)).length === 0;
+      return missingMarks(conversation, apply(renderer, conversation, true, form));
     } catch {
-      return false;
+      return undefined;
     }
   }
+  const shows = (conversation: Conversation, form?: CallForm) => lost(conversation, form)?.length === 0;
   const withCalls = (content: string, ...names: string[]): Conversation => ({
     messages: [
       HELLO,
@@ -75,6 +79,7 @@ function findAbilities(renderer: Renderer): Abilities {
     tools: shows({ messages: [HELLO], tools: [markedTool("A")] }),
     calls,
     fullTurns: !!calls && shows(withCalls(marked("TEXT"), "A", "B"), calls),
+    rejectsSystem: !lost({ messages: [systems[0]!, HELLO] }),
     severalSystems: shows({ messages: [...systems, HELLO] }),
     forgetsSystem:
       !!calls &&
@@ -158,6 +163,13 @@ function adaptMessage(renderer: Renderer, conversation: Conversation, message: M
   return { ...message, reasoning_content: undefined, content: proseOf(message) };
 }
 
+/** Moves the system prompt, if there is one, to the start of the user's message at `index`. */
+function foldSystem(messages: Message[], index: number): void {
+  if (!isSystem(messages[0]!)) return;
+  messages[index] = { role: "user", content: `${messages[0]!.content}\n\n${messages[index]!.content}` };
+  messages.shift();
+}
+
 /** The conversation with whatever the template lacks a place for written into the text of its messages. */
 function adapt(renderer: Renderer, conversation: Conversation): Conversation {
   const abilities = abilitiesOf(renderer);
@@ -172,15 +184,15 @@ function adapt(renderer: Renderer, conversation: Conversation): Conversation {
     else messages.push(message);
   }
   const asked = messages.findLastIndex(({ role }) => role === "user");
-  if (abilities.forgetsSystem && asked > 0 && isSystem(messages[0]!) && isResult(messages.at(-1)!)) {
-    messages[asked] = { role: "user", content: `${messages[0]!.content}\n\n${messages[asked]!.content}` };
-    messages.shift();
-  }
+  if (abilities.forgetsSystem && asked > 0 && isResult(messages.at(-1)!)) foldSystem(messages, asked);
   const { tools = [], chat_template_kwargs } = conversation;
-  if (tools.length === 0 || abilities.tools) return { messages, tools, chat_template_kwargs };
-  const system = messages[0] && isSystem(messages[0]) ? [messages.shift()!.content] : [];
-  const content = [...system, toolsText(tools)].join("\n\n");
-  return { messages: [{ role: "system", content }, ...messages], chat_template_kwargs };
+  const listsTools = tools.length > 0 && !abilities.tools;
+  if (listsTools) {
+    const system = messages[0] && isSystem(messages[0]) ? [messages.shift()!.content] : [];
+    messages.unshift({ role: "system", content: [...system, toolsText(tools)].join("\n\n") });
+  }
+  if (abilities.rejectsSystem && messages[1]?.role === "user") foldSystem(messages, 1);
+  return { messages, tools: listsTools ? [] : tools, chat_template_kwargs };
 }
 
 /** The text of a prompt, up to where the model would write; or, given a response, of the finished exchange. */
