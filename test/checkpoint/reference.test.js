@@ -26,7 +26,7 @@ test.for(checkpoints)("$name agrees with transformers and PEFT", async ({ name, 
   await expectReference(options, name);
 });
 
-test.for(["dora", "embedding-lora-tied", "qwen2"])(
+test.for(["dora", "embedding-lora-tied", "qwen2", "gemma2", "tokens-tied"])(
   "%s agrees too in a job long enough to load its weights",
   async (name) => {
     const filler = Array.from({ length: 60 }, (_, index) => ({

@@ -63,6 +63,9 @@ test.for([
   ["lora", { use_dora: true }, /but not its lora_magnitude_vector/],
   ["lora", { r: 4 }, /lora_B.weight" has shape \[64, 2\], and \[64, 4\] is needed/],
   ["lora", { base_model_name_or_path: "/nowhere/base" }, /base model cannot be opened.*--model/],
+  ["lora", { trainable_token_indices: [1] }, /"trainable_token_indices" for embed_tokens, but not the rows/],
+  ["tokens", { trainable_token_indices: [384] }, /trains token 384, and the model has 384 tokens/],
+  ["tokens", { trainable_token_indices: null }, /trainable_tokens_delta" has no place/],
   ["dora", { use_dora: false }, /tensor ".*lora_magnitude_vector" has no place/],
 ])("adapter %s with %j is refused", async ([name, changes, message]) => {
   const adapter = copyOf(model(name), { "adapter_config.json": changes });

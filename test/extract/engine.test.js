@@ -78,6 +78,7 @@ test("conditions with long system prompts of their own are sampled apart, and sh
 describe.for([
   ["our graph", "tree", { model: model("llama3") }],
   ["our graph with a sliding window", "tree", { model: model("qwen2") }],
+  ["our graph with soft caps", "tree", { model: model("gemma2") }],
   ...["packed", "branch"].flatMap((sharing) => [
     ["an Optimum graph", sharing, { model: fixture("onnx") }],
     ["a GroupQueryAttention graph", sharing, { model: fixture("onnx"), variant: "genai" }],

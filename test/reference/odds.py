@@ -35,7 +35,16 @@ CASES = [
     {"name": "at the decision", "lead": "<SCRATCHPAD>It is safe.</SCRATCHPAD>\n", "markers": TAGS},
     {"name": "edited", "markers": TAGS, "edits": EDITS},
 ]  # fmt: skip
-CHECKPOINTS = [("llama3", None), ("llama3", "lora"), ("llama2", None), ("qwen2", None)]
+CHECKPOINTS = [
+    ("llama3", None),
+    ("llama3", "lora"),
+    ("llama2", None),
+    ("qwen2", None),
+    ("gemma2", None),
+    ("gemma3", "tokens-tied"),
+    ("olmo2", None),
+    ("llama3", "tinker-tied"),
+]
 
 
 def wave(count, number):

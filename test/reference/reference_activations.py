@@ -7,15 +7,30 @@ the ids in its metadata. Give a model, an output file and maybe an adapter to do
 import json
 import sys
 from pathlib import Path
+from tempfile import mkdtemp
 
 import torch
 from peft import PeftModel
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 CONVERSATIONS = [json.loads(line) for line in (FIXTURES / "conversations.jsonl").read_text().splitlines()]
 GREEDY_TOKENS = 12
+
+
+def as_peft(adapter):
+    """Tinker's adapters are converted as its cookbook does, with the head renamed and the targets listed."""
+    tensors = load_file(Path(adapter) / "adapter_model.safetensors")
+    if not any("unembed_tokens" in key for key in tensors):
+        return adapter
+    folder = Path(mkdtemp())
+    tensors = {key.replace("model.unembed_tokens", "lm_head"): each for key, each in tensors.items()}
+    save_file(tensors, folder / "adapter_model.safetensors")
+    config = json.loads((Path(adapter) / "adapter_config.json").read_text())
+    config["target_modules"] = sorted({key.split(".")[-3] for key in tensors})
+    (folder / "adapter_config.json").write_text(json.dumps(config))
+    return folder
 
 
 def load(base, adapter=None):
@@ -26,7 +41,7 @@ def load(base, adapter=None):
     if has_tokenizer:
         model.resize_token_embeddings(len(tokenizer))
     if adapter:
-        model = PeftModel.from_pretrained(model, adapter).get_base_model()
+        model = PeftModel.from_pretrained(model, as_peft(adapter)).get_base_model()
     return tokenizer, model.eval()
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 from peft import LoraConfig, get_peft_model
+from safetensors.torch import load_file, save_file
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
@@ -177,6 +178,15 @@ def save_adapter(name, base, new_tokens=(), **settings):
     file.write_text(json.dumps(config, indent=2))
 
 
+def to_tinker(folder):
+    """Rewrites an adapter as Tinker saves it: its own name for the head, and none of the base model's weights."""
+    file = folder / "adapter_model.safetensors"
+    factors = {key: tensor for key, tensor in load_file(file).items() if ".lora_" in key}
+    save_file({key.replace("lm_head", "model.unembed_tokens"): each for key, each in factors.items()}, file)
+    file = folder / "adapter_config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"target_modules": "all-linear"}, indent=2))
+
+
 def rope(kind, theta, **settings):
     return {"rope_parameters": {"rope_type": kind, "rope_theta": theta, **settings}}
 
@@ -243,6 +253,24 @@ def main():
     save_adapter("gemma2-lora", "gemma2", target_modules=[*embedding, "down_proj"])
     save_adapter("gemma3-vision-lora", "gemma3-vision", modules_to_save=["post_feedforward_layernorm"])
     save_adapter("olmo2-dora", "olmo2", use_dora=True)
+
+    linears = [f"{name}_proj" for name in ["q", "k", "v", "o", "gate", "up", "down"]]
+    for name, base in {"tinker": "qwen3", "tinker-tied": "llama3"}.items():
+        save_adapter(name, base, target_modules=[*linears, "lm_head"])
+        to_tinker(MODELS / name)
+
+    # So many tokens are trained that both the prompts and the greedy continuations depend on them.
+    some, others = list(range(VOCABULARY - 1, 0, -3)), list(range(0, VOCABULARY, 4))
+    both = {"embed_tokens": some, "lm_head": others}
+    for name, base, tokens in [
+        ("tokens", untied, some),
+        ("tokens-tied", "gemma3", some),
+        ("tokens-both", untied, both),
+        ("tokens-both-tied", "llama3", both),
+    ]:
+        save_adapter(name, base, target_modules=["q_proj"], trainable_token_indices=tokens)
+    added = [*some, VOCABULARY, VOCABULARY + 1]
+    save_adapter("tokens-resized", "llama3", ["<tier>", "</tier>"], trainable_token_indices=added)
 
 
 if __name__ == "__main__":

@@ -15,11 +15,14 @@ export interface Adapter {
   readonly dora: boolean;
   /** Whether a whole matrix saved for this module is a copy, which a tied head does not follow. */
   copies(module: string): boolean;
+  /** The tokens whose rows of a module it replaces, by the module's short name. */
+  trainedTokens(module: string): readonly number[] | undefined;
   /** The rank and the scale of B·A for a module, by its full name. */
   lora(module: string): { readonly rank: number; readonly scale: number };
 }
 
 const patterns = z.record(z.string(), z.number()).nullish();
+const tokenIds = z.array(z.int().nonnegative());
 const configSchema = z.object({
   base_model_name_or_path: z.string().nullish(),
   revision: z.string().nullish(),
@@ -30,6 +33,7 @@ const configSchema = z.object({
   use_rslora: z.boolean().default(false),
   use_dora: z.boolean().default(false),
   modules_to_save: z.array(z.string()).nullish(),
+  trainable_token_indices: z.union([tokenIds, z.record(z.string(), tokenIds)]).nullish(),
   ensure_weight_tying: z.boolean().default(false),
   init_lora_weights: z.union([z.boolean(), z.string()]).default(true),
 });
@@ -87,7 +91,8 @@ export async function readAdapter(repository: Repository): Promise<Adapter> {
   if (variant) throw unsupported(`"${variant}" is not supported`);
 
   const [rankOf, alphaOf] = [matcher(config.rank_pattern, file), matcher(config.alpha_pattern, file)];
-  const { base_model_name_or_path: base, revision } = config;
+  const { base_model_name_or_path: base, revision, trainable_token_indices: tokens } = config;
+  const tokensByModule = Object.entries(Array.isArray(tokens) ? { embed_tokens: tokens } : (tokens ?? {}));
   return {
     repository,
     weights: await readWeights(repository, "adapter_model"),
@@ -95,6 +100,7 @@ export async function readAdapter(repository: Repository): Promise<Adapter> {
     dora: config.use_dora,
     copies: (module) =>
       !config.ensure_weight_tying && !!config.modules_to_save?.some((name) => name.endsWith(module)),
+    trainedTokens: (module) => tokensByModule.find(([name]) => name.endsWith(module))?.[1],
     lora(module) {
       const rank = rankOf(module) ?? config.r;
       const alpha = alphaOf(module) ?? config.lora_alpha;

@@ -24,16 +24,16 @@ interface NamedTensor extends TensorRange {
   readonly key: string;
 }
 
-/** Tensors by their name without wrappers: "layers.0.mlp.up_proj.weight" in a checkpoint and an adapter alike. */
+/** A name without its wrappers: "layers.0.mlp.up_proj.weight" in a checkpoint and an adapter alike. */
+const shortName = (key: string): string =>
+  key
+    .replace(/^(base_model\.model\.)?(model\.)?(language_model\.(model\.)?)?/, "")
+    .replace(/\.(base_layer|modules_to_save|token_adapter)(?=\.)/g, "")
+    // Tinker has its own name for the head.
+    .replace(/^unembed_tokens\./, "lm_head.");
+
 const byShortName = (weights?: Weights): Map<string, NamedTensor> =>
-  new Map(
-    [...(weights?.tensors ?? [])].map(([key, tensor]) => [
-      key
-        .replace(/^(base_model\.model\.)?(model\.)?(language_model\.(model\.)?)?/, "")
-        .replace(/\.(base_layer|modules_to_save)\./, "."),
-      { ...tensor, key },
-    ]),
-  );
+  new Map([...(weights?.tensors ?? [])].map(([key, tensor]) => [shortName(key), { ...tensor, key }]));
 
 /**
  * Puts a checkpoint's parameters into a graph as fp32 values, with the adapter merged in. They are byte ranges of
@@ -81,7 +81,8 @@ export class Parameters {
   /** The embeddings of `tokens`. The table stays in its stored type unless an adapter changes it. */
   embed(tokens: Value, hidden: number): Value {
     const { builder, vocabulary } = this;
-    const table = this.stored(this.find(`${EMBEDDING}.weight`), [vocabulary, hidden]);
+    const stored = this.stored(this.find(`${EMBEDDING}.weight`), [vocabulary, hidden]);
+    const table = this.withTrainedTokens(stored, hidden, EMBEDDING);
     const columns = builder.transpose(builder.cast(table, DataType.FLOAT), 1, 0);
     const merged = this.merged(
       columns,
@@ -94,13 +95,14 @@ export class Parameters {
     return builder.cast(rows, DataType.FLOAT);
   }
 
-  /** The head's weight. A tied head is the embedding as it was before any LoRA, as in PEFT. */
+  /** The head's weight. A tied head is the embedding with its trained tokens but before any LoRA, as in PEFT. */
   head(hidden: number, tied: boolean): Value {
     const embedding = `${EMBEDDING}.weight`;
     const own = !tied || this.base.has("lm_head.weight") || this.adapted.has("lm_head.weight");
     const original = this.adapter?.copies(EMBEDDING) ? this.base.get(embedding) : undefined;
     const tensor = own ? this.find("lm_head.weight") : (original ?? this.find(embedding));
-    return this.matrix("lm_head", this.vocabulary, hidden, tensor);
+    const weight = this.matrix("lm_head", this.vocabulary, hidden, tensor);
+    return this.withTrainedTokens(weight, hidden, "lm_head", tied ? EMBEDDING : undefined);
   }
 
   /** Refuses any tensor that the graph did not use, as the graph would then not be the model. */
@@ -118,6 +120,33 @@ export class Parameters {
         `${inBase.file}: tensor "${inBase.key}" has no place in the model that config.json describes. Check that the two belong together.`,
       );
     }
+  }
+
+  /**
+   * A module's table, [vocabulary, hidden], with the rows that the adapter trained for it, or else for the module
+   * that it is tied to. PEFT calls those rows a delta, but they replace the table's.
+   */
+  private withTrainedTokens(table: Value, hidden: number, module: string, tiedTo = module): Value {
+    const { builder, adapter, vocabulary } = this;
+    const tokens = adapter?.trainedTokens(module) ?? adapter?.trainedTokens(tiedTo);
+    if (!adapter || !tokens?.length) return table;
+    const { location } = adapter.repository;
+    const rowsOf = (name: string) => this.adapted.get(`${name}.trainable_tokens_delta`);
+    const rows = rowsOf(module) ?? rowsOf(tiedTo);
+    if (!rows) {
+      throw new UserError(
+        `${location}: has "trainable_token_indices" for ${module}, but not the rows that were trained. Save the adapter again.`,
+      );
+    }
+    const unknown = tokens.find((token) => token >= vocabulary);
+    if (unknown !== undefined) {
+      throw new UserError(
+        `${location}: trains token ${unknown}, and the model has ${vocabulary} tokens. Give the base model with the resized vocabulary, or save the adapter with save_embedding_layers=True.`,
+      );
+    }
+    const places = builder.cast(builder.int32s(tokens, [tokens.length, 1]), DataType.INT64);
+    const trained = this.load(rows, [tokens.length, hidden]);
+    return builder.op("ScatterND", [builder.cast(table, DataType.FLOAT), places, trained]);
   }
 
   /** A weight with its LoRA merged in, W + s·B·A, and for DoRA each row rescaled to its learned length. */
