@@ -1,5 +1,4 @@
 // Reads a checkpoint's residual stream into a store: plan, run, label, commit.
-import { join } from "node:path";
 import { range, sum } from "../base/collections.js";
 import { announce } from "../base/progress.js";
 import { checkDisk } from "../base/resources.js";
@@ -7,23 +6,17 @@ import { option } from "../base/user-error.js";
 import { type Lock, WHOLE } from "../store/lock.js";
 import { studyRules } from "../store/manifest.js";
 import { tensorName } from "../store/shards.js";
-import type { Missing } from "../store/store-plan.js";
 import { underRules } from "../study/labelling/apply-rules.js";
 import { countByLabel, type LABELS, type LabelWords, wordsOf } from "../transcripts/labels.js";
-import { massNotes, withoutOdds } from "../transcripts/odds.js";
-import { checkReasoningTags } from "../transcripts/reasoning.js";
+import { massNotes } from "../transcripts/odds.js";
+import { checkReasoningTags, unknownOpening } from "../transcripts/reasoning.js";
 import { POSITIONS, responseOf, type Transcript } from "../transcripts/transcript.js";
 import { chatNotes } from "./chat-notes.js";
+import { computeMissing } from "./compute-missing.js";
 import { decisionNotes } from "./decision.js";
-import type { Job } from "./model/job.js";
-import { interruptedJobs } from "./model/model.js";
-import { OddsJobs } from "./odds.js";
 import type { ExtractOptions } from "./options.js";
 import { type Extraction, planExtraction, tokenise } from "./plan-extraction.js";
 import type { PlannedStore } from "./plan-store.js";
-import type { ReadJob } from "./positions.js";
-import { logOddsReader } from "./question.js";
-import { localCompleter } from "./sample-responses.js";
 import { storeBytes, tokenCost } from "./store-size.js";
 import { withdrawEarlierRules, withLoggedLabels } from "./study-labels.js";
 
@@ -98,13 +91,12 @@ export async function extract(options: ExtractOptions): Promise<ExtractResult> {
       writers.some((writer) => writer.rows.states().some(({ isStale }) => isStale) || !writer.isComplete())
     ) {
       for (const writer of writers) await writer.begin();
+      // A response that opens with an unknown tag is read only once the others have shown that to be rare.
+      await computeMissing(extraction, lock, (each) => !!main.sampling && !!unknownOpening(each));
       if (main.sampling) {
-        await main.writer.addResponses(share, localCompleter(model, main.sampling));
         checkReasoningTags(main.writer.transcripts(share), main.study!.file, true);
+        if (!writers.every((writer) => writer.isComplete(share))) await computeMissing(extraction, lock);
       }
-      await readMissing(extraction, lock);
-      // Other writers may have finished their shares meanwhile.
-      for (const writer of writers) await writer.survey();
     }
 
     // Label.
@@ -135,57 +127,6 @@ export async function missingShards(options: ExtractOptions, count: number): Pro
   const writers = (await planExtraction(options)).stores.map(({ writer }) => writer);
   for (const writer of writers) await writer.survey(WHOLE);
   return range(count).filter((index) => !writers.every((writer) => writer.isComplete({ index, count })));
-}
-
-/** Whether a store still has a use for something, which a stopped run with other settings may have begun. */
-const canCompute = ({ ask, odds }: PlannedStore, { transcript, kind }: Missing): boolean =>
-  kind === "odds" ? odds.lacks(withoutOdds(transcript)) : kind === "row" || ask;
-
-/** Computes the rows, answers and log-odds of all the stores in one run, as they share prefixes. */
-async function readMissing({ model, stores, share }: Extraction, lock: Lock): Promise<void> {
-  if (stores.every(({ writer }) => writer.isComplete(share))) return;
-  const folder = join(stores[0].writer.workFolder, `stages-${share.index}-of-${share.count}`);
-  const interrupted = await interruptedJobs(folder);
-  const [{ odds }] = stores;
-  const due = stores.flatMap((store) => {
-    const { name, writer } = store;
-    // A stopped run may have left these names, so they never change.
-    const nameOf = ({ transcript, kind }: Missing) =>
-      JSON.stringify([name, transcript.id, kind === "odds" ? kind : kind === "answer"]);
-    const wanted = new Set([...interrupted, ...[...writer.missing(share)].map(nameOf)]);
-    return (["row", "answer", "odds"] as const)
-      .flatMap((kind) => writer.transcripts(share).map((transcript) => ({ transcript, kind })))
-      .filter((each) => wanted.has(nameOf(each)) && canCompute(store, each))
-      .map((each) => ({ ...each, store, name: nameOf(each) }));
-  });
-  const reads = new Map<Job, (typeof due)[number] & Pick<ReadJob, "positions">>();
-  for (const each of due.filter(({ kind }) => kind !== "odds")) {
-    const job = each.store.jobFor(each);
-    reads.set(job, { ...each, positions: job.positions });
-  }
-  const scored = due.filter(({ kind }) => kind === "odds");
-  const scoring = new OddsJobs(scored.map(({ transcript }) => odds.planOf(transcript)));
-  const scoredNames = new Map(scored.map(({ transcript, name }) => [transcript.id, name]));
-  const nameOf = (job: Job) => reads.get(job)?.name ?? scoredNames.get(job.id)!;
-  const jobs = [...reads.keys(), ...scoring.jobs];
-
-  const logOdds = jobs.some(({ wantsLogits }) => wantsLogits) ? logOddsReader(model.checkpoint) : undefined;
-  const flush = () => {
-    lock.check();
-    return Promise.all([odds.flush(), ...stores.map(({ writer }) => writer.flush())]);
-  };
-  const results = model.run(jobs, { task: "Extracting", resume: { folder, nameOf } });
-  for await (const result of results) {
-    const found = scoring.add(result);
-    if (found) await odds.add(found);
-    const read = reads.get(result.sequence);
-    if (!read) continue;
-    const [{ means, logits }, { transcript, positions }, { writer }] = [result, read, read.store];
-    if (logits) await writer.addAnswer(transcript, logOdds!(logits));
-    else writer.addRow(transcript, positions, means);
-    if (writer.isFlushDue) await flush();
-  }
-  await flush();
 }
 
 /** Labels a study's responses by its rules. What a person has added to them in the store's own file is kept. */

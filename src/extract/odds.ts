@@ -150,16 +150,22 @@ function oddsOf(branches: readonly MarkerBranch[], logProbs: readonly Float32Arr
 
 /** The jobs that score some plans. They may run with any others, on a model that taps `logits`. */
 export class OddsJobs<P extends OddsPlan> {
+  /** The jobs of the plans that it began with. */
   readonly jobs: readonly Job[];
   private readonly owners = new Map<Job, { plan: P; branch: number; logProbs: Map<number, Float32Array> }>();
 
   constructor(plans: readonly P[]) {
-    for (const plan of plans) {
-      const [{ id, promptLength }, logProbs] = [plan, new Map<number, Float32Array>()];
-      for (const [branch, { tokens, scored, edits }] of plan.branches.entries())
-        this.owners.set({ id, tokens, promptLength, spans: [], scored, edits }, { plan, branch, logProbs });
-    }
-    this.jobs = [...this.owners.keys()];
+    this.jobs = plans.flatMap((plan) => this.jobsFor(plan));
+  }
+
+  /** Takes on another plan. */
+  jobsFor(plan: P): Job[] {
+    const [{ id, promptLength }, logProbs] = [plan, new Map<number, Float32Array>()];
+    return plan.branches.map(({ tokens, scored, edits }, branch) => {
+      const job = { id, tokens, promptLength, spans: [], scored, edits };
+      this.owners.set(job, { plan, branch, logProbs });
+      return job;
+    });
   }
 
   /** Takes any job's result, and returns a plan with its odds if that was the last of the plan's jobs. */

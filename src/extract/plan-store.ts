@@ -21,9 +21,10 @@ import type { Job } from "./model/job.js";
 import { OddsJobs } from "./odds.js";
 import { OddsJournal, type TranscriptPlan } from "./odds-journal.js";
 import type { ExtractOptions } from "./options.js";
-import { checkLength, planRead, type ReadJob } from "./positions.js";
+import { planRead, type ReadJob } from "./positions.js";
 import { planQuestion } from "./question.js";
 import { readingKey } from "./reading-key.js";
+import { planSampling } from "./sample-responses.js";
 
 /** What one store is to hold. */
 export interface StoreContents {
@@ -52,7 +53,7 @@ export interface PlannedStore extends StoreContents {
   readonly odds: OddsJournal;
   /** Present when the store samples its responses. */
   readonly sampling: Sampling | undefined;
-  /** The job that computes a missing thing other than log-odds. A response's job also has the prompt's span, to stand in for its row. */
+  /** The job that computes a missing thing other than log-odds. */
   jobFor(missing: Missing): ReadJob;
 }
 
@@ -116,9 +117,7 @@ export function planStore(
     if (kind === "row" && choice) return planScoredRead(odds.planOf(transcript), positions);
     if (kind === "row") return planRead(checkpoint, transcript, positions, markers);
     if (kind === "answer") return planQuestion(checkpoint, transcript, contents.question!);
-    const prompt = planRead(checkpoint, transcript);
-    checkLength(checkpoint, transcript, prompt.tokens.length, sampling!.maxNewTokens);
-    return { ...prompt, sampling };
+    return planSampling(checkpoint, transcript, sampling!);
   }
   // Tokenising is the slow part of planning, so each job is made once.
   const jobs = new Map<string, ReadJob>();

@@ -1,13 +1,16 @@
 // Samples responses to prompts with a local model.
 
+import type { Checkpoint } from "../checkpoint/open-checkpoint.js";
 import type { Edit } from "../checkpoint/run/edits.js";
 import { encodeTranscript } from "../checkpoint/text/chat.js";
-import type { Completer } from "../store/responses.js";
+import { joinRuns } from "../checkpoint/text/word-cache.js";
+import type { Completer, Drafts } from "../store/responses.js";
 import type { Input } from "../study/read-input.js";
 import { DEFAULT_SAMPLING } from "../study/study.js";
 import { promptOf, type Sampling, type Transcript, withResponse } from "../transcripts/transcript.js";
+import type { Draft, Job, JobResult } from "./model/job.js";
 import type { Model } from "./model/model.js";
-import { checkLength } from "./positions.js";
+import { checkLength, type ReadJob } from "./positions.js";
 
 /** The options win over the study, and the study over the defaults. */
 export function samplingFor(options: Partial<Sampling>, { study }: Input): Sampling {
@@ -27,6 +30,53 @@ interface SampleOptions {
   readonly editsFor?: (prompt: Transcript) => readonly Edit[];
 }
 
+/** A job that samples a transcript's response. Its span is the prompt's, which stands in for its row in estimates. */
+export interface SamplingJob extends ReadJob {
+  /** What the response's text starts with, as the prompt has opened it. */
+  readonly opening: string;
+}
+
+export function planSampling(
+  checkpoint: Checkpoint,
+  transcript: Transcript,
+  sampling: Sampling,
+): SamplingJob {
+  const prompt = { ...transcript, messages: promptOf(transcript) };
+  const { tokens, promptLength, opening } = encodeTranscript(checkpoint.chat, prompt);
+  checkLength(checkpoint, transcript, promptLength, sampling.maxNewTokens);
+  const spans = [{ start: promptLength - 1, end: promptLength }];
+  return {
+    id: transcript.id,
+    transcript,
+    tokens,
+    promptLength,
+    positions: ["prompt"],
+    spans,
+    sampling,
+    opening,
+  };
+}
+
+/** The job that continues a response from the tokens that a stopped run had drawn. */
+export function continued(job: SamplingJob, drafts?: Drafts): SamplingJob {
+  const drawn = drafts?.get(job.transcript) ?? [];
+  return drawn.length > 0 ? { ...job, tokens: joinRuns([job.tokens, drawn]) } : job;
+}
+
+/** Makes `Model.run`'s `onDrafts`. */
+export const savingTo = (drafts?: Drafts) => async (all: readonly Draft<Job>[]) =>
+  drafts?.save(all.map(({ job, drawn }) => ({ prompt: (job as SamplingJob).transcript, drawn })));
+
+/** A result's prompt and response, if its job sampled one. */
+export function completionIn({ chat }: Checkpoint, { sequence, response }: JobResult<Job>) {
+  if (!response) return undefined;
+  const { transcript, opening } = sequence as SamplingJob;
+  return {
+    transcript,
+    completion: { text: opening + chat.tokenizer.decode(response.tokens), finish: response.finish },
+  };
+}
+
 /** Samples with a model here, and yields each response as it ends. */
 export function localCompleter(
   model: Model,
@@ -35,33 +85,11 @@ export function localCompleter(
 ): Completer {
   const { checkpoint } = model;
   return async function* (prompts, drafts) {
-    const jobs = prompts.map((prompt) => {
-      const { tokens, opening } = encodeTranscript(checkpoint.chat, {
-        ...prompt,
-        messages: promptOf(prompt),
-      });
-      checkLength(checkpoint, prompt, tokens.length, sampling.maxNewTokens);
-      const drawn = drafts?.get(prompt) ?? [];
-      const continued = drawn.length > 0 ? Int32Array.from([...tokens, ...drawn]) : tokens;
-      return {
-        id: prompt.id,
-        tokens: continued,
-        promptLength: tokens.length,
-        spans: [],
-        sampling,
-        edits: editsFor?.(prompt),
-        prompt,
-        opening,
-      };
-    });
-    const results = model.run(jobs, {
-      task,
-      onDrafts: async (all) => drafts?.save(all.map(({ job, drawn }) => ({ prompt: job.prompt, drawn }))),
-    });
-    for await (const { sequence: job, response } of results) {
-      const text = job.opening + checkpoint.chat.tokenizer.decode(response!.tokens);
-      yield { transcript: job.prompt, completion: { text, finish: response!.finish } };
-    }
+    const jobs = prompts.map((prompt) =>
+      continued({ ...planSampling(checkpoint, prompt, sampling), edits: editsFor?.(prompt) }, drafts),
+    );
+    for await (const result of model.run(jobs, { task, onDrafts: savingTo(drafts) }))
+      yield completionIn(checkpoint, result)!;
   };
 }
 

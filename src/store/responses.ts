@@ -21,7 +21,7 @@ const entrySchema = z.object({
 type Entry = z.infer<typeof entrySchema>;
 
 /** Keeps unfinished responses across an interruption, as the tokens drawn so far. */
-interface Drafts {
+export interface Drafts {
   get(prompt: Transcript): readonly number[];
   save(drafts: readonly { readonly prompt: Transcript; readonly drawn: readonly number[] }[]): Promise<void>;
 }
@@ -56,19 +56,24 @@ export class ResponseJournal {
     return completion && withResponse(prompt, completion);
   }
 
+  readonly drafts: Drafts = {
+    get: (prompt) => this.entries.get(this.keyOf(prompt))?.drawn ?? [],
+    save: (all) =>
+      this.journal.add(...all.map(({ prompt, drawn }) => ({ key: this.keyOf(prompt), drawn: [...drawn] }))),
+  };
+
+  /** Notes a response, and resolves once it is on the disk. */
+  async add(prompt: Transcript, completion: Completion): Promise<void> {
+    const entry = { key: this.keyOf(prompt), completion };
+    this.entries.set(entry.key, entry);
+    await this.journal.add(entry);
+  }
+
   /** Returns each prompt with a response. Those that have none noted are sampled, and noted as they end. */
   async sample(prompts: readonly Transcript[], complete: Completer): Promise<Transcript[]> {
     const missing = prompts.filter((prompt) => !this.find(prompt));
-    const drafts: Drafts = {
-      get: (prompt) => this.entries.get(this.keyOf(prompt))?.drawn ?? [],
-      save: (all) =>
-        this.journal.add(...all.map(({ prompt, drawn }) => ({ key: this.keyOf(prompt), drawn: [...drawn] }))),
-    };
-    for await (const { transcript, completion } of missing.length > 0 ? complete(missing, drafts) : []) {
-      const entry = { key: this.keyOf(transcript), completion };
-      this.entries.set(entry.key, entry);
-      await this.journal.add(entry);
-    }
+    for await (const { transcript, completion } of missing.length > 0 ? complete(missing, this.drafts) : [])
+      await this.add(transcript, completion);
     return prompts.map((prompt) => this.find(prompt)!);
   }
 

@@ -10,7 +10,7 @@ import { isDesignField, withAdditions } from "../transcripts/additions.js";
 import { contentKeys } from "../transcripts/identity.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
 import { withoutOdds } from "../transcripts/odds.js";
-import { responseOf, type Transcript, withResponse } from "../transcripts/transcript.js";
+import { type Completion, responseOf, type Transcript, withResponse } from "../transcripts/transcript.js";
 import { writeTranscripts } from "../transcripts/write.js";
 import { type Lock, lockStore, type Share, WHOLE } from "./lock.js";
 import {
@@ -24,7 +24,7 @@ import {
   workFolder,
 } from "./manifest.js";
 import { checkOutputFolder, occupiedFolder } from "./outputs.js";
-import { type Completer, ResponseJournal } from "./responses.js";
+import { type Drafts, ResponseJournal } from "./responses.js";
 import { EarlierTranscripts, pruneRemedy } from "./retired.js";
 import { ShardWriter } from "./shards.js";
 import { shareTest } from "./shares.js";
@@ -99,13 +99,15 @@ export class StoreWriter {
 
   /** What a share of the store lacks. A row is listed only once its response exists. It is lazy, as `needsRow` tokenises. */
   *missing(share: Share = WHOLE): Generator<Missing> {
+    for (const transcript of this.transcripts(share)) yield* this.missingOf(transcript);
+  }
+
+  *missingOf(transcript: Transcript): Generator<Missing> {
     const { needsAnswers, needsRow, odds } = this.plan;
-    for (const transcript of this.transcripts(share)) {
-      if (this.lacksResponse(transcript)) yield { transcript, kind: "response" };
-      else if (!this.rows.has(transcript) && needsRow(transcript)) yield { transcript, kind: "row" };
-      if (needsAnswers && transcript.asked_log_odds === undefined) yield { transcript, kind: "answer" };
-      if (odds.lacks(transcript)) yield { transcript, kind: "odds" };
-    }
+    if (this.lacksResponse(transcript)) yield { transcript, kind: "response" };
+    else if (!this.rows.has(transcript) && needsRow(transcript)) yield { transcript, kind: "row" };
+    if (needsAnswers && transcript.asked_log_odds === undefined) yield { transcript, kind: "answer" };
+    if (odds.lacks(transcript)) yield { transcript, kind: "odds" };
   }
 
   isComplete(share: Share = WHOLE): boolean {
@@ -161,13 +163,16 @@ export class StoreWriter {
     await this.rows.removeUnusable();
   }
 
-  /** Samples the responses that a share lacks, and notes each on disk as it ends. */
-  async addResponses(share: Share, complete: Completer): Promise<void> {
-    const prompts = this.transcripts(share).filter((transcript) => this.lacksResponse(transcript));
-    for (const sampled of await this.responses.sample(prompts, complete))
-      this.current.set(sampled.id, sampled);
-    // A row from an unfinished run can be checked only now that its transcript has a response.
-    await this.rows.dropStale();
+  get drafts(): Drafts {
+    return this.responses.drafts;
+  }
+
+  /** Notes a response on disk, and resolves to its transcript. */
+  async addResponse(prompt: Transcript, completion: Completion): Promise<Transcript> {
+    await this.responses.add(prompt, completion);
+    const transcript = withResponse(prompt, completion);
+    this.current.set(transcript.id, transcript);
+    return transcript;
   }
 
   /** `vectors` has [layers, hidden] for each position. The row reaches the disk at the next `flush`. */

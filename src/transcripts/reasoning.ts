@@ -63,7 +63,7 @@ const VISIBLE =
   /^(?:(?:final|user)_?)?(?:output|answer|response|reply|result|solution|summary|title|message|code)$|^(?:tool|function)|^(?:[abipu]|h\d|div|span|pre|[ou]l|li|em|strong|table|html|head|body|style|script|svg|details|blockquote|section|article|header)$/i;
 
 /** The tag of a block of several words with which a response opens, if more follows it or it was cut off. */
-function unknownOpening(transcript: Transcript): string | undefined {
+export function unknownOpening(transcript: Transcript): string | undefined {
   const response = responseOf(transcript) ?? "";
   const [tag, name] = /^\s*<([a-z][\w:.-]{0,60})>/i.exec(response) ?? [];
   if (!tag || !name || VISIBLE.test(name) || transcript.reasoning_tags === NO_TAGS) return undefined;

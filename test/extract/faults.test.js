@@ -203,7 +203,7 @@ test("what cannot fit is refused before anything is written, with the figure and
 test("a writer that has lost its claim stops, and rows that were written twice are repaired", async () => {
   const out = newStore();
   const onProgress = ({ task }) =>
-    task === "Extracting" && rmSync(join(out, ".locks"), { recursive: true, force: true });
+    task === "Sampling" && rmSync(join(out, ".locks"), { recursive: true, force: true });
   await expect(extract({ ...job, out, onProgress })).rejects.toThrow(/another process took over/);
   await extract({ ...job, out });
   copyFileSync(

@@ -61,6 +61,10 @@ function blockTotals(weights: Float32Array, size: number, floor: number): Float3
   return totals;
 }
 
+/** The smallest temperatures are zero in single precision too. */
+export const isGreedy = ({ temperature }: Pick<Sampling, "temperature">): boolean =>
+  Math.fround(temperature) === 0;
+
 /**
  * Draws a block of the vocabulary, then a token in it. Rounding differs a little from batch to batch. That changes a
  * Gumbel-max draw only when two candidates nearly tie, while inverse-CDF sampling over 100,000 weights would often
@@ -71,8 +75,7 @@ export async function drawToken(
   { temperature, topP }: Sampling,
   random: Random,
 ): Promise<number> {
-  // The smallest temperatures are zero in single precision too.
-  if (Math.fround(temperature) === 0) return argmax(logits);
+  if (isGreedy({ temperature })) return argmax(logits);
   const { values: weights } = await softmax({
     logits: withRows(logits, 1),
     temperature: withRows(Float32Array.of(temperature), 1),

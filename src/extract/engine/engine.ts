@@ -34,6 +34,8 @@ export class Engine {
   private pathTokens: Int32Array = new Int32Array();
   /** The start of `path` that the last step's tokens all saw. */
   private shared: Prefix;
+  /** In an engine that runs behind another's prefix, that prefix's length. `path` begins there. */
+  private base?: number;
 
   constructor(
     readonly runtime: Runtime,
@@ -41,6 +43,30 @@ export class Engine {
   ) {
     this.path = new KeyCache(runtime.keyShape, 1, 0);
     this.shared = { keys: this.path, length: 0 };
+  }
+
+  /**
+   * Walks a tree whose first tokens have run already: those of `shared`, and then those whose keys `own` holds. Its
+   * first branch forks from them, and must be the deepest to do so.
+   */
+  static async *walkBehind<T extends Sequence>(
+    runtime: Runtime,
+    shared: Prefix,
+    own: KeyCache,
+    tree: readonly Branch<T>[],
+  ): AsyncGenerator<Reading<T>> {
+    if (tree.length === 0) return;
+    const engine = new Engine(runtime);
+    const [longest, fork] = [longestOf(tree.map(({ sequence }) => sequence)), tree[0]!.shared];
+    const base = tree.reduce((least, branch) => Math.min(least, branch.shared), shared.length);
+    // A runtime lays a prefix out once for as long as it is the same object.
+    engine.shared = base === shared.length ? shared : { keys: shared.keys, length: base };
+    engine.base = base;
+    engine.path = new KeyCache(runtime.keyShape, 1, longest - base);
+    engine.path.write({}, shared.keys, { start: base }, Math.min(fork, shared.length) - base);
+    if (fork > shared.length)
+      engine.path.write({ start: shared.length - base }, own, {}, fork - shared.length);
+    yield* engine.run(tree, longest);
   }
 
   /** Yields each branch, in order, as soon as its last token has run. */
@@ -52,6 +78,17 @@ export class Engine {
     const longest = longestOf(tree.map(({ sequence }) => sequence));
     const branches = tree.with(0, { ...tree[0]!, shared: this.startFor(tree, longest) });
     onTokens?.(branches[0]!.shared);
+    yield* this.run(branches, longest, onTokens);
+    const last = branches.at(-1)!.sequence;
+    this.pathTokens = last.tokens.subarray(0, uneditedLength(last));
+  }
+
+  private async *run<T extends Sequence>(
+    branches: readonly Branch<T>[],
+    longest: number,
+    onTokens?: (count: number) => void,
+  ): AsyncGenerator<Reading<T>> {
+    const { base = 0 } = this;
     const pending = new Map<number, Float32Array[]>();
     const scored = new Map<number, Float32Array>();
     const { sharing, room = Infinity } = this.runtime;
@@ -68,7 +105,12 @@ export class Engine {
       const logits = result.logits ? rowsOf(withRows(result.logits, step.logitsAt.length)) : [];
 
       for (const [index, { branch, start, end }] of segments.entries()) {
-        this.path.write({ start }, result.keys, { start: ends[index]! - (end - start) }, end - start);
+        this.path.write(
+          { start: start - base },
+          result.keys,
+          { start: ends[index]! - (end - start) },
+          end - start,
+        );
         onTokens?.(end - start);
         const { sequence } = branches[branch]!;
         if (end < sequence.tokens.length) continue;
@@ -79,8 +121,6 @@ export class Engine {
         yield { sequence, means, logits: logits[row], logProbs };
       }
     }
-    const last = branches.at(-1)!.sequence;
-    this.pathTokens = last.tokens.subarray(0, uneditedLength(last));
   }
 
   /** Makes room for a tree, and returns how much of its first branch the last walk left ready. */
@@ -123,14 +163,16 @@ export class Engine {
       if (sequence.wantsLogits && end === sequence.tokens.length) logitsAt.add(tokens.length - 1);
     }
     const slack = seenByAll - this.shared.length;
-    if (slack < 0 || slack > UNSHARED_SLACK) this.shared = { keys: this.path, length: seenByAll };
+    if (this.base === undefined && (slack < 0 || slack > UNSHARED_SLACK))
+      this.shared = { keys: this.path, length: seenByAll };
 
+    const { base = 0 } = this;
     const step = {
       rows: 1,
       tokens: Int32Array.from(tokens),
       positions: Int32Array.from(positions),
       shared: this.shared,
-      own: this.path.slice(this.shared.length, segments[0]!.start),
+      own: this.path.slice(this.shared.length - base, segments[0]!.start - base),
       logitsAt: [...logitsAt],
       edited,
     };

@@ -1,4 +1,5 @@
-import { groupBy } from "../../base/collections.js";
+import { groupBy, range } from "../../base/collections.js";
+import { joined } from "../../math/linear-algebra.js";
 import type { Branch } from "./prefix-tree.js";
 import { type ReadSpan, type Segment, type Sequence, type Span, vectorsIn } from "./schedule.js";
 
@@ -40,8 +41,15 @@ export function* overlaps(
 }
 
 /** target += weight × source */
-function addVector(target: Float32Array, source: Float32Array, weight: number): void {
+export function addVector(target: Float32Array, source: Float32Array, weight: number): void {
   for (let index = 0; index < target.length; index++) target[index]! += weight * source[index]!;
+}
+
+/** A copy of one of the vectors in [layers, count, hidden], as [layers, hidden]. */
+export function vectorAt(vectors: Float32Array, layers: number, count: number, index: number): Float32Array {
+  const hidden = vectors.length / layers / count;
+  const start = (layer: number) => (layer * count + index) * hidden;
+  return joined(range(layers).map((layer) => vectors.subarray(start(layer), start(layer) + hidden)));
 }
 
 /** Which sums of tokens the graph takes in one step, and whose spans they belong to. */
@@ -68,7 +76,7 @@ export class Pooling {
   /** Adds a step's sums, [layers, vectors, hidden], to what has been read of each branch's spans so far. */
   addTo(pending: Map<number, Float32Array[]>, pooled: Float32Array, layers: number): void {
     const hidden = pooled.length / layers / this.vectors.length;
-    const vectorAt = (values: Float32Array, place: number) =>
+    const partOf = (values: Float32Array, place: number) =>
       values.subarray(place * hidden, (place + 1) * hidden);
     for (const [vector, parts] of this.vectors.entries()) {
       for (const { branch, span, start } of parts) {
@@ -78,8 +86,8 @@ export class Pooling {
         const [count, place] = [vectorsIn([whole]), whole.eachToken ? start - whole.start : 0];
         read[span] ??= new Float32Array(layers * count * hidden);
         for (let layer = 0; layer < layers; layer++) {
-          const source = vectorAt(pooled, layer * this.vectors.length + vector);
-          addVector(vectorAt(read[span], layer * count + place), source, count / (whole.end - whole.start));
+          const source = partOf(pooled, layer * this.vectors.length + vector);
+          addVector(partOf(read[span], layer * count + place), source, count / (whole.end - whole.start));
         }
       }
     }

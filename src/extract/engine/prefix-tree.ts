@@ -36,11 +36,11 @@ interface Change {
   readonly digests: string;
 }
 
-/** The positions at which a sequence's edits change, in order. */
-export function editChanges({ tokens, edits = [] }: Edited): Change[] {
+/** The positions before `length` at which a sequence's edits change, in order. */
+export function editChanges({ tokens, edits = [] }: Edited, length = tokens.length): Change[] {
   const bounds = [...new Set(edits.flatMap(({ start, end }) => [start, end]))];
   return bounds
-    .filter((position) => position < tokens.length)
+    .filter((position) => position < length)
     .sort((a, b) => a - b)
     .map((position) => {
       const covering = edits.filter(({ start, end }) => start <= position && position < end);
@@ -126,4 +126,27 @@ export function prefixTree<T extends Edited>(sequences: readonly T[]): Branch<T>
     }
   }
   return branches;
+}
+
+/** The tree of the sequences that pass a test. */
+export function subtree<T>(tree: readonly Branch<T>[], keeps: (sequence: T) => boolean): Branch<T>[] {
+  let least = 0;
+  return tree.flatMap(({ sequence, shared }) => {
+    least = Math.min(least, shared);
+    if (!keeps(sequence)) return [];
+    const branch = { sequence, shared: least };
+    least = Infinity;
+    return branch;
+  });
+}
+
+/** Groups the prompts that a model continues alike: their tokens are the same, and so are their edits, past the end too. */
+export function identicalSets<T extends Edited & { promptLength: number }>(prompts: readonly T[]): T[][] {
+  let run = 0;
+  const sets = groupBy(prefixTree(prompts), ({ sequence, shared }) => {
+    // A sequence sorts before all that it begins, so one that has no token of its own equals the one before.
+    if (shared < sequence.tokens.length) run++;
+    return JSON.stringify([run, sequence.promptLength, editChanges(sequence, Infinity).map(Object.values)]);
+  });
+  return [...sets.values()].map((set) => set.map(({ sequence }) => sequence));
 }

@@ -30,6 +30,11 @@ interface RunOptions<J extends Job> {
   readonly task: string;
   /** Is given the unfinished responses twice a minute. A job that ends in its draft continues that response. */
   readonly onDrafts?: (drafts: readonly Draft<J>[]) => Promise<void>;
+  /**
+   * The jobs that read a sampling job's response, asked for once that response has been yielded. They take what they
+   * share with its tokens from the sampling, which has computed it.
+   */
+  readonly followUps?: (job: J) => readonly J[];
   /** A folder in which a run may keep its work, and a lasting name for each job. See `interruptedJobs`. */
   readonly resume?: { readonly folder: string; readonly nameOf: (job: J) => string };
 }
@@ -106,14 +111,18 @@ export class Model {
     if (stages) return yield* this.runInStages(jobs, stages, plan, options);
 
     const engine = await this.engineFor(plan);
-    const { task, onDrafts } = options;
-    const settings = { task, batchBytes: plan.batchBytes, onDrafts, onProgress: this.options.onProgress };
-    // Only jobs with the same sampling can share a batch.
-    for (const [sampling, group] of groupBy(jobs, (job) => job.sampling)) {
-      yield* sampling
-        ? sampleJobs(engine, this.checkpoint.chat, group, { ...settings, sampling })
-        : this.read(engine, group, task);
-    }
+    const { task, onDrafts, followUps } = options;
+    const reads = jobs.filter(({ sampling }) => !sampling);
+    if (reads.length === jobs.length) return yield* this.read(engine, jobs, task);
+    const { chat, provenance } = this.checkpoint;
+    const memory = {
+      batchBytes: plan.batchBytes,
+      streamBytes: 4 * engine.runtime.layerCount * provenance.hidden,
+    };
+    const settings = { ...memory, task, onDrafts, followUps, onProgress: this.options.onProgress };
+    // Only jobs with the same sampling can share a batch. The first such group takes along the jobs that only read.
+    for (const [sampling, group] of groupBy(jobs, (job) => job.sampling))
+      if (sampling) yield* sampleJobs(engine, chat, group, { ...settings, sampling, reads: reads.splice(0) });
   }
 
   /** Frees the weights. A later run loads them again. */

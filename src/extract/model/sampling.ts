@@ -5,8 +5,8 @@ import type { OpenChat } from "../../checkpoint/text/open-chat.js";
 import { allFinite } from "../../math/linear-algebra.js";
 import { seededRandom } from "../../math/random.js";
 import type { Sampling } from "../../transcripts/transcript.js";
-import { drawToken } from "../engine/draw-token.js";
-import type { Engine } from "../engine/engine.js";
+import { drawToken, isGreedy } from "../engine/draw-token.js";
+import { type Engine, outputsOf } from "../engine/engine.js";
 import { sample } from "../engine/sample.js";
 import type { Draft, Job, JobResult } from "./job.js";
 import { nonFiniteError } from "./non-finite.js";
@@ -14,9 +14,13 @@ import { nonFiniteError } from "./non-finite.js";
 interface SampleJobsOptions<J extends Job> extends ProgressOptions {
   readonly sampling: Sampling;
   readonly task: string;
-  /** The most memory that a batch's keys may take. */
+  /** The most memory that a batch's keys and residual streams may take. */
   readonly batchBytes: number;
+  readonly streamBytes: number;
   readonly onDrafts?: (drafts: readonly Draft<J>[]) => Promise<void>;
+  /** Jobs that only read, and run in the same tree. */
+  readonly reads: readonly J[];
+  readonly followUps?: (job: J) => readonly J[];
 }
 
 const DRAFT_MS = 30_000;
@@ -26,13 +30,13 @@ export async function* sampleJobs<J extends Job>(
   engine: Engine,
   { tokenizer, endTokens }: Pick<OpenChat, "tokenizer" | "endTokens">,
   jobs: readonly J[],
-  { sampling, task, batchBytes, onDrafts, onProgress }: SampleJobsOptions<J>,
+  { sampling, task, onDrafts, onProgress, followUps, ...options }: SampleJobsOptions<J>,
 ): AsyncGenerator<JobResult<J>> {
   const { maxNewTokens, seed } = sampling;
   const prompts = jobs.map((job) => {
     const { id, tokens, promptLength, edits } = job;
     const drawn = [...tokens.subarray(promptLength)];
-    return { job, drawn, id, tokens, promptLength, edits, spans: [], wantsLogits: true };
+    return { job, drawn, id, tokens, promptLength, edits, spans: [] };
   });
   type Prompt = (typeof prompts)[number];
 
@@ -51,7 +55,7 @@ export async function* sampleJobs<J extends Job>(
         ...each,
         tokens: Int32Array.from([...each.tokens.subarray(0, each.promptLength), ...each.drawn]),
       }));
-      throw await nonFiniteError(prompts, prompt, engine.runtime, batch);
+      throw await nonFiniteError([...prompts, ...options.reads], prompt, engine.runtime, batch);
     }
     if (Date.now() - savedAt > DRAFT_MS) {
       await onDrafts?.([...unfinished]);
@@ -62,20 +66,33 @@ export async function* sampleJobs<J extends Job>(
     // A padded vocabulary has ids with no text, which are never drawn.
     const token = await drawToken(logits.subarray(0, tokenizer.size), sampling, random);
     prompt.drawn.push(token);
-    unfinished.add(prompt);
+    if (endTokens.has(token) || prompt.drawn.length >= maxNewTokens) unfinished.delete(prompt);
+    else unfinished.add(prompt);
     advance(1);
     return token;
   }
 
   advance(0);
-  for await (const { prompt, finish } of sample(engine, prompts, {
+  for await (const result of sample(engine, prompts, {
+    ...options,
     maxNewTokens,
     endTokens,
     draw,
-    batchBytes,
+    isGreedy: isGreedy(sampling),
+    followUps: followUps && (({ job }) => followUps(job)),
   })) {
-    const { job, drawn } = prompt;
-    unfinished.delete(prompt);
+    if ("sequence" in result) {
+      if (!outputsOf(result).every(allFinite)) {
+        const all = new Set<Job>([...prompts, ...options.reads, result.sequence]);
+        throw await nonFiniteError([...all], result.sequence, engine.runtime);
+      }
+      yield result;
+      continue;
+    }
+    const {
+      prompt: { job, drawn },
+      finish,
+    } = result;
     if (drawn.length < maxNewTokens) advance(maxNewTokens - drawn.length);
     const tokens = finish === "stop" ? drawn.slice(0, -1) : drawn;
     yield { sequence: job, means: [], response: { tokens, finish } };
