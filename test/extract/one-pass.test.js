@@ -8,6 +8,7 @@ import { sample } from "../../src/extract/engine/sample.js";
 import { generate } from "../../src/extract/generate.js";
 import { seededRandom } from "../../src/math/random.js";
 import { openStore } from "../../src/store/reader.js";
+import { readTranscripts } from "../../src/transcripts/import/read-transcripts.js";
 import { collect, readVectors, vectorError, worstError } from "../support/compare.js";
 import { fixture, scratch } from "../support/files.js";
 import { extractTo, model, study } from "../support/models.js";
@@ -180,28 +181,32 @@ test.for([
   { model: fixture("onnx") },
   { model: fixture("onnx"), variant: "no_cache" },
 ])(
-  "a study in one pass equals `generate` and then `extract`: case %#",
+  "a study in one pass has `generate`'s text, and the activations of that text read anew: case %#",
   async ({ temperature = 1, ...checkpoint }) => {
-    const markers = { complied: "a", refused: "th" };
     const sampling = { temperature, max_new_tokens: 24, samples: 2 };
-    const input = study(requests, { sampling, labels: markers });
+    const input = study(requests, { sampling, labels: { complied: "a", refused: "th" } });
     const positions = ["prompt", "response", "final", "decision", "tokens"];
     const reading = { ...checkpoint, positions, contrast: ["handful"], ask: true };
     const { file } = await generate({ ...checkpoint, input, out: join(scratch(), "sampled.jsonl") });
-    const stores = [
-      await extractTo({ ...reading, input }),
-      await extractTo({ ...reading, input: file, markers }),
-    ];
-    const [one, two] = stores.map(({ store }) => store);
+    const { store: one } = await extractTo({ ...reading, input });
+    const { store: two } = await extractTo({ ...reading, input: one });
     for (const set of ["", "contrast/handful"])
       expect(worstError(readVectors(join(one, set)), readVectors(join(two, set)))).toBeLessThan(2e-5);
-    const near = (value) => (value === undefined ? value : expect.closeTo(value, 3));
-    const figures = async (store, compare = (value) => value) =>
-      (await openStore(store)).transcripts.map(({ messages, asked_log_odds, decision_log_odds }) => [
-        messages,
-        compare(asked_log_odds),
-        compare(decision_log_odds),
-      ]);
-    expect(await figures(one)).toEqual(await figures(two, near));
+
+    const near = (value) => value && expect.closeTo(value, 3);
+    const [sampled, read] = [await readTranscripts(file), (await openStore(two)).transcripts];
+    expect(
+      (await openStore(one)).transcripts.map((each) => [
+        each.messages,
+        each.decision_log_odds,
+        each.asked_log_odds,
+      ]),
+    ).toEqual(
+      sampled.map((each, row) => [
+        each.messages,
+        near(each.decision_log_odds),
+        near(read[row].asked_log_odds),
+      ]),
+    );
   },
 );

@@ -81,7 +81,7 @@ export class Decoding<T extends Sequence, R extends Sequence> {
     for (const [index, row] of rows.entries()) {
       const { logits, stream } = outputs[index]!;
       if (stream) row.stream.push(stream);
-      yield* this.isAtLimit(row) ? this.end(row, "length") : this.extend(row, logits);
+      yield* this.isAtLimit(row) ? this.leave(row) : this.extend(row, logits);
     }
   }
 
@@ -97,13 +97,13 @@ export class Decoding<T extends Sequence, R extends Sequence> {
       return { token, part };
     });
     for (const { token, part } of parts) {
-      if (endTokens.has(token)) {
-        yield* this.end(part, "stop");
-        continue;
-      }
-      part.drawn.push(token);
-      // A row that is read stays for one more step, in which its last token runs.
-      if (this.isAtLimit(part) && !this.batch.reads) yield* this.end(part, "length");
+      const stops = endTokens.has(token);
+      if (!stops) part.drawn.push(token);
+      if (!stops && !this.isAtLimit(part)) continue;
+      for (const prompt of part.prompts)
+        yield { prompt, tokens: part.drawn, finish: stops ? "stop" : "length" };
+      // A row that is cut off and read stays for one more step, in which its last token runs.
+      if (stops || !this.batch.reads) yield* this.leave(part);
     }
   }
 
@@ -111,10 +111,10 @@ export class Decoding<T extends Sequence, R extends Sequence> {
     return prompt!.tokens.length - prompt!.promptLength + drawn.length >= this.options.maxNewTokens;
   }
 
-  private async *end(row: Row<T>, finish: Sampled<T>["finish"]): Results<T, R> {
+  /** Reads what follows from a row's responses, and frees its place. */
+  private async *leave(row: Row<T>): Results<T, R> {
     const { batch, options } = this;
     const { prompts, drawn, edits, stream } = row;
-    for (const prompt of prompts) yield { prompt, tokens: drawn, finish };
     if (options.followUps) {
       const tokens = joinRuns([prompts[0]!.tokens, drawn]).subarray(0, batch.lengthOf(row));
       const computed = { tokens, edits, stream, ownKeys: () => batch.keysOf(row) };
