@@ -57,9 +57,11 @@ export class ResponseJournal {
   }
 
   readonly drafts: Drafts = {
-    get: (prompt) => this.entries.get(this.keyOf(prompt))?.drawn ?? [],
+    get: (prompt) => this.entries.get(this.draftKeyOf(prompt))?.drawn ?? [],
     save: (all) =>
-      this.journal.add(...all.map(({ prompt, drawn }) => ({ key: this.keyOf(prompt), drawn: [...drawn] }))),
+      this.journal.add(
+        ...all.map(({ prompt, drawn }) => ({ key: this.draftKeyOf(prompt), drawn: [...drawn] })),
+      ),
   };
 
   /** Notes a response, and resolves once it is on the disk. */
@@ -79,8 +81,13 @@ export class ResponseJournal {
 
   /** Removes the journal once these transcripts are stored, unless it also holds another run's responses. */
   async clear(transcripts: readonly Transcript[]): Promise<void> {
-    const stored = new Set(transcripts.map((transcript) => this.keyOf(transcript)));
+    const stored = new Set(transcripts.flatMap((each) => [this.keyOf(each), this.draftKeyOf(each)]));
     if ([...this.entries.keys()].every((key) => stored.has(key))) await this.journal.clear();
+  }
+
+  /** Writers' files are ordered by their clocks, which may disagree, so a draft must not share its response's key. */
+  private draftKeyOf(transcript: Transcript): string {
+    return `${this.keyOf(transcript)} draft`;
   }
 
   private keyOf(transcript: Transcript): string {

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import fc from "fast-check";
-import { afterAll, describe, expect, test } from "vitest";
+import { afterAll, describe, expect, test, vi } from "vitest";
 import { openCheckpoint } from "../../src/checkpoint/open-checkpoint.js";
 import { openRuntime } from "../../src/checkpoint/run/open-runtime.js";
 import { Engine, outputsOf } from "../../src/extract/engine/engine.js";
@@ -8,6 +8,7 @@ import { sample } from "../../src/extract/engine/sample.js";
 import { generate } from "../../src/extract/generate.js";
 import { seededRandom } from "../../src/math/random.js";
 import { openStore } from "../../src/store/reader.js";
+import { ResponseJournal } from "../../src/store/responses.js";
 import { readTranscripts } from "../../src/transcripts/import/read-transcripts.js";
 import { collect, readVectors, vectorError, worstError } from "../support/compare.js";
 import { fixture, scratch } from "../support/files.js";
@@ -210,3 +211,14 @@ test.for([
     );
   },
 );
+
+test("a draft from a machine whose clock is ahead does not hide the finished response", async () => {
+  const [folder, prompt] = [scratch(), { id: "a", messages: [{ role: "user", content: "Hello" }] }];
+  vi.setSystemTime(Date.now() + 60_000);
+  await new ResponseJournal(folder, {}).drafts.save([{ prompt, drawn: [5] }]);
+  vi.useRealTimers();
+  await new ResponseJournal(folder, {}).add(prompt, { text: "Hi", finish: "stop" });
+  const journal = new ResponseJournal(folder, {});
+  await journal.read();
+  expect(journal.find(prompt).messages.at(-1).content).toBe("Hi");
+});
