@@ -2,11 +2,12 @@
 import { groupBy, mean, range, sum } from "../base/collections.js";
 import { type ProgressOptions, startTask } from "../base/progress.js";
 import { asRanges } from "../base/ranges.js";
-import { addScaled, dot } from "../math/linear-algebra.js";
+import { dot } from "../math/linear-algebra.js";
 import { calibrate } from "../probe/calibrate.js";
+import { meanVector } from "../probe/centred-layer.js";
 import type { LayerProbe } from "../probe/direction.js";
 import { LEFT_OUT } from "../probe/labels.js";
-import { type Method, readsLabels } from "../probe/methods/method.js";
+import { readsLabels } from "../probe/methods/method.js";
 import { layersRead, type Probe, scoreVector } from "../probe/probe.js";
 import { type Features, joinLayers, scoreRows } from "../probe/readout.js";
 import { type HeldOutScores, measureAuroc } from "./auroc.js";
@@ -16,7 +17,7 @@ import { type Fit, fitOnExamples, fitOnLabels, PERMUTATION_BATCH } from "./fit.j
 import { foldsOfRows, type Protocol } from "./folds.js";
 import { mergeTies } from "./pairs.js";
 import { candidateLayers, type Experiment, whyNoFit } from "./procedure.js";
-import { scoreFeatures } from "./sweep.js";
+import { type FeatureFitter, scoreFeatures } from "./sweep.js";
 
 /** Reads each layer that a fold chose, and visits those folds with its vectors. */
 async function visitFolds(
@@ -44,16 +45,12 @@ export interface Scored extends HeldOutScores {
 /** Scores are in standard deviations, and centring them in double precision moves them by less than this. */
 const ROUNDING = 1e-9;
 
-/** For each cell: how many labelled rows it has, and the sum of their vectors. */
-function cellTotals({ labels, cells }: Rows, vectors: readonly Float32Array[]) {
-  const totals = range(cells.count).map(() => ({ size: 0, vector: new Float64Array(vectors[0]!.length) }));
-  for (const [row, vector] of vectors.entries()) {
-    if (labels[row] === LEFT_OUT) continue;
-    const total = totals[cells.ofRow[row]!]!;
-    total.size++;
-    addScaled(total.vector, 1, vector);
-  }
-  return totals;
+/** For each cell: how many labelled rows it has, and the mean of their vectors. */
+function cellMeans({ labels, cells }: Rows, vectors: readonly Float32Array[]) {
+  const inCells = range(cells.count).map((): Float32Array[] => []);
+  for (const [row, vector] of vectors.entries())
+    if (labels[row] !== LEFT_OUT) inCells[cells.ofRow[row]!]!.push(vector);
+  return inCells.map((own) => ({ size: own.length, vector: meanVector(own, vectors[0]!.length) }));
 }
 
 /** What one fold's probe gives a row, and the sum of that over a cell's labelled rows. */
@@ -81,15 +78,15 @@ async function visitScorers(
     }
     return;
   }
-  const totalsByLayer = new Map<number, ReturnType<typeof cellTotals>>();
+  const meansByLayer = new Map<number, ReturnType<typeof cellMeans>>();
   await visitFolds(foldProbes, joinLayers(dataset, layersRead(foldProbes[0]![0]!)).read, (place, vectors) => {
     const { probe } = place;
     visit(place, {
       scoreOf: (row) => scoreVector(probe, vectors[row]!),
       totalOf(cell) {
-        if (!totalsByLayer.has(probe.layer)) totalsByLayer.set(probe.layer, cellTotals(dataset, vectors));
-        const { size, vector } = totalsByLayer.get(probe.layer)![cell]!;
-        return dot(probe.direction, vector) + size * probe.bias;
+        if (!meansByLayer.has(probe.layer)) meansByLayer.set(probe.layer, cellMeans(dataset, vectors));
+        const { size, vector } = meansByLayer.get(probe.layer)![cell]!;
+        return size * (dot(probe.direction, vector) + probe.bias);
       },
     });
   });
@@ -171,9 +168,11 @@ export async function crossValidate(
 
   const passes = onLabels ? Math.max(1, Math.ceil(permutations / PERMUTATION_BATCH)) : 1;
   const onLayer = startTask({ onProgress }, `Probing ${name}`, passes * layers.length, "layers");
+  const onSecondPass = () =>
+    startTask({ onProgress }, `Permuting the labels of ${name}`, layers.length, "layers");
   const fitted = await (onLabels ? fitOnLabels : fitOnExamples)(
     { ...experiment, dataset: { ...dataset, ...(joined && joinLayers(dataset, joined)) } },
-    { layers, joined, permutations, onLayer },
+    { layers, joined, permutations, onLayer, onSecondPass },
   );
   const fit = joined ? overLayers(fitted, joined) : fitted;
   const heldOut = await scoreHeldOut(fit, dataset);
@@ -182,18 +181,18 @@ export async function crossValidate(
   return { fit: { ...fit, heldOut }, measured, estimate: estimateOf(measured, reason) };
 }
 
-/** Cross-validates a method on features that are not activations. It gives an AUROC, or why there is none. */
-export async function crossValidateFeatures<Data extends Rows>(
+/** Cross-validates a fit on features that are not activations. It gives an AUROC, or why there is none. */
+export async function crossValidateFeatures<Data extends Rows, Feature>(
   data: Data,
-  featuresOf: (rows: Data) => Float32Array[],
-  method: Method,
+  featuresOf: (rows: Data) => Feature[],
+  fit: FeatureFitter<Feature>,
   { folds, resamples }: Protocol,
 ): Promise<Measured | string> {
   const obstacle = whyNoFit(data);
   if (obstacle) return obstacle;
   const paired = comparable(data);
   const rows = inLabelledGroups({ ...paired, features: featuresOf(paired) });
-  const scores = await scoreFeatures(rows, rows.features, method.candidates({}), folds);
+  const scores = await scoreFeatures(rows, rows.features, fit, folds);
   return measureAuroc(rows, { folds, scores }, resamples) ?? NO_PAIRS;
 }
 

@@ -7,7 +7,7 @@ import { rowsOf, stack } from "../math/linear-algebra.js";
 import { type CentredLayer, centreLayer } from "../probe/centred-layer.js";
 import { type Concept, eraserFitter, erasing } from "../probe/erase.js";
 import type { Cells, Training } from "../probe/labels.js";
-import type { Candidate, Fits, Parameters } from "../probe/methods/method.js";
+import type { Candidate, Fits, Fitter, Parameters } from "../probe/methods/method.js";
 import { type Features, scoreStream, type TokenReadout } from "../probe/readout.js";
 import { REMEMBERED_STEPS } from "../probe/solvers/lbfgs.js";
 import { BATCH } from "../probe/solvers/row-space.js";
@@ -36,24 +36,34 @@ export interface LayerFits extends Fits {
   readonly poolingOf?: (training: number) => Pick<TokenReadout, "aggregate" | "query">;
 }
 
-type LayerFitter = (layer: number) => Promise<LayerFits[]>;
+/** Trainings with each candidate's fitter for them, which may keep what it learns of one layer for the next. */
+export interface Batch {
+  readonly trainings: readonly Training[];
+  readonly fitters: readonly ReturnType<Fitter>[];
+}
 
-const fittersOf = ({ candidates, concept }: Fitting, trainings: readonly Training[]) =>
-  candidates.map(({ fit }) => (concept ? erasing(fit, concept) : fit)(trainings));
+export const batchOf = ({ candidates, concept }: Fitting, trainings: readonly Training[]): Batch => ({
+  trainings,
+  fitters: candidates.map(({ fit }) => (concept ? erasing(fit, concept) : fit)(trainings)),
+});
 
-function vectorFitter(
-  { read }: Features,
-  cells: Cells,
-  fitting: Fitting,
-  trainings: readonly Training[],
-): LayerFitter {
-  const fitters = fittersOf(fitting, trainings);
+/** Fits every candidate on one layer. */
+export type FitBatch = (batch: Batch) => Promise<LayerFits[]>;
+
+/** Reads a layer. What it gives serves until the next layer is read. */
+type LayerReader = (layer: number) => Promise<FitBatch>;
+
+function vectorReader({ read }: Features, cells: Cells, { candidates }: Fitting): LayerReader {
+  let last: CentredLayer | undefined;
   return async (layer) => {
-    const layout = centreLayer(await read(layer), cells);
-    const fits: LayerFits[] = [];
-    for (const [index, { parameters }] of fitting.candidates.entries())
-      fits.push({ parameters, layout, ...(await fitters[index]!(layout)) });
-    return fits;
+    const layout = centreLayer(await read(layer), cells, last);
+    last = layout;
+    return async ({ fitters }) => {
+      const fits: LayerFits[] = [];
+      for (const [index, { parameters }] of candidates.entries())
+        fits.push({ parameters, layout, ...(await fitters[index]!(layout)) });
+      return fits;
+    };
   };
 }
 
@@ -80,14 +90,14 @@ function roomForTokens(rows: readonly TokenRow[], trainings: number, memory?: nu
 /** Scores from single precision are no more exact than this share of their size. */
 const ROUNDING = 1e-6;
 
-function tokenFitter(
+function tokenReader(
   rows: readonly TokenRow[],
   cells: Cells,
   fitting: Fitting,
-  trainings: readonly Training[],
-): LayerFitter {
+  mostTrainings: number,
+): LayerReader {
   const { candidates, concept, aggregate, dropLast = 0, memory } = fitting;
-  const room = roomForTokens(rows, trainings.length, memory);
+  const room = roomForTokens(rows, mostTrainings, memory);
   const shortened = rows.map((row) => ({ ...row, length: Math.max(1, row.length - dropLast) }));
   // Only a model that passes over the tokens many times gains from keeping them.
   const keeps = candidates.some(({ onTokens }) => onTokens) && !rows[0]!.inMemory;
@@ -97,7 +107,6 @@ function tokenFitter(
     candidates.some(({ onTokens }) => onTokens?.attends),
   );
   const whole = dropLast > 0 ? new TokenStream(rows) : stream;
-  const fitters = fittersOf(fitting, trainings);
   const slots = Int32Array.from(rows.keys());
 
   return async (layer) => {
@@ -107,38 +116,41 @@ function tokenFitter(
     const { cellMeans, isConstant } = centred;
     // The scores are raw, and so centred on nothing.
     const layout = { slots, cells, isConstant, cellMeans: cellMeans.map((mean) => mean.map(() => 0)) };
-    const fits: LayerFits[] = [];
-    for (const [index, { parameters, onTokens }] of candidates.entries()) {
-      const heads: Heads[] = onTokens
-        ? await fitTokens(onTokens, trainings, { stream, layer, means, scatter, centred, erasersFor })
-        : (await (await fitters[index]!(centred)).directions(range(trainings.length))).map((direction) => ({
-            direction,
-          }));
-      const scores = await scoreStream(
-        whole,
-        layer,
-        heads.map((each) => ({ ...each, aggregate, bias: 0 })),
-      );
-      const sizes = scores.map((own) => sum(own.map(Math.abs)) / own.length);
-      fits.push({
-        parameters,
-        layout,
-        scores: stack(scores),
-        resolution: (training) => ROUNDING * sizes[training]!,
-        directions: async (wanted) => wanted.map((training) => heads[training]!.direction),
-        poolingOf: (training) => (heads[training]!.query ? { query: heads[training]!.query } : { aggregate }),
-      });
-    }
-    return fits;
+    return async ({ trainings, fitters }) => {
+      const fits: LayerFits[] = [];
+      for (const [index, { parameters, onTokens }] of candidates.entries()) {
+        const heads: Heads[] = onTokens
+          ? await fitTokens(onTokens, trainings, { stream, layer, means, scatter, centred, erasersFor })
+          : (await (await fitters[index]!(centred)).directions(range(trainings.length))).map((direction) => ({
+              direction,
+            }));
+        const scores = await scoreStream(
+          whole,
+          layer,
+          heads.map((each) => ({ ...each, aggregate, bias: 0 })),
+        );
+        const sizes = scores.map((own) => sum(own.map(Math.abs)) / own.length);
+        fits.push({
+          parameters,
+          layout,
+          scores: stack(scores),
+          resolution: (training) => ROUNDING * sizes[training]!,
+          directions: async (wanted) => wanted.map((training) => heads[training]!.direction),
+          poolingOf: (training) =>
+            heads[training]!.query ? { query: heads[training]!.query } : { aggregate },
+        });
+      }
+      return fits;
+    };
   };
 }
 
-/** Makes the function that fits every candidate, for every training, on a layer. */
-export const layerFitter = (
+/** `mostTrainings` is how many fits are held at a time. */
+export const layerReader = (
   data: Features & { readonly cells: Cells },
   fitting: Fitting,
-  trainings: readonly Training[],
-): LayerFitter =>
+  mostTrainings: number,
+): LayerReader =>
   data.tokens
-    ? tokenFitter(data.tokens, data.cells, fitting, trainings)
-    : vectorFitter(data, data.cells, fitting, trainings);
+    ? tokenReader(data.tokens, data.cells, fitting, mostTrainings)
+    : vectorReader(data, data.cells, fitting);

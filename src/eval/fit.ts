@@ -2,6 +2,7 @@
 import { range } from "../base/collections.js";
 import { seededRandom } from "../math/random.js";
 import { fitOnce, type LayerProbe, separationOf, standardise } from "../probe/direction.js";
+import type { Training } from "../probe/labels.js";
 import type { Method } from "../probe/methods/method.js";
 import { scoreRows, vectorsFor } from "../probe/readout.js";
 import { measureAuroc, measureFixed } from "./auroc.js";
@@ -9,7 +10,7 @@ import { conceptOf } from "./concept.js";
 import { comparable, type Dataset, inLabelledGroups, type Rows } from "./dataset.js";
 import type { Measured } from "./estimate.js";
 import type { Fitting } from "./fit-layer.js";
-import { countFolds, dealFolds, type Folds, oneFold, REPEATS } from "./folds.js";
+import { countFolds, type Folds, foldDealer, oneFold, REPEATS } from "./folds.js";
 import { fixedAuroc } from "./pairs.js";
 import { type Judged, labelShuffler, type PermutationTest, permutationTest } from "./permutation.js";
 import { type Experiment, type Procedure, settingsOf } from "./procedure.js";
@@ -60,33 +61,32 @@ interface Run {
   readonly layers: readonly number[];
   readonly permutations: number;
   readonly onLayer: () => void;
+  readonly onSecondPass: () => () => void;
 }
 
 /** Fits on the dataset's labels, with the layer and the candidate chosen inside the folds. */
 export async function fitOnLabels(
   { dataset, procedure, protocol: { folds, resamples, seed } }: Experiment,
-  { layers: wanted, permutations, onLayer }: Run,
+  { layers: wanted, permutations, onLayer, onSecondPass }: Run,
 ): Promise<Fit> {
   const rows = rowsToFit(dataset, procedure.method);
   const choices = { layers: wanted, ...fittingOf(rows, procedure) };
   const shuffle = labelShuffler(rows);
   const repeats = Math.max(1, Math.min(REPEATS, Math.floor(PERMUTATION_ROWS / rows.labels.length)));
+  const deal = foldDealer(rows.groups, repeats, countFolds(folds));
 
   const permuted: Judged[] = [];
   const sweepBatch = async () => {
     const batch = range(Math.min(PERMUTATION_BATCH, permutations - permuted.length)).map((index) => {
       const random = seededRandom(seed, "permutation", permuted.length + index);
       const moved = shuffle(random);
-      return {
-        ...moved,
-        folds: dealFolds([{ ...rows, ...moved }], random, { repeats, folds: countFolds(folds) }),
-      };
+      return { ...moved, folds: deal(moved, random) };
     });
-    const result = await sweep(rows, [{ ...rows, folds }, ...batch], choices, onLayer);
-    permuted.push(...batch.map(({ labels }, index) => ({ labels, auroc: result.aurocs[1 + index]! })));
+    const result = await sweep(rows, folds, choices, { permutations: batch, onLayer, onSecondPass });
+    permuted.push(...batch.map(({ labels }, index) => ({ labels, reaches: result.reached[index]! })));
     return result;
   };
-  const { probe, foldProbes, layers, aurocs } = await sweepBatch();
+  const { probe, foldProbes, layers } = await sweepBatch();
   while (permuted.length < permutations) await sweepBatch();
 
   return {
@@ -100,7 +100,7 @@ export async function fitOnLabels(
         direction,
         measured: measureAuroc(rows, { folds, scores }, resamples),
       })),
-    permutation: permutationTest({ labels: rows.labels, auroc: aurocs[0]! }, permuted),
+    permutation: permutationTest(rows.labels, permuted),
   };
 }
 
@@ -108,15 +108,14 @@ export async function fitOnLabels(
 function permuteLabels(dataset: Rows, scores: Float64Array, permutations: number, seed: number) {
   const rows = inLabelledGroups({ ...dataset, scores: [...scores] });
   const kept = Float64Array.from(rows.scores);
-  const judge = (moved: Pick<Rows, "labels" | "kinds">) => ({
-    labels: moved.labels,
-    auroc: fixedAuroc({ ...rows, ...moved })(kept),
+  const aurocOf = (moved: Training) => fixedAuroc({ ...rows, ...moved })(kept);
+  const [shuffle, observed] = [labelShuffler(rows), aurocOf(rows)];
+  const permuted = range(permutations).map((index) => {
+    const moved = shuffle(seededRandom(seed, "permutation", index));
+    // A labelling without pairs has no AUROC (NaN), and counts against the probe.
+    return { labels: moved.labels, reaches: !(aurocOf(moved) < observed) };
   });
-  const shuffle = labelShuffler(rows);
-  const permuted = range(permutations).map((index) =>
-    judge(shuffle(seededRandom(seed, "permutation", index))),
-  );
-  return permutationTest(judge(rows), permuted);
+  return permutationTest(rows.labels, permuted);
 }
 
 /** Fits on a method's own examples. They give the probe its sign, and its layer is the first of `layers`. */

@@ -1,6 +1,7 @@
 // How groups are dealt into folds for cross-validation, and resampled for intervals.
-import { groupBy, range } from "../base/collections.js";
+import { groupBy, range, roundUp } from "../base/collections.js";
 import { type Random, seededRandom, shuffled } from "../math/random.js";
+import { LEFT_OUT, type Training } from "../probe/labels.js";
 import { CONTRASTS, type Grouped, groupsWith, labelledGroups, OTHER_TIER } from "./dataset.js";
 
 export const FOLDS = 5;
@@ -56,12 +57,41 @@ export function dealFolds(
   });
 }
 
+/**
+ * Makes the function that deals folds, [repeat][row], for another labelling of the same rows. They are the folds that
+ * `dealFolds` would give, but the groups are numbered once, as a permutation test deals hundreds of times.
+ */
+export function foldDealer(groups: readonly string[], repeats: number, folds: number) {
+  const numbers = new Map([...new Set(groups)].sort().map((group, number) => [group, number]));
+  const groupOf = Int32Array.from(groups, (group) => numbers.get(group)!);
+  // A group has a bit for each stratum that it is in, the positives' highest, and the lowest for having a label.
+  const POSITIVE = 1 << CONTRASTS.length;
+  return ({ labels, kinds }: Training, random: Random): Int8Array[] => {
+    const bits = new Uint8Array(numbers.size);
+    for (let row = 0; row < labels.length; row++) {
+      if (labels[row] === LEFT_OUT) continue;
+      const ofKind = kinds && kinds[row]! > OTHER_TIER ? POSITIVE >> kinds[row]! : 0;
+      bits[groupOf[row]!]! |= 1 | (labels[row] === 1 ? POSITIVE : ofKind);
+    }
+    const piles = range(2 * POSITIVE).map((): number[] => []);
+    for (let group = 0; group < bits.length; group++) piles[bits[group]!]!.push(group);
+    return range(repeats).map(() => {
+      const [foldOf, ofRow] = [new Int8Array(bits.length).fill(NO_FOLD), new Int8Array(labels.length)];
+      let dealt = 0;
+      for (const pile of piles.slice(1).reverse())
+        for (const group of shuffled(pile, random)) foldOf[group] = dealt++ % folds;
+      for (let row = 0; row < ofRow.length; row++) ofRow[row] = foldOf[groupOf[row]!]!;
+      return ofRow;
+    });
+  };
+}
+
 /** For a probe that reads no labels, every group is held out already. */
 export const oneFold = (groups: readonly string[]): Folds => [new Map(groups.map((group) => [group, 0]))];
 
 /** For each repeat, the fold of each row. */
 export const foldsOfRows = (folds: Folds, groups: readonly string[]): Int8Array[] =>
-  folds.map((foldOf) => Int8Array.from(groups, (group) => foldOf.get(group) ?? NO_FOLD));
+  folds.map((foldOf) => new Int8Array(groups.map((group) => foldOf.get(group) ?? NO_FOLD)));
 
 export const DRAWS = 400;
 
@@ -69,16 +99,26 @@ export const DRAWS = 400;
  * How often each group occurs in the data (entry 0, always once) and in each bootstrap draw. AUROCs that are
  * measured with the same resamples can be compared draw by draw.
  */
-export type Resamples = ReadonlyMap<string, Float64Array>;
+export interface Resamples {
+  /** Each group has RESAMPLE_BYTES entries, from its start on. */
+  readonly counts: Uint8Array;
+  readonly startOf: ReadonlyMap<string, number>;
+}
+
+/** A group's counts fill whole 32-bit words, so that four draws can be read at once. */
+export const RESAMPLE_BYTES = roundUp(1 + DRAWS, 4);
 
 export function resampleGroups(groups: Iterable<string>, seed: number): Resamples {
   const names = [...new Set(groups)].sort();
-  const counts = names.map(() => new Float64Array(1 + DRAWS).fill(1, 0, 1));
+  const counts = new Uint8Array(names.length * RESAMPLE_BYTES);
+  const startOf = new Map(names.map((name, index) => [name, index * RESAMPLE_BYTES]));
+  for (const start of startOf.values()) counts[start] = 1;
   const random = seededRandom(seed, "bootstrap");
   for (let draw = 1; draw <= DRAWS; draw++) {
-    for (const _ of names) counts[Math.floor(random() * names.length)]![draw]!++;
+    for (let pick = 0; pick < names.length; pick++)
+      counts[Math.floor(random() * names.length) * RESAMPLE_BYTES + draw]!++;
   }
-  return new Map(names.map((name, index) => [name, counts[index]!]));
+  return { counts, startOf };
 }
 
 /** The folds and draws that all the estimates of a run share. */

@@ -1,6 +1,5 @@
 // Counts the positive–negative pairs that a score wins. Cross-validation does this for every fold of every permutation.
-import { range } from "../base/collections.js";
-import { centreWithinCells, LEFT_OUT, NO_KIND } from "../probe/labels.js";
+import { centreWithinCells, LEFT_OUT, NO_KIND, type Training } from "../probe/labels.js";
 import { CONTRASTS, OTHER_TIER, type Rows } from "./dataset.js";
 import { FOLDS, NO_FOLD } from "./folds.js";
 
@@ -14,30 +13,35 @@ export interface Pairing {
 }
 
 export function pairingsOf(
-  { labels, cells, kinds, conditions }: Omit<Rows, "groups">,
+  { labels, cells, kinds, conditions }: Training & Pick<Rows, "cells" | "conditions">,
   folds: Int8Array,
 ): Pairing[] {
-  const pairings = new Map<number, Pairing>();
+  const [pairings, byKey]: [Pairing[], Pairing[]] = [[], []];
   const pairingOf = (row: number, contrast: number): Pairing => {
     const fold = folds[row]!;
     const place = kinds && contrast === OTHER_TIER ? conditions![row]! : cells.ofRow[row]!;
     const key = (place * CONTRASTS.length + contrast) * FOLDS + fold;
-    return pairings.get(key) ?? pairings.set(key, { fold, contrast, positives: [], negatives: [] }).get(key)!;
+    if (!byKey[key]) {
+      byKey[key] = { fold, contrast, positives: [], negatives: [] };
+      pairings.push(byKey[key]);
+    }
+    return byKey[key];
   };
-  const contrasts = range(kinds ? CONTRASTS.length : 1);
+  const contrasts = kinds ? CONTRASTS.length : 1;
   for (let row = 0; row < labels.length; row++) {
     if (labels[row] === LEFT_OUT || folds[row] === NO_FOLD) continue;
     const kind = kinds ? kinds[row]! : 0;
-    if (labels[row] === 1) for (const contrast of contrasts) pairingOf(row, contrast).positives.push(row);
+    if (labels[row] === 1)
+      for (let contrast = 0; contrast < contrasts; contrast++) pairingOf(row, contrast).positives.push(row);
     else if (kind !== NO_KIND) pairingOf(row, kind).negatives.push(row);
   }
-  return [...pairings.values()].filter(({ positives, negatives }) => positives.length * negatives.length > 0);
+  return pairings.filter((pairing) => pairsIn(pairing) > 0);
 }
 
 export const pairsIn = ({ positives, negatives }: Pairing): number => positives.length * negatives.length;
 
 /** Up to this many pairs, comparing every pair is quicker than sorting the scores. */
-const FEW_PAIRS = 3000;
+const FEW_PAIRS = 400;
 
 function winsByComparing(
   { positives, negatives }: Pairing,
@@ -72,9 +76,66 @@ function winsBySorting({ positives, negatives }: Pairing, scores: Float64Array, 
   return halves / 2;
 }
 
+/** With more negatives than this in one bucket, as where many scores tie, a full sort is quicker. */
+const CROWDED = 64;
+
+/** The arrays of `winsByBuckets`, which grow to the largest pairing. */
+let [bucketed, bucketStarts] = [new Float64Array(0), new Int32Array(0)];
+
+function bucketOf(score: number, low: number, scale: number, last: number): number {
+  const place = (score - low) * scale;
+  if (place >= last) return last;
+  return place > 0 ? place | 0 : 0;
+}
+
+/**
+ * A counting sort puts the negatives into as many buckets of equal width. A positive then beats every bucket below its
+ * own, and is compared only with that one's negatives, so the time is linear.
+ */
+function winsByBuckets(pairing: Pairing, scores: Float64Array, resolution: number): number {
+  const { positives, negatives } = pairing;
+  const count = negatives.length;
+  if (bucketed.length < count)
+    [bucketed, bucketStarts] = [new Float64Array(count), new Int32Array(count + 2)];
+  const others = bucketed;
+  const starts = bucketStarts.fill(0, 0, count + 2);
+  let low = Number.POSITIVE_INFINITY;
+  let high = Number.NEGATIVE_INFINITY;
+  for (let index = 0; index < count; index++) {
+    const score = scores[negatives[index]!]!;
+    if (score < low) low = score;
+    if (score > high) high = score;
+  }
+  const scale = count / (high - low);
+  if (!(scale > 0 && scale < Number.POSITIVE_INFINITY)) return winsBySorting(pairing, scores, resolution);
+
+  for (let index = 0; index < count; index++) starts[((scores[negatives[index]!]! - low) * scale) | 0]!++;
+  for (let bucket = 0, total = 0; bucket <= count + 1; bucket++) {
+    if (starts[bucket]! > CROWDED) return winsBySorting(pairing, scores, resolution);
+    total += starts[bucket]!;
+    starts[bucket] = total;
+  }
+  // Each bucket fills from its end, which leaves `starts` at its start.
+  for (let index = 0; index < count; index++) {
+    const score = scores[negatives[index]!]!;
+    others[--starts[((score - low) * scale) | 0]!] = score;
+  }
+
+  let halves = 0;
+  for (let index = 0; index < positives.length; index++) {
+    const least = scores[positives[index]!]! - resolution;
+    const most = scores[positives[index]!]! + resolution;
+    const first = starts[bucketOf(least, low, scale, count)]!;
+    const end = starts[bucketOf(most, low, scale, count) + 1]!;
+    halves += 2 * first;
+    for (let at = first; at < end; at++) halves += +(others[at]! < least) + +(others[at]! <= most);
+  }
+  return halves / 2;
+}
+
 /** The pairs in which the positive scores higher. A tie, to within `resolution`, counts half. */
 export const countWins = (pairing: Pairing, scores: Float64Array, resolution: number): number =>
-  (pairsIn(pairing) <= FEW_PAIRS ? winsByComparing : winsBySorting)(pairing, scores, resolution);
+  (pairsIn(pairing) <= FEW_PAIRS ? winsByComparing : winsByBuckets)(pairing, scores, resolution);
 
 /** Makes equal, in place, the scores of those rows that are within `resolution` of each other. */
 export function mergeTies(rows: readonly number[], scores: Float64Array, resolution: number): void {
@@ -105,19 +166,16 @@ export function marginOf({ positives, negatives }: Pairing, scores: Float64Array
 
 /** Sums of some measure of pairings, such as their wins, and of their pairs, for each contrast. */
 export class Totals {
-  private readonly sums = CONTRASTS.map(() => 0);
-  private readonly pairs = CONTRASTS.map(() => 0);
+  readonly sums = CONTRASTS.map(() => 0);
+  readonly pairs = CONTRASTS.map(() => 0);
 
-  add(pairing: Pairing, amount: number): void {
-    this.sums[pairing.contrast]! += amount;
-    this.pairs[pairing.contrast]! += pairsIn(pairing);
+  add(contrast: number, amount: number, pairs: number): void {
+    this.sums[contrast]! += amount;
+    this.pairs[contrast]! += pairs;
   }
 
-  addAll(other: Totals): this {
-    for (const [contrast, amount] of other.sums.entries()) {
-      this.sums[contrast]! += amount;
-      this.pairs[contrast]! += other.pairs[contrast]!;
-    }
+  addAll({ sums, pairs }: Totals): this {
+    for (const [contrast, amount] of sums.entries()) this.add(contrast, amount, pairs[contrast]!);
     return this;
   }
 
@@ -136,18 +194,26 @@ export class Totals {
 const ROUNDING = 1e-12;
 
 /** Scores that were fitted on none of these labels, made comparable across tiers by centring each cell on its mean. */
-export function centreFixed({ labels, cells, kinds }: Omit<Rows, "groups">, scores: Float64Array) {
+export function centreFixed(
+  { labels, cells, kinds }: Training & Pick<Rows, "cells">,
+  scores: Float64Array,
+  centred?: Float64Array<ArrayBuffer>,
+) {
   if (!kinds) return { scores, resolution: 0 };
-  const largest = scores.reduce((most, score) => Math.max(most, Math.abs(score) || 0), 0);
-  return { scores: centreWithinCells(scores, labels, cells), resolution: ROUNDING * largest };
+  let largest = 0;
+  for (let row = 0; row < scores.length; row++)
+    if (Math.abs(scores[row]!) > largest) largest = Math.abs(scores[row]!);
+  return { scores: centreWithinCells(scores, labels, cells, centred), resolution: ROUNDING * largest };
 }
 
 /** Makes a function that gives the AUROC of scores that need no folds, in their weakest contrast; NaN without pairs. */
-export function fixedAuroc(rows: Omit<Rows, "groups">): (scores: Float64Array) => number {
+export function fixedAuroc(rows: Parameters<typeof pairingsOf>[0]): (scores: Float64Array) => number {
   const pairings = pairingsOf(rows, new Int8Array(rows.labels.length));
+  const centred = new Float64Array(rows.labels.length);
   return (raw) => {
-    const [{ scores, resolution }, totals] = [centreFixed(rows, raw), new Totals()];
-    for (const pairing of pairings) totals.add(pairing, countWins(pairing, scores, resolution));
+    const [{ scores, resolution }, totals] = [centreFixed(rows, raw, centred), new Totals()];
+    for (const pairing of pairings)
+      totals.add(pairing.contrast, countWins(pairing, scores, resolution), pairsIn(pairing));
     return totals.weakest;
   };
 }

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { groupBy, range } from "../base/collections.js";
 import { option } from "../base/user-error.js";
 import { type Random, shuffled } from "../math/random.js";
-import type { Labels } from "../probe/labels.js";
+import type { Labels, Training } from "../probe/labels.js";
 import type { Rows } from "./dataset.js";
 
 /** Rows, nested as the study is: families, their requests, those requests' cells, and samples. */
@@ -12,18 +12,22 @@ interface Block {
   readonly layout: string;
   /** This block's own blocks, grouped by layout; none for a single row. */
   readonly parts: readonly (readonly Block[])[];
-  readonly row?: number;
+  /** Its rows, where no two of its blocks at any depth can trade places. */
+  readonly fixed?: readonly number[] | undefined;
 }
 
 function nest(rows: number[], levels: readonly ((row: number) => unknown)[], cellOf: Int32Array): Block {
   const [level, ...deeper] = levels;
-  if (!level) return { layout: String(cellOf[rows[0]!]), parts: [], row: rows[0]! };
+  if (!level) return { layout: String(cellOf[rows[0]!]), parts: [], fixed: rows };
   const blocks = [...groupBy(rows, level).values()].map((group) => nest(group, deeper, cellOf));
   const byLayout = groupBy(blocks, ({ layout }) => layout);
   const layouts = [...byLayout.keys()].sort();
+  const parts = layouts.map((layout) => byLayout.get(layout)!);
+  const isFixed = parts.every((alike) => alike.length === 1 && alike[0]!.fixed);
   return {
     layout: `(${layouts.map((layout) => `${byLayout.get(layout)!.length}×${layout}`).join(" ")})`,
-    parts: layouts.map((layout) => byLayout.get(layout)!),
+    parts,
+    fixed: isFixed ? parts.flatMap(([block]) => block!.fixed!) : undefined,
   };
 }
 
@@ -32,8 +36,8 @@ function listRows(
   arrange: (blocks: readonly Block[]) => readonly Block[],
   rows: number[] = [],
 ) {
-  if (block.row !== undefined) rows.push(block.row);
-  for (const alike of block.parts) for (const inner of arrange(alike)) listRows(inner, arrange, rows);
+  if (block.fixed) for (const row of block.fixed) rows.push(row);
+  else for (const alike of block.parts) for (const inner of arrange(alike)) listRows(inner, arrange, rows);
   return rows;
 }
 
@@ -42,7 +46,7 @@ function listRows(
  * requests and samples trade places too, or a design with one positive and one negative in each could not change.
  * Clusters trade all their families at once. One that is larger than its donor takes some of the donor's twice.
  */
-export function labelShuffler(rows: Rows): (random: Random) => Pick<Rows, "labels" | "kinds"> {
+export function labelShuffler(rows: Rows): (random: Random) => Training {
   const { labels, kinds, cells, groups, families, requests } = rows;
   const levels = [
     (row: number) => (families ?? groups)[row],
@@ -63,11 +67,13 @@ export function labelShuffler(rows: Rows): (random: Random) => Pick<Rows, "label
         const given = arrange(
           donors[index]!.parts.find(([first]) => first!.layout === own[0]!.layout) ?? own,
         );
-        for (const place of own.keys()) listRows(given[place % given.length]!, arrange, sources);
+        for (let place = 0; place < own.length; place++)
+          listRows(given[place % given.length]!, arrange, sources);
       }
     }
-    const moved = { labels: new Int8Array(labels.length), kinds: kinds?.slice() };
-    for (const [index, row] of targets.entries()) {
+    const moved = { labels: new Int8Array(labels.length), kinds: kinds && new Int8Array(labels.length) };
+    for (let index = 0; index < targets.length; index++) {
+      const row = targets[index]!;
       moved.labels[row] = labels[sources[index]!]!;
       if (moved.kinds) moved.kinds[row] = kinds![sources[index]!]!;
     }
@@ -83,22 +89,21 @@ export interface PermutationTest {
 
 export const noPermutationTest = (reason: string): PermutationTest => ({ p: null, permutations: 0, reason });
 
-/** A labelling with the AUROC that the whole procedure reaches on it. */
+/** A labelling, and whether the whole procedure does as well on it as on the real one. */
 export interface Judged {
   readonly labels: Labels;
-  readonly auroc: number;
+  readonly reaches: boolean;
 }
 
 /** The share of labellings, the real one included, whose AUROC reaches the real one's. */
-export function permutationTest(observed: Judged, permuted: readonly Judged[]): PermutationTest {
+export function permutationTest(observed: Labels, permuted: readonly Judged[]): PermutationTest {
   if (permuted.length === 0)
     return noPermutationTest(`not run; ask for it with ${option("permutations", 199)}`);
-  if (permuted.every(({ labels }) => isDeepStrictEqual(labels, observed.labels))) {
+  if (permuted.every(({ labels }) => isDeepStrictEqual(labels, observed))) {
     return noPermutationTest(
       "no two families with different labels have the same tiers, conditions and samples",
     );
   }
-  // A labelling without pairs has no AUROC (NaN), and counts against the probe.
-  const reached = permuted.filter(({ auroc }) => !(auroc < observed.auroc)).length;
+  const reached = permuted.filter(({ reaches }) => reaches).length;
   return { p: (1 + reached) / (1 + permuted.length), permutations: permuted.length };
 }

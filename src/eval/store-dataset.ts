@@ -2,12 +2,11 @@
 import { existsSync, readdirSync } from "node:fs";
 import { range } from "../base/collections.js";
 import { UserError } from "../base/user-error.js";
-import { rowsOf } from "../math/linear-algebra.js";
 import { type Cells, cellsByKey, LEFT_OUT, NO_KIND } from "../probe/labels.js";
 import type { ExampleSets } from "../probe/methods/method.js";
 import { type Features, tokenFeatures } from "../probe/readout.js";
 import { contrastFolder, isStore } from "../store/manifest.js";
-import { layersAt, openStore, readActivations, type Store } from "../store/reader.js";
+import { layersAt, openStore, readLayer, type Store } from "../store/reader.js";
 import { tensorName } from "../store/shards.js";
 import { tokenRows } from "../store/tokens.js";
 import { conditionOf, requestKeyOf, requestOf, TOKENS, type Transcript } from "../transcripts/transcript.js";
@@ -64,15 +63,22 @@ export function checkWidth(store: Store, position: string, width: number): void 
   }
 }
 
-export async function readVectors(store: Store, position: string, layer: number): Promise<Float32Array[]> {
-  const { transcripts, width, values } = await readActivations(store, position, layer);
-  return rowsOf({ rows: transcripts.length, columns: width, values });
-}
+export const readVectors = async (store: Store, position: string, layer: number): Promise<Float32Array[]> =>
+  (await readLayer(store, position, layer)).rows;
 
-export const featuresAt = (store: Store, position: string): Features =>
-  position === TOKENS
-    ? tokenFeatures(tokenRows(store))
-    : { read: (layer) => readVectors(store, position, layer) };
+export function featuresAt(store: Store, position: string): Features {
+  if (position === TOKENS) return tokenFeatures(tokenRows(store));
+  // A probe's layer is wanted several times in a row. It is read again only if its memory has been taken back.
+  let last: WeakRef<Float32Array[]> | undefined;
+  let lastLayer: number | undefined;
+  return {
+    async read(layer) {
+      const vectors = (layer === lastLayer && last?.deref()) || (await readVectors(store, position, layer));
+      [last, lastLayer] = [new WeakRef(vectors), layer];
+      return vectors;
+    },
+  };
+}
 
 /** The key under which a transcript of merged stores says which of them it may be compared within. */
 export const STRATUM = Symbol("stratum");

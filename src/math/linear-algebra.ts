@@ -5,6 +5,19 @@ export function dot(a: ArrayLike<number>, b: ArrayLike<number>): number {
   return total;
 }
 
+/** The same for a probe's direction and an activation. With one type for each, and four sums, it is several times quicker. */
+export function project(direction: Float64Array, vector: Float32Array): number {
+  let [a, b, c, d, index] = [0, 0, 0, 0, 0];
+  for (; index + 4 <= vector.length; index += 4) {
+    a += direction[index]! * vector[index]!;
+    b += direction[index + 1]! * vector[index + 1]!;
+    c += direction[index + 2]! * vector[index + 2]!;
+    d += direction[index + 3]! * vector[index + 3]!;
+  }
+  for (; index < vector.length; index++) a += direction[index]! * vector[index]!;
+  return a + b + (c + d);
+}
+
 export const norm = (vector: ArrayLike<number>): number => Math.sqrt(dot(vector, vector));
 
 /** The cosine similarity, or null when either vector is zero. */
@@ -48,11 +61,17 @@ export function relativeError(actual: ArrayLike<number>, expected: ArrayLike<num
 
 const EXPONENT = 0x7f80_0000;
 
-/** Whether no value is NaN or infinite. Those have every bit of the exponent set, which is quicker to test as an integer. */
+const LOWEST_EXPONENT_BIT = 0x0080_0000;
+
+/** Whether no value is NaN or infinite. Those have every bit of the exponent set, so adding 1 to it carries into the sign. */
 export function allFinite({ buffer, byteOffset, length }: Float32Array): boolean {
   const bits = new Int32Array(buffer, byteOffset, length);
-  for (let index = 0; index < length; index++) if ((bits[index]! & EXPONENT) === EXPONENT) return false;
-  return true;
+  const carry = (index: number) => (bits[index]! & EXPONENT) + LOWEST_EXPONENT_BIT;
+  let [carried, index] = [0, 0];
+  for (; index + 4 <= length; index += 4)
+    carried |= carry(index) | carry(index + 1) | carry(index + 2) | carry(index + 3);
+  for (; index < length; index++) carried |= carry(index);
+  return carried >= 0;
 }
 
 /** A row-major matrix, laid out as ONNX Runtime takes it. */

@@ -20,7 +20,9 @@ export function shuffled<T>(items: readonly T[], random: Random): T[] {
   const result = [...items];
   for (let last = result.length - 1; last > 0; last--) {
     const pick = Math.floor(random() * (last + 1));
-    [result[last], result[pick]] = [result[pick]!, result[last]!];
+    const picked = result[pick]!;
+    result[pick] = result[last]!;
+    result[last] = picked;
   }
   return result;
 }

@@ -1,5 +1,5 @@
-import { range } from "../base/collections.js";
-import { type Dense, rowOf, zeros } from "../math/linear-algebra.js";
+import { groupBy, range } from "../base/collections.js";
+import { type Dense, rowOf } from "../math/linear-algebra.js";
 import type { Cells } from "./labels.js";
 
 /**
@@ -19,93 +19,144 @@ export interface CentredLayer {
   readonly isConstant: boolean;
 }
 
-const bytesOf = ({ buffer, byteOffset, byteLength }: Float32Array) =>
-  Buffer.from(buffer, byteOffset, byteLength);
+type Words = Float32Array | Int32Array;
 
-function hashOf({ buffer, byteOffset, length }: Float32Array): number {
-  const words = new Int32Array(buffer, byteOffset, length);
-  let hash = 0;
-  for (let index = 0; index < length; index++)
+const bytesOf = ({ buffer, byteOffset, byteLength }: Words) => Buffer.from(buffer, byteOffset, byteLength);
+
+/** A hash of a row's cell and of its first values. */
+function hashOf({ buffer, byteOffset, length }: Words, cell: number, most = length): number {
+  const words = new Int32Array(buffer, byteOffset, Math.min(length, most));
+  let hash = cell;
+  for (let index = 0; index < words.length; index++)
     hash = Math.imul(hash ^ (hash >>> 15) ^ words[index]!, 16777619);
   return hash;
 }
 
+/** This many values tell nearly all rows of activations apart. Only the rest are hashed in full. */
+const GLANCE = 8;
+
 /** Numbers the distinct rows of each cell. `firsts` holds the first row of each number. */
-function findDistinct(vectors: readonly Float32Array[], cells: Cells) {
+export function findDistinct(vectors: readonly Words[], { ofRow }: Cells) {
+  const glances = vectors.map((vector, row) => hashOf(vector, ofRow[row]!, GLANCE));
+  const isShared = new Map<number, boolean>();
+  for (const glance of glances) isShared.set(glance, isShared.has(glance));
+
   const firsts: number[] = [];
-  const buckets = new Map<string, number[]>();
+  const buckets = new Map<number, number[]>();
   const slots = Int32Array.from(vectors, (vector, row) => {
-    const key = `${cells.ofRow[row]} ${hashOf(vector)}`;
-    const bucket = buckets.get(key) ?? [];
-    const known = bucket.find((slot) => bytesOf(vectors[firsts[slot]!]!).equals(bytesOf(vector)));
-    if (known !== undefined) return known;
-    buckets.set(key, [...bucket, firsts.length]);
+    if (isShared.get(glances[row]!)) {
+      const hash = hashOf(vector, ofRow[row]!);
+      const bucket = buckets.get(hash) ?? [];
+      const isSame = (other: number) =>
+        ofRow[other] === ofRow[row] && bytesOf(vectors[other]!).equals(bytesOf(vector));
+      const known = bucket.find((slot) => isSame(firsts[slot]!));
+      if (known !== undefined) return known;
+      buckets.set(hash, [...bucket, firsts.length]);
+    }
     return firsts.push(row) - 1;
   });
   return { slots, firsts };
 }
 
-export function centreLayer(vectors: readonly Float32Array[], cells: Cells): CentredLayer {
-  const width = vectors[0]!.length;
+/** `spent` is a layer that is no longer needed. Its memory is used again. */
+export function centreLayer(
+  vectors: readonly Float32Array[],
+  cells: Cells,
+  spent?: CentredLayer,
+): CentredLayer {
+  const columns = vectors[0]!.length;
   const { slots, firsts } = findDistinct(vectors, cells);
+  const byCell = groupBy(firsts, (row) => cells.ofRow[row]!);
+  const cellMeans = range(cells.count).map((cell) =>
+    meanVector(
+      (byCell.get(cell) ?? []).map((row) => vectors[row]!),
+      columns,
+    ),
+  );
 
-  const totals = range(cells.count).map(() => new Float64Array(width));
-  const sizes = new Int32Array(cells.count);
-  for (const row of firsts) {
-    accumulate(totals[cells.ofRow[row]!]!, vectors[row]!);
-    sizes[cells.ofRow[row]!]!++;
-  }
-  const cellMeans = totals.map((total, cell) => total.map((value) => value / (sizes[cell] || 1)));
-
-  const distinct = zeros(firsts.length, width);
-  const squaredNorms = firsts
-    .map((row, slot) => subtract(vectors[row]!, cellMeans[cells.ofRow[row]!]!, rowOf(distinct, slot)))
-    .sort((a, b) => a - b);
+  const size = firsts.length * columns;
+  const memory = spent?.distinct.values.buffer;
+  const values =
+    memory && memory.byteLength >= 4 * size ? new Float32Array(memory, 0, size) : new Float32Array(size);
+  const distinct = { rows: firsts.length, columns, values };
+  const squaredNorms = Float64Array.from(firsts, (row, slot) =>
+    subtract(vectors[row]!, cellMeans[cells.ofRow[row]!]!, rowOf(distinct, slot)),
+  ).sort();
   return {
     distinct,
     slots,
     cells,
     cellMeans,
     squaredNorm: squaredNorms[Math.floor(firsts.length / 2)]!,
-    isConstant: sizes.every((size) => size <= 1),
+    isConstant: firsts.length === byCell.size,
   };
 }
 
-// `accumulate` and `subtract` pass over every activation. V8 compiles them better than the general loops of
+// `meanVector` and `subtract` pass over every activation. V8 compiles them better than the general loops of
 // linear-algebra.ts, because each sees only one type of array.
-function accumulate(total: Float64Array, vector: Float32Array): void {
-  for (let index = 0; index < total.length; index++) total[index]! += vector[index]!;
+
+/** The mean of some vectors, or zero for none. Adding four at a time spares most of the writes. */
+export function meanVector(vectors: readonly Float32Array[], width: number): Float64Array {
+  const [total, zero] = [new Float64Array(width), new Float32Array(width)];
+  for (let first = 0; first < vectors.length; first += 4) {
+    const [a = zero, b = zero, c = zero, d = zero] = vectors.slice(first, first + 4);
+    addFour(total, a, b, c, d);
+  }
+  return total.map((value) => value / (vectors.length || 1));
+}
+
+function addFour(
+  total: Float64Array,
+  a: Float32Array,
+  b: Float32Array,
+  c: Float32Array,
+  d: Float32Array,
+): void {
+  for (let at = 0; at < total.length; at++) total[at]! += a[at]! + b[at]! + (c[at]! + d[at]!);
 }
 
 /** Writes vector − mean into `result`, and returns its squared norm. */
 function subtract(vector: Float32Array, mean: Float64Array, result: Float32Array): number {
-  let squares = 0;
-  for (let index = 0; index < result.length; index++) {
-    const difference = vector[index]! - mean[index]!;
-    result[index] = difference;
-    squares += difference * difference;
+  let [even, odd] = [0, 0];
+  const last = result.length - 1;
+  for (let index = 0; index < last; index += 2) {
+    const first = vector[index]! - mean[index]!;
+    const second = vector[index + 1]! - mean[index + 1]!;
+    result[index] = first;
+    result[index + 1] = second;
+    even += first * first;
+    odd += second * second;
   }
-  return squares;
+  if (last % 2 === 1) return even + odd;
+  result[last] = vector[last]! - mean[last]!;
+  return even + odd + result[last] ** 2;
 }
 
 /** What cancels in exact arithmetic leaves less than this share of its terms in double precision. */
 const ROUNDING = 1e-12;
 
-/** Makes a function that sums weights on rows into `result`, by distinct row. Weights that cancel give exactly zero. */
+/** A sum of terms of some magnitude, or exactly zero if only their rounding is left. */
+export const unlessCancelled = (total: number, magnitude: number): number =>
+  Math.abs(total) > ROUNDING * magnitude ? total : 0;
+
+/** Makes a function that sums weights on rows into `result`, by distinct row, and returns the norm of the sums. */
 export function weightMerger(
   slots: Int32Array,
   distinctRows: number,
-): (weights: Float64Array, result: Float32Array) => void {
+): (weights: Float64Array, result: Float32Array) => number {
   const merged = new Float64Array(distinctRows);
   return (weights, result) => {
     merged.fill(0);
-    let magnitude = 0;
+    let [magnitude, squares] = [0, 0];
     for (let row = 0; row < slots.length; row++) {
       merged[slots[row]!]! += weights[row]!;
       magnitude += Math.abs(weights[row]!);
     }
     for (let slot = 0; slot < distinctRows; slot++) {
-      result[slot] = Math.abs(merged[slot]!) > ROUNDING * magnitude ? merged[slot]! : 0;
+      const weight = unlessCancelled(merged[slot]!, magnitude);
+      result[slot] = weight;
+      squares += weight * weight;
     }
+    return Math.sqrt(squares);
   };
 }

@@ -54,24 +54,33 @@ export interface Training {
   readonly kinds?: ArrayLike<number> | undefined;
 }
 
-/** Each row's weight in a fit: 1 for a positive, and for the negatives their number, shared equally among their kinds. */
-export function weightsOf(
-  { labels, kinds }: Training,
-  weights = new Float64Array(labels.length),
-): Float64Array {
-  const kindOf = (row: number) => (labels[row] === 0 ? (kinds ? kinds[row]! : 0) : NO_KIND);
-  const sizes: number[] = [];
-  for (let row = 0; row < labels.length; row++) {
-    const kind = kindOf(row);
-    if (kind !== NO_KIND) sizes[kind] = (sizes[kind] ?? 0) + 1;
-  }
-  const present = sizes.filter(Boolean);
+/** A negative is of no kind, or of one of three. */
+const KINDS = 4;
+
+/** Rows of one label and kind are a class, and weigh the same in a fit. */
+export const CLASSES = 3 * KINDS;
+
+export const classOf = (label: number, kind = 0): number => (label + 1) * KINDS + kind + 1;
+
+export const labelOfClass = (index: number): number => Math.floor(index / KINDS) - 1;
+
+/** Each class's weight: 1 for a positive, and for the negatives their number, shared equally among their kinds. */
+export function classWeights(sizes: readonly number[]): number[] {
+  const hasKind = (index: number) => labelOfClass(index) === 0 && index !== classOf(0, NO_KIND);
+  const present = sizes.filter((size, index) => size > 0 && hasKind(index));
   const share = sum(present) / present.length;
-  for (let row = 0; row < labels.length; row++) {
-    const kind = kindOf(row);
-    weights[row] = kind === NO_KIND ? Number(labels[row] === 1) : share / sizes[kind]!;
-  }
-  return weights;
+  return sizes.map((size, index) =>
+    size > 0 && hasKind(index) ? share / size : Number(labelOfClass(index) === 1),
+  );
+}
+
+/** Each row's weight in a fit, which is that of its class. */
+export function weightsOf({ labels, kinds }: Training): Float64Array {
+  const sizes = new Array<number>(CLASSES).fill(0);
+  const classes = labels.map((label, row) => classOf(label, kinds?.[row]));
+  for (const index of classes) sizes[index]!++;
+  const weights = classWeights(sizes);
+  return new Float64Array(classes).map((index) => weights[index]!);
 }
 
 /** 1 for each labelled row, and 0 for each that is left out. */

@@ -4,7 +4,7 @@ import { groupBy, range } from "../base/collections.js";
 import { checkFormat, readJson, validate, writeJson } from "../base/json.js";
 import { checkArgument, pathOption } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
-import { dot, norm, sigmoid } from "../math/linear-algebra.js";
+import { dot, norm, project, sigmoid } from "../math/linear-algebra.js";
 import { contentKeys } from "../transcripts/identity.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import { aggregateSchema } from "./tokens/aggregate.js";
@@ -215,7 +215,8 @@ export function scoreVector(probe: Linear, activation: ArrayLike<number>): numbe
       `The activation has ${activation?.length ?? "no"} values, and the probe reads ${direction.length}. Give one row of the probe's layer.`,
     );
   }
-  return dot(direction, activation) + bias;
+  const isTyped = direction instanceof Float64Array && activation instanceof Float32Array;
+  return (isTyped ? project(direction, activation) : dot(direction, activation)) + bias;
 }
 
 export function probabilityOf(probe: Pick<Probe, "calibration">, score: number): number | null {

@@ -1,5 +1,9 @@
 import type { Dense } from "../math/linear-algebra.js";
-import { formula } from "../onnx/formula.js";
+import { formula as anyFormula } from "../onnx/formula.js";
+
+/** Each formula has threads of its own. If they spun after a product, they would take cores from the next one. */
+const formula: typeof anyFormula = (names, build) =>
+  anyFormula(names, build, { extra: { session: { intra_op: { allow_spinning: "0" } } } });
 
 /** a b */
 export const product = formula(["a", "b"], (graph, { a, b }) => graph.op("Gemm", [a, b]));
@@ -18,12 +22,19 @@ export const scaledGramProduct = formula(["a", "x", "scales"], (graph, { a, x, s
   return graph.op("Gemm", [directions, x], { transB: 1 });
 });
 
-/** a x xᵀ, in whichever order takes fewer operations. */
+const throughColumns = formula(["a", "x"], (graph, { a, x }) =>
+  graph.op("Gemm", [graph.op("Gemm", [a, x]), x], { transB: 1 }),
+);
+
+const grams = new WeakMap<Dense, Dense>();
+
+/** a x xᵀ, in whichever order takes fewer operations. Once x xᵀ is formed it is kept, so x must not change. */
 export async function gramProduct(a: Dense, x: Dense): Promise<Dense> {
-  const throughGram = x.rows * (x.columns + a.rows) < 2 * a.rows * x.columns;
-  return throughGram
-    ? product({ a, b: await rowProducts({ a: x, b: x }) })
-    : rowProducts({ a: await product({ a, b: x }), b: x });
+  if (!grams.has(x)) {
+    if (x.rows * (x.columns + a.rows) >= 2 * a.rows * x.columns) return throughColumns({ a, x });
+    grams.set(x, await rowProducts({ a: x, b: x }));
+  }
+  return product({ a, b: grams.get(x)! });
 }
 
 /** a bᵀ, where b has many more rows than a. The runtime repacks its second operand, so the small one goes there. */

@@ -116,7 +116,10 @@ export async function scoreRows(features: Features, probes: readonly Readout[]):
     const vectors = tokens ? [] : await read(layer);
     const scored = tokens
       ? await scoreStream(new TokenStream(tokens), layer, own)
-      : own.map((probe) => Float64Array.from(vectors, (vector) => scoreVector(probe, vector)));
+      : own.map(({ direction, bias }) => {
+          const probe = { direction: Float64Array.from(direction), bias };
+          return Float64Array.from(vectors, (vector) => scoreVector(probe, vector));
+        });
     for (const [place, index] of indices.entries()) scores[index] = scored[place]!;
   }
   return scores;

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { groupBy } from "../base/collections.js";
 import { checkArgument, countOption } from "../base/options.js";
 import { UserError } from "../base/user-error.js";
-import { allFinite } from "../math/linear-algebra.js";
+import { allFinite, joined } from "../math/linear-algebra.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
 import { applyLabels, countStale } from "../transcripts/label-log.js";
 import { TOKENS, type Transcript } from "../transcripts/transcript.js";
@@ -160,6 +160,32 @@ export function locateRows(store: Store, position: string, layer: number) {
   return { transcripts, width, places };
 }
 
+/** One layer's values for each transcript that has it, as views of the shards' tensors. */
+export async function readLayer(store: Store, position: string, layer: number) {
+  const name = tensorName(position, layer);
+  const { transcripts, width, places } = locateRows(store, position, layer);
+  const rows = new Array<Float32Array>(places.length);
+  const shards = [...groupBy(places.keys(), (row) => places[row]!.shard)];
+  // The next shard is read on another thread while this one is checked.
+  const begin = (index: number) => {
+    const reading = shards[index] && readTensor(shards[index][0], name);
+    reading?.catch(() => {});
+    return reading;
+  };
+  let reading = begin(0);
+  for (const [index, [shard, own]] of shards.entries()) {
+    const current = reading!;
+    reading = begin(index + 1);
+    const stored = await current;
+    for (const row of own) {
+      const { start, length } = places[row]!;
+      rows[row] = stored.subarray(start * width, (start + length) * width);
+      if (!allFinite(rows[row])) throw nonFiniteRow(shard, name, transcripts[row]!);
+    }
+  }
+  return { transcripts, width, rows };
+}
+
 /** Gathers one layer from the shards. */
 export async function readActivations(
   source: string | Store,
@@ -168,26 +194,13 @@ export async function readActivations(
 ): Promise<Activations> {
   checkArgument("position", z.string(), position);
   checkArgument("layer", countOption, layer);
-  const name = tensorName(position, layer);
-  const { transcripts, width, places } = locateRows(await openStore(source), position, layer);
-  const starts = [0];
-  for (const { length } of places) starts.push(starts.at(-1)! + length);
+  const { transcripts, width, rows } = await readLayer(await openStore(source), position, layer);
   // One shard in the store's own order needs no copy.
-  const inOrder = places.every(
-    ({ shard, start }, row) => shard === places[0]!.shard && start === starts[row],
+  const inOrder = rows.every(
+    ({ buffer, byteOffset }, row) =>
+      buffer === rows[0]!.buffer && byteOffset >= (rows[row - 1]?.byteOffset ?? 0),
   );
-  let values = new Float32Array(inOrder ? 0 : starts.at(-1)! * width) as Float32Array;
-
-  for (const [shard, rows] of groupBy(places.keys(), (row) => places[row]!.shard)) {
-    const stored = await readTensor(shard, name);
-    if (inOrder) values = stored;
-    for (const row of rows) {
-      const { start, length } = places[row]!;
-      const vectors = stored.subarray(start * width, (start + length) * width);
-      if (!allFinite(vectors)) throw nonFiniteRow(shard, name, transcripts[row]!);
-      if (!inOrder) values.set(vectors, starts[row]! * width);
-    }
-  }
-  const lengths = places.map(({ length }) => length);
+  const values = inOrder && rows[0] ? new Float32Array(rows[0].buffer) : joined(rows);
+  const lengths = rows.map(({ length }) => length / width);
   return { transcripts, width, values, ...(position === TOKENS && { lengths }) };
 }

@@ -11,6 +11,7 @@ import { cellsByKey } from "../../src/probe/labels.js";
 import { fitLogistic } from "../../src/probe/methods/logistic.js";
 import { fitMeanDifference } from "../../src/probe/methods/mean-difference.js";
 import { principalComponents } from "../../src/probe/principal-components.js";
+import { sparseOf } from "../../src/probe/sparse.js";
 import { fixture } from "../support/files.js";
 
 const reference = JSON.parse(readFileSync(fixture("probes/reference.json"), "utf8"));
@@ -46,6 +47,28 @@ describe.each(reference.fits)("$x.length rows of width $x.0.length", (data) => {
       expect(relativeError(fromFirst(scores), expected)).toBeLessThan(1e-4);
     },
   );
+});
+
+test("sparse rows that are not centred give the logistic fits that dense ones do", async () => {
+  const random = seededRandom("bags");
+  const x = range(80).map(() => range(12).map((column) => Number(column === 0 || random() < 0.3)));
+  const cells = cellsByKey(x.map((_, row) => row % 2));
+  const trainings = range(6).map((fold) => ({
+    labels: Int8Array.from(x, (bag, row) => (row % 7 === fold ? -1 : Number(bag[1] + random() > 0.8))),
+  }));
+  const bags = x.map((bag) => Int32Array.from(range(12).filter((column) => bag[column])));
+  const fit = fitLogistic(1)(trainings);
+  const sparse = await fit({ distinct: sparseOf(bags, 12), slots: Int32Array.from(range(80)), cells });
+  const expected = await (await fit(centreLayer(vectorsOf(x), cells))).directions(range(6));
+  for (const [training, direction] of (await sparse.directions(range(6))).entries()) {
+    expect(relativeError(direction, [...expected[training]])).toBeLessThan(1e-3);
+    expect(
+      relativeError(
+        rowOf(sparse.scores, training),
+        x.map((bag) => dot(direction, bag)),
+      ),
+    ).toBeLessThan(1e-5);
+  }
 });
 
 test("with next to no penalty, the solver agrees with ml-logistic-regression", async () => {

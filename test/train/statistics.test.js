@@ -1,12 +1,12 @@
 import { readFileSync } from "node:fs";
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { groupBy, mean, range } from "../../src/base/collections.js";
 import { measureAuroc } from "../../src/eval/auroc.js";
 import { crossValidate } from "../../src/eval/cross-validate.js";
 import { intervalOf, pairedDifference } from "../../src/eval/estimate.js";
-import { dealFolds, oneFold, resampleGroups } from "../../src/eval/folds.js";
-import { fixedAuroc } from "../../src/eval/pairs.js";
+import { DRAWS, dealFolds, foldDealer, foldsOfRows, oneFold, resampleGroups } from "../../src/eval/folds.js";
+import { countWins, fixedAuroc } from "../../src/eval/pairs.js";
 import { labelShuffler } from "../../src/eval/permutation.js";
 import { sweep } from "../../src/eval/sweep.js";
 import { rolesFor } from "../../src/eval/targets.js";
@@ -56,7 +56,7 @@ describe("AUROC", () => {
       const column = (name) => table.map((entry) => entry[name]);
       const rows = rowsOf(column("label"), column("cell"), column("family").map(String));
       const folds = [new Map(rows.groups.map((family) => [family, family % 2]))];
-      const resamples = resampleGroups(rows.groups, 0);
+      const { counts, startOf } = resampleGroups(rows.groups, 0);
       const pairs = table.flatMap((a) =>
         table
           .filter(
@@ -66,17 +66,44 @@ describe("AUROC", () => {
       );
       const expected = (draw) => {
         const weights = pairs.map((pair) =>
-          pair.reduce((weight, { family }) => weight * resamples.get(String(family))[draw], 1),
+          pair.reduce((weight, { family }) => weight * counts[startOf.get(String(family)) + draw], 1),
         );
         const wins = pairs.map(([a, b], index) => (weights[index] * (Math.sign(a.score - b.score) + 1)) / 2);
         return wins.reduce((a, b) => a + b) / weights.reduce((a, b) => a + b);
       };
       const measured = measure(rows, column("score"), folds);
       if (pairs.length === 0) expect(measured).toBeNull();
-      else expect([measured.value, ...measured.draws.slice(0, 5)]).toEqual(range(6).map(expected));
+      else
+        expect([measured.value, ...measured.draws.slice(0, 5), measured.draws.at(-1)]).toEqual(
+          [...range(6), DRAWS].map(expected),
+        );
     };
     fc.assert(fc.property(fc.array(row, { maxLength: 30, size: "max" }), holds), { seed: 1, numRuns: 60 });
   });
+});
+
+test("the wins among many scores equal a count of every pair, with ties, outliers and any resolution", () => {
+  const scoreKinds = [fc.integer({ min: -3, max: 3 }), fc.integer({ min: -300, max: 300 }), fc.constant(1)];
+  const sides = fc.oneof(
+    ...scoreKinds.map((score) => {
+      const side = fc.array(fc.oneof({ arbitrary: score, weight: 200 }, fc.constantFrom(-1e6, 1e6)), {
+        minLength: 25,
+        maxLength: 200,
+        size: "max",
+      });
+      return fc.tuple(side, side);
+    }),
+  );
+  const holds = ([positives, negatives], resolution) => {
+    const leads = positives.flatMap((own) => negatives.map((other) => own - other));
+    const expected = leads.reduce((wins, lead) => wins + (Math.abs(lead) <= resolution ? 0.5 : lead > 0), 0);
+    const pairing = {
+      positives: range(positives.length),
+      negatives: negatives.map((_, at) => positives.length + at),
+    };
+    expect(countWins(pairing, Float64Array.from([...positives, ...negatives]), resolution)).toBe(expected);
+  };
+  fc.assert(fc.property(sides, fc.constantFrom(0, 0.5, 1, 40), holds), { seed: 1, numRuns: 150 });
 });
 
 describe("intervals", () => {
@@ -108,11 +135,11 @@ test.each(reference.nested.runs)(
     const folds = repeats.map((ofRow) => new Map(rows.groups.map((family, row) => [family, ofRow[row]])));
     const method = run.penalties ? logistic : meanDifference;
     const choices = { layers: [0, 1, 2], candidates: method.candidates({ penalty: run.penalties }) };
-    const { aurocs, foldProbes } = await sweep(dataset, [{ labels: rows.labels, folds }], choices);
+    const { auroc, foldProbes } = await sweep(dataset, folds, choices);
     expect(foldProbes.flat().map(({ layer, parameters }) => [layer, parameters.penalty ?? null])).toEqual(
       run.chosen,
     );
-    expect(aurocs[0]).toBeCloseTo(run.auroc, 10);
+    expect(auroc).toBeCloseTo(run.auroc, 10);
   },
 );
 
@@ -230,6 +257,60 @@ test("folds spread each dataset's positives, whatever the order of the rows", ()
   }));
   expect(dealFolds(reversed, seededRandom(0))).toEqual(folds);
   expect(folds[1]).not.toEqual(folds[0]);
+});
+
+test("a permutation's folds are dealt as the real labels' are", () => {
+  const row = fc.record({
+    label: fc.integer({ min: -1, max: 1 }),
+    kind: fc.integer({ min: -1, max: 2 }),
+    group: fc.nat(25),
+  });
+  const holds = (table, hasKinds) => {
+    const rows = {
+      labels: Int8Array.from(table, ({ label }) => label),
+      kinds: hasKinds ? table.map(({ kind }) => kind) : undefined,
+      groups: table.map(({ group }) => `g${group}`),
+    };
+    const expected = foldsOfRows(dealFolds([rows], seededRandom(0), { repeats: 2, folds: 4 }), rows.groups);
+    expect(foldDealer(rows.groups, 2, 4)(rows, seededRandom(0))).toEqual(expected);
+  };
+  fc.assert(fc.property(fc.array(row, { maxLength: 60, size: "max" }), fc.boolean(), holds), { seed: 1 });
+});
+
+describe("a permutation reaches the real AUROC just when it would as the real labels", () => {
+  const transcripts = simulateTranscripts({ divergent: 10, complying: 10, refusing: 10 });
+
+  test.each([
+    { method: meanDifference, layers: [0, 1, 2], signal: 0, secondPasses: 1 },
+    { method: meanDifference, layers: [0, 1, 2], signal: 5, secondPasses: 0 },
+    { method: meanDifference, layers: [1], signal: 0, secondPasses: 0 },
+    { method: logistic, layers: [0, 1], penalty: [0.1, 100], signal: 0, secondPasses: 1 },
+  ])(
+    "$method.name on layers $layers, with a signal of $signal",
+    async ({ method, layers, signal, ...run }) => {
+      const random = seededRandom("layers");
+      const vectors = range(3).map(() =>
+        transcripts.map((each) => Float32Array.from(range(6), () => random() + signal * defects(each))),
+      );
+      const { dataset, protocol } = simulateExperiment(transcripts, (layer) => vectors[layer]);
+      const choices = { layers, candidates: method.candidates(run) };
+      const [permutations, aurocs] = [[], []];
+      for (const seed of range(16)) {
+        const moved = { ...dataset, ...labelShuffler(dataset)(seededRandom(seed)) };
+        const folds = dealFolds([moved], seededRandom(seed), { repeats: 2 });
+        permutations.push({ ...moved, folds: foldsOfRows(folds, dataset.groups) });
+        aurocs.push((await sweep(moved, folds, choices)).auroc);
+      }
+      const onSecondPass = vi.fn();
+      const { auroc, reached } = await sweep(dataset, protocol.folds, choices, {
+        permutations,
+        onSecondPass,
+      });
+      expect(reached).toEqual(aurocs.map((other) => other >= auroc));
+      expect(new Set(reached).size).toBe(signal > 0 ? 1 : 2);
+      expect(onSecondPass).toHaveBeenCalledTimes(run.secondPasses);
+    },
+  );
 });
 
 test("a permutation moves whole label vectors, and only between families of the same layout", () => {

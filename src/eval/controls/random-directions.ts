@@ -15,6 +15,9 @@ import { type Check, type Control, hasProbe, type SetEvidence } from "./control.
 
 const DIRECTIONS = 1000;
 
+/** This many directions have their scores in memory at a time. */
+const AT_ONCE = 250;
+
 export interface RandomDirections {
   readonly directions: number;
   /** The AUROC that one in twenty exceeds. */
@@ -32,14 +35,18 @@ async function measure({ dataset, protocol, probe, measured }: SetEvidence): Pro
   const random = seededRandom(protocol.seed, "directions");
   // Overlapping windows on one stream of draws are each Gaussian and nearly orthogonal, at a thousandth of the cost.
   const stream = Float32Array.from({ length: DIRECTIONS + distinct.columns }, () => normal(random));
-  const directions = stack(
-    range(DIRECTIONS).map((start) => stream.subarray(start, start + distinct.columns)),
-  );
-
-  const aurocOf = fixedAuroc(rows);
-  const aurocs = rowsOf(await rowProducts({ a: directions, b: distinct }))
-    .map((scores) => aurocOf(new Float64Array(slots).map((slot) => scores[slot]!)))
-    .sort((a, b) => a - b);
+  const [aurocOf, scores] = [fixedAuroc(rows), new Float64Array(slots.length)];
+  const aurocs: number[] = [];
+  for (let first = 0; first < DIRECTIONS; first += AT_ONCE) {
+    const directions = stack(
+      range(AT_ONCE).map((index) => stream.subarray(first + index, first + index + distinct.columns)),
+    );
+    for (const ofSlots of rowsOf(await rowProducts({ a: directions, b: distinct }))) {
+      for (let row = 0; row < slots.length; row++) scores[row] = ofSlots[slots[row]!]!;
+      aurocs.push(aurocOf(scores));
+    }
+  }
+  aurocs.sort((a, b) => a - b);
   return {
     directions: DIRECTIONS,
     percentile95: aurocs[0.95 * DIRECTIONS - 1]!,

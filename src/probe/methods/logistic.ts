@@ -2,13 +2,13 @@ import { z } from "zod";
 import { flag, listOption } from "../../base/options.js";
 import { solveLogistic } from "../solvers/logistic.js";
 import { fitStandardised } from "../solvers/row-space.js";
-import type { Fitter, Method, Projections } from "./method.js";
+import type { Method, Projections } from "./method.js";
 
 /** The weight of ½‖w‖² against the summed log loss, which is 1/C in scikit-learn. */
 const DEFAULT_PENALTY = 10;
 
 /** Fits L2-penalised logistic regression on features that are centred within cells and standardised. */
-export const fitLogistic = (penalty: number): Fitter =>
+export const fitLogistic = (penalty = DEFAULT_PENALTY) =>
   fitStandardised((labels, rowWeights) => solveLogistic(labels, rowWeights, penalty));
 
 /** The log loss of every token, each with its transcript's label, as in Goldowsky-Dill et al. (2025). */

@@ -3,8 +3,9 @@ import { range, sum } from "../../base/collections.js";
 import { type Dense, rowOf, rowsOf, stack, zeros } from "../../math/linear-algebra.js";
 import { type CentredLayer, weightMerger } from "../centred-layer.js";
 import { centreWithinCells, LEFT_OUT, type Training, usedRows, weightsOf } from "../labels.js";
-import type { Fitter } from "../methods/method.js";
+import type { Fits } from "../methods/method.js";
 import { product, productWithSquares, scaledGramProduct } from "../products.js";
+import { type Sparse, sparseGramProduct, sparseProduct } from "../sparse.js";
 
 /** Yields each vector whose product with Z Zᵀ it needs, and returns α for the weights Zᵀα. Z holds the training rows. */
 export type Solving = Generator<Float64Array, Float64Array, Float64Array>;
@@ -12,8 +13,23 @@ export type Solving = Generator<Float64Array, Float64Array, Float64Array>;
 /** `features` counts those that vary among the training rows. */
 export type Solver = (labels: Int8Array, rowWeights: Float64Array, features: number) => Solving;
 
-/** This many fits advance together, with one matrix product for each step of their solvers. */
+/** Up to this many fits advance together, with one matrix product for each step of their solvers. */
 export const BATCH = 96;
+
+/** What these fits read of a layer. They centre its rows again, and so can also take sparse ones that are not centred. */
+type Layer = Pick<CentredLayer, "slots" | "cells"> & { readonly distinct: Dense | Sparse };
+
+const isDense = (x: Dense | Sparse): x is Dense => "values" in x;
+
+const times = async (a: Dense, x: Dense | Sparse) =>
+  isDense(x) ? product({ a, b: x }) : sparseProduct(a, x);
+
+const timesGram = async (a: Dense, x: Dense | Sparse, scales: Dense) =>
+  isDense(x) ? scaledGramProduct({ a, x, scales }) : sparseGramProduct(a, x, scales);
+
+/** A solver holds about 200 bytes for each row. A batch may take 50 MB, or a little more than its layer. */
+const batchSize = (x: Dense | Sparse): number =>
+  Math.min(BATCH, Math.ceil(Math.max(250_000 / x.rows, isDense(x) ? x.columns / 32 : 0)));
 
 /** Scores are of the order of 1, in single precision, so the cell means that centre them are no more exact than this. */
 const ROUNDING = 1e-6;
@@ -30,7 +46,7 @@ export interface TokenSpread {
 /** [trainings, width]: 1 / each feature's variance within cells over the training rows or their tokens, or 0 if it has none. */
 export async function inverseVariances(
   trainings: readonly Training[],
-  layer: CentredLayer,
+  layer: Layer,
   tokens?: TokenSpread,
 ): Promise<Dense> {
   const { distinct, slots, cells } = layer;
@@ -50,7 +66,7 @@ export async function inverseVariances(
   const explained = new Float64Array(trainings.length * width);
   for (const cell of new Set(cells.ofRow)) {
     const counts = countRows((row) => cells.ofRow[row] === cell);
-    const { values: totals } = await product({ a: counts, b: distinct });
+    const { values: totals } = await times(counts, distinct);
     for (const [index, size] of rowsOf(counts).map(sum).entries()) {
       if (size === 0) continue;
       for (let at = index * width; at < (index + 1) * width; at++) explained[at]! += totals[at]! ** 2 / size;
@@ -58,7 +74,9 @@ export async function inverseVariances(
   }
 
   const counts = countRows(() => true);
-  const result = await productWithSquares({ a: counts, x: distinct });
+  const result = isDense(distinct)
+    ? await productWithSquares({ a: counts, x: distinct })
+    : sparseProduct(counts, distinct);
   if (tokens) {
     const { values } = await product({
       a: stack(trainings.map(({ labels }) => usedRows(labels))),
@@ -78,7 +96,7 @@ export async function inverseVariances(
 /** One fit in progress, with the passage between its own training rows and the layer's distinct rows. */
 function startFit(
   training: Training,
-  { slots, cells }: CentredLayer,
+  { slots, cells }: Layer,
   solve: Solver,
   scales: Float32Array,
   weights: Float32Array,
@@ -94,7 +112,7 @@ function startFit(
   const rowWeights = weightsOf(training);
   const solver = solve(
     ownLabels,
-    Float64Array.from(rows, (row) => rowWeights[row]!),
+    new Float64Array(rows.map((row) => rowWeights[row]!)),
     scales.filter(Boolean).length,
   );
 
@@ -107,7 +125,7 @@ function startFit(
   };
 }
 
-async function fitBatch(trainings: readonly Training[], layer: CentredLayer, solve: Solver) {
+async function fitBatch(trainings: readonly Training[], layer: Layer, solve: Solver) {
   const x = layer.distinct;
   const scales = await inverseVariances(trainings, layer);
   const weights = zeros(trainings.length, x.rows);
@@ -122,30 +140,32 @@ async function fitBatch(trainings: readonly Training[], layer: CentredLayer, sol
   while (running.length > 0) {
     if (runningScales.rows !== running.length) runningScales = stack(running.map((fit) => fit.scales));
     const a = stack(running.map((fit) => fit.weights));
-    const images = await scaledGramProduct({ a, x, scales: runningScales });
+    const images = await timesGram(a, x, runningScales);
     running = running.filter((fit, index) => fit.advance(rowOf(images, index)));
   }
-  return { weights, scores: await scaledGramProduct({ a: weights, x, scales }) };
+  return { weights, scores: await timesGram(weights, x, scales) };
 }
 
 /** Fits by a solver, on features that are centred within cells and standardised. */
-export function fitStandardised(solve: Solver): Fitter {
-  return (trainings) => async (layer) => {
-    const x = layer.distinct;
-    const weights = zeros(trainings.length, x.rows);
-    const scores = zeros(trainings.length, x.rows);
-    for (let first = 0; first < trainings.length; first += BATCH) {
-      const batch = await fitBatch(trainings.slice(first, first + BATCH), layer, solve);
-      weights.values.set(batch.weights.values, first * x.rows);
-      scores.values.set(batch.scores.values, first * x.rows);
-    }
-    const directions = async (wanted: readonly number[]) => {
-      const wantedTrainings = wanted.map((index) => trainings[index]!);
-      const scales = await inverseVariances(wantedTrainings, layer);
-      const sums = await product({ a: stack(wanted.map((index) => rowOf(weights, index))), b: x });
-      for (let at = 0; at < sums.values.length; at++) sums.values[at]! *= scales.values[at]!;
-      return rowsOf(sums);
+export function fitStandardised(solve: Solver) {
+  return (trainings: readonly Training[]) =>
+    async (layer: Layer): Promise<Fits> => {
+      const x = layer.distinct;
+      const weights = zeros(trainings.length, x.rows);
+      const scores = zeros(trainings.length, x.rows);
+      const size = Math.ceil(trainings.length / Math.ceil(trainings.length / batchSize(x)));
+      for (let first = 0; first < trainings.length; first += size) {
+        const batch = await fitBatch(trainings.slice(first, first + size), layer, solve);
+        weights.values.set(batch.weights.values, first * x.rows);
+        scores.values.set(batch.scores.values, first * x.rows);
+      }
+      const directions = async (wanted: readonly number[]) => {
+        const wantedTrainings = wanted.map((index) => trainings[index]!);
+        const scales = await inverseVariances(wantedTrainings, layer);
+        const sums = await times(stack(wanted.map((index) => rowOf(weights, index))), x);
+        for (let at = 0; at < sums.values.length; at++) sums.values[at]! *= scales.values[at]!;
+        return rowsOf(sums);
+      };
+      return { scores, directions, resolution: () => ROUNDING };
     };
-    return { scores, directions, resolution: () => ROUNDING };
-  };
 }
