@@ -3,10 +3,12 @@ import { join } from "node:path";
 import { range } from "../../dist/base/collections.js";
 import { writeWhole } from "../../dist/base/files.js";
 import { jsonLines, writeJson } from "../../dist/base/json.js";
-import { rowOf, zeros } from "../../dist/math/linear-algebra.js";
+import { joined, rowOf, zeros } from "../../dist/math/linear-algebra.js";
 import { normal, seededRandom } from "../../dist/math/random.js";
 import { product } from "../../dist/probe/products.js";
+import { contrastFolder } from "../../dist/store/manifest.js";
 import { ShardWriter } from "../../dist/store/shards.js";
+import { MAIN_CONTRAST_SET } from "../../dist/study/contrast-sets.js";
 
 const FACTORS = 256;
 const VOCABULARY = 20_000;
@@ -60,19 +62,30 @@ async function simulateLayer(transcripts, width, layer, seed) {
   return matrix;
 }
 
-/** Writes the shards as `extract` does, with their checksums. */
-export async function writeSimulatedStore(folder, { width, layers, name = "simulated", ...study }) {
-  const transcripts = simulateTranscripts(study);
+/** Writes the shards as `extract` does, with their checksums. With `tokens`, a row's own vector is one of that many. */
+async function writeStore(folder, transcripts, position, { width, layers, tokens = 0, name = "simulated" }) {
   await writeJson(join(folder, "manifest.json"), { format: 1, checkpoint: { name } });
   await writeWhole(join(folder, "transcripts.jsonl"), jsonLines(transcripts));
   const matrices = [];
   for (const layer of range(layers)) matrices.push(await simulateLayer(transcripts, width, layer, name));
   const writer = new ShardWriter(folder, range(layers), width);
+  const vectorsOf = (rows) => joined(matrices.flatMap((matrix) => rows.map((row) => rowOf(matrix, row))));
   for (const [row, { id }] of transcripts.entries()) {
-    const vector = new Float32Array(layers * width);
-    for (const [layer, matrix] of matrices.entries()) vector.set(rowOf(matrix, row), layer * width);
-    writer.add({ id, text: "", positions: ["prompt"], vectors: [vector] });
+    const others = range(tokens).map((token) => (row + 7 * token) % transcripts.length);
+    const read = { [position]: vectorsOf([row]), ...(tokens > 0 && { tokens: vectorsOf(others) }) };
+    writer.add({ id, text: "", positions: Object.keys(read), vectors: Object.values(read) });
     if (writer.isDue) await writer.flush();
   }
   await writer.flush();
+}
+
+/** A store at `prompt`, with a set of contrast pairs. Stores of other names have the same text and other activations. */
+export async function writeSimulatedStore(folder, options) {
+  await writeStore(folder, simulateTranscripts(options), "prompt", options);
+  const pairs = simulateTranscripts({ rows: 24 }).map((each, row) => ({
+    ...each,
+    tier: undefined,
+    positive: row % 2 === 0,
+  }));
+  await writeStore(contrastFolder(folder, MAIN_CONTRAST_SET), pairs, "final", { ...options, tokens: 0 });
 }
