@@ -45,7 +45,7 @@ const MODELS = {
   qwen3: ["qwen3", "qwen3:0.6b"],
   "r1-distill": ["r1", "deepcoder:14b"],
   gemma2: ["gemma", "gemma2:2b"],
-  gemma3: ["gemma", "gemma3:1b"],
+  gemma3: ["gemma", "gemma3:270m"],
   olmo2: ["olmo", "olmo2:7b"],
 };
 
