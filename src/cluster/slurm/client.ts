@@ -43,8 +43,7 @@ async function call(
   const env = Object.fromEntries(
     Object.entries(process.env).filter(([name]) => !hidden.some((pattern) => pattern?.test(name))),
   );
-  const words = [...(cluster ? [`--clusters=${cluster}`] : []), ...args];
-  const running = promisify(execFile)(command, words, { env, maxBuffer: 2 ** 28 });
+  const running = promisify(execFile)(command, [...onCluster(cluster), ...args], { env, maxBuffer: 2 ** 28 });
   // A command that fails before it reads its input is reported below.
   running.child.stdin!.on("error", () => {}).end(input);
   try {
@@ -93,6 +92,12 @@ export async function submitJob(
   if (!id) throw new UserError(`sbatch gave no job id (${reply.trim()}). Look for the job with squeue.`);
   return { id, cluster: named ?? cluster ?? null };
 }
+
+const onCluster = (cluster: Cluster | undefined): string[] => (cluster ? [`--clusters=${cluster}`] : []);
+
+/** The command with which the user can cancel jobs. */
+export const cancelCommand = (ids: readonly string[], cluster: Cluster): string =>
+  ["scancel", ...onCluster(cluster), ...ids].join(" ");
 
 /** Cancels those of the jobs that have not started. */
 export async function cancelWaiting(ids: readonly string[], cluster: Cluster): Promise<void> {

@@ -6,7 +6,7 @@ import { distinct } from "../../base/collections.js";
 import { readJson, writeJson } from "../../base/json.js";
 import { UserError } from "../../base/user-error.js";
 import type { Plan } from "../plan-run.js";
-import { type Cluster, defaultClusters, type Queued, readQueue } from "./client.js";
+import { type Cluster, cancelCommand, defaultClusters, type Queued, readQueue } from "./client.js";
 import { jobName, jobPrefix, namesOf, STEPS, type Step } from "./jobs.js";
 
 export interface QueuedJob extends Queued {
@@ -41,9 +41,8 @@ export async function queueOf(plan: Plan): Promise<Queue> {
   for (const cluster of record ? [record.cluster] : defaultClusters()) {
     const queued = await readQueue(jobPrefix(plan), cluster);
     if (queued.some(({ name }) => !meanings.has(name))) {
-      const scancel = ["scancel", ...(cluster ? [`--clusters=${cluster}`] : []), ...idsOf(queued)].join(" ");
       throw new UserError(
-        `${plan.folder}: has jobs in the queue for ${record ? "" : "other checkpoints or "}another number of shards. Wait for them, or run "${scancel}", which keeps their work.`,
+        `${plan.folder}: has jobs in the queue for ${record ? "" : "other checkpoints or "}another number of shards. Wait for them, or run "${cancelCommand(idsOf(queued), cluster)}", which keeps their work.`,
       );
     }
     if (queued.length > 0)
