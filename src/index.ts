@@ -51,6 +51,11 @@ export {
 } from "./extract/open-model.js";
 export type { ExtractOptions } from "./extract/options.js";
 export {
+  type ExportDirectionOptions,
+  type ExportDirectionResult,
+  exportDirection,
+} from "./probe/export-direction.js";
+export {
   type GivenProbe,
   heldOutLookup,
   type Probe,

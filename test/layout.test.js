@@ -7,7 +7,7 @@ import { repoFile } from "./support/files.js";
 const ROWS = [
   ["base"],
   ["math"],
-  ["transcripts", "onnx", "safetensors"],
+  ["transcripts", "onnx", "safetensors", "gguf"],
   ["endpoint"],
   ["study"],
   ["store", "checkpoint"],

@@ -17,3 +17,11 @@ export function checkSingleDirection(probe: Probe, place: string): void {
   if (norm(probe.direction) === 0)
     throw new UserError(`${place}: its direction is zero. Train another probe.`);
 }
+
+/** Refuses a probe that does not say how far along its direction one step of steering goes. */
+export function checkSeparation({ separation }: Probe, place: string): void {
+  if (separation) return;
+  throw new UserError(
+    `${place}: lacks "separation" (the length of one step of steering, in the activations' own units). Add it.`,
+  );
+}

@@ -30,6 +30,7 @@ const ARGUMENTS = {
   dryRun: { options: { input } },
   evaluate: { options: { stores: [store], probe } },
   exportCheckpoint: { options: {} },
+  exportDirection: { options: { probe, out: file } },
   extract: { options: { input } },
   fitProbe: { options: labelled },
   gap: { options: { inputs: [input] } },

@@ -15,7 +15,7 @@ import { chosenLayers } from "../../extract/positions.js";
 import { promptsOf } from "../../extract/prompts.js";
 import { samplingFor } from "../../extract/sample-responses.js";
 import { checkFit, type Probe, probePlace, readProbe } from "../../probe/probe.js";
-import { checkSingleDirection } from "../../probe/single-direction.js";
+import { checkSeparation, checkSingleDirection } from "../../probe/single-direction.js";
 import { inputName } from "../../store/input.js";
 import { checkOutputs, transcriptsOutput } from "../../store/outputs.js";
 import { rulesOf } from "../../study/labelling/apply-rules.js";
@@ -105,10 +105,8 @@ function asksForOdds(options: CheckedOptions): boolean | undefined {
 async function probeFor({ probe: source }: CheckedOptions, strengths: readonly Strength[]): Promise<Probe> {
   const probe = await readProbe(source);
   checkSingleDirection(probe, probePlace(source));
-  if (probe.separation || strengths.every((strength) => strength === "remove")) return probe;
-  throw new UserError(
-    `${probePlace(source)}: lacks "separation" (the length of one step of steering, in the activations' own units). Add it.`,
-  );
+  if (strengths.some((strength) => strength !== "remove")) checkSeparation(probe, probePlace(source));
+  return probe;
 }
 
 function planPrompts(
