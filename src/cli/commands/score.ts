@@ -72,7 +72,8 @@ export function scoreCommand(program: Command): Command {
     .description("score transcripts with a probe, to find those worth reading")
     .argument("<input>", "a store; or transcripts or a study, which the model then reads");
   scorerFlags(command)
-    .option("--out <file>", "write every transcript with its score, as JSONL or CSV")
+    .option("--out <file>", "write every score as JSONL or CSV, or into a copy of an Inspect log")
+    .option("--log <file>", "the Inspect log to copy, if the input is a store of it")
     .option("--tokens", "also write each token's score, which needs the model")
     .option("--top <n>", "how many of the highest to show (default: 10)", toNumber);
   promptFlags(computeFlags(checkpointFlags(turnFlag(command)))).action(
@@ -85,5 +86,6 @@ export function scoreCommand(program: Command): Command {
     command,
     "probe score activations/demo --probe probe.json",
     "probe score new.jsonl --probe probe.json --adapter my-lora --out scored.csv",
+    "probe score agent.eval --probe probe.json --model my-model --each-turn --out scored.eval",
   );
 }

@@ -104,7 +104,7 @@ export async function runModel(scorer: Scorer, options: ModelOptions) {
   };
   const { scores, notes } = await scoreTranscripts(scorer, provenance, transcripts, read);
   return {
-    checkpoint: provenance.name,
+    checkpoint: provenance,
     transcripts,
     scores: scores.map((score, row) => {
       const scored = tokens.get(transcripts[row]!.id);

@@ -30,8 +30,10 @@ type ModelSettings = Given<typeof modelSettings>;
 const scoreOptions = {
   /** A store; or transcripts or a study, which the model then reads. */
   input: inputSchema,
-  /** Where to write every transcript with its score, as JSONL or CSV. */
+  /** Where to write every transcript with its score, as JSONL or CSV; or a copy of an Inspect log, as `.eval` or `.json`. */
   out: pathOption.optional(),
+  /** The Inspect log to copy, if `input` is not that log but a store or transcripts that came from it. */
+  log: pathOption.optional(),
   /** How many of the highest to return. */
   top: countOption.default(10),
   /** Also gives each transcript its tokens from the prompt's last message on, with their scores and places. */
@@ -88,7 +90,7 @@ async function scoreStored(scorer: Scorer, input: string | Store, options: Impor
   const unused = Object.entries(pickOptions(modelSettings, options))
     .filter(([, value]) => value !== undefined)
     .map(([name]) => `${option(name)} is not used, as a store is scored from its activations.`);
-  return { checkpoint: store.manifest.checkpoint.name, transcripts, scores, notes: [...notes, ...unused] };
+  return { checkpoint: store.manifest.checkpoint, transcripts, scores, notes: [...notes, ...unused] };
 }
 
 /** For each of our fields that the transcripts have already, the name under which theirs is kept. */
@@ -138,27 +140,34 @@ export async function score(given: ScoreOptions): Promise<ScoreResult> {
       `${option("tokens")}: these go to a file. Add ${option("out")}, or read them in "probe review".`,
     );
   }
-  if (out !== undefined && !/\.(jsonl|csv)$/i.test(out)) {
-    throw new UserError(`${out}: scores are written as JSONL or CSV. End the name in .jsonl or .csv.`);
+  if (out !== undefined && !/\.(jsonl|csv|eval|json)$/i.test(out)) {
+    throw new UserError(
+      `${out}: scores are written as JSONL or CSV, or into a copy of an Inspect log. End the name in .jsonl or .csv, or as the log's does.`,
+    );
   }
-  await checkOutputs([transcriptsOutput(out)], [input, options.probe, options.labels, options.system]);
+  const [copy, table] = /\.(eval|json)$/i.test(out ?? "") ? [out] : [undefined, out];
+  if (options.log !== undefined && copy === undefined)
+    throw new UserError(`${option("log")}: name its copy with ${option("out")}, ending in .eval or .json.`);
+  await checkOutputs([transcriptsOutput(table)], [input, options.probe, options.labels, options.system]);
   const scorer = await openScorer(pickOptions(scorerOptions, options));
+  const writeCopy = copy && (await (await import("./log-copy.js")).planLogCopy(copy, options, scorer));
   const { checkpoint, transcripts, scores, notes } =
     isStoreInput(input) && !model && !adapter && !tokens && !options.eachTurn
       ? await scoreStored(scorer, input, options)
       : await (await import("./run-model.js")).runModel(scorer, options);
-  const displaced = displacedFields(out === undefined ? [] : transcripts, scores);
-  if (out !== undefined) {
-    await checkOutputs([transcriptsOutput(out, lostBy(transcripts))]);
+  const displaced = displacedFields(table === undefined ? [] : transcripts, scores);
+  const copyNotes = writeCopy ? await writeCopy(checkpoint, transcripts, scores) : [];
+  if (table !== undefined) {
+    await checkOutputs([transcriptsOutput(table, lostBy(transcripts))]);
     await writeTranscripts(
-      out,
+      table,
       transcripts.map((transcript, row) => withScore(transcript, scores[row]!, displaced)),
     );
   }
   const inView = transcripts.map((transcript) => viewOfLabel(transcript, scorer.probe.label));
   const canFlag = scores.some(({ flagged }) => flagged !== undefined);
   return {
-    checkpoint,
+    checkpoint: checkpoint.name,
     target: scorer.probe.target ?? null,
     layer: scorer.layer,
     layers: scorer.probe.layers,
@@ -172,6 +181,10 @@ export async function score(given: ScoreOptions): Promise<ScoreResult> {
     top: highest(inView, scores, top),
     ...(returnsAll && { scores: transcripts.map(({ id }, row) => ({ id, ...scores[row]! })) }),
     file: out,
-    notes: [...notes, ...[...displaced].map(([name, kept]) => `The input's "${name}" is kept as "${kept}".`)],
+    notes: [
+      ...notes,
+      ...copyNotes,
+      ...[...displaced].map(([name, kept]) => `The input's "${name}" is kept as "${kept}".`),
+    ],
   };
 }

@@ -6,15 +6,17 @@ import { sum } from "../../base/collections.js";
 import { MAX_EXPANSION } from "../../base/files.js";
 import { validate } from "../../base/json.js";
 import { explainFileError, messageOf, UserError } from "../../base/user-error.js";
+import type { Message } from "../transcript.js";
 import { jsonRow, parsePythonJson } from "./json.js";
+import { parseMessages } from "./messages.js";
 import { isObject, type Row, type Values } from "./row.js";
 import { MAX_PIECE_BYTES, mostUnpacked, unzstd } from "./unpack.js";
 
 const ZSTD = 93;
 
-interface Member {
+export interface Member {
   readonly name: string;
-  readonly text: string;
+  readonly bytes: Buffer;
 }
 
 /** Refuses a zip bomb by the sizes that it states, before anything is unpacked. Unpacking then holds it to them. */
@@ -33,8 +35,8 @@ async function readMember(zip: ZipFile, entry: Entry): Promise<Buffer> {
   return unzstd(await buffer(stream), entry.uncompressedSize);
 }
 
-/** The text of a zip's wanted members, one at a time. Of members with one name, the last counts. */
-async function* readZip(file: string, isWanted: (name: string) => boolean): AsyncGenerator<Member> {
+/** A zip's wanted members, one at a time. Of members with one name, the last counts. */
+export async function* readZip(file: string, isWanted: (name: string) => boolean): AsyncGenerator<Member> {
   let zip: ZipFile | undefined;
   try {
     zip = await yauzl.openPromise(file, { autoClose: false });
@@ -42,7 +44,7 @@ async function* readZip(file: string, isWanted: (name: string) => boolean): Asyn
     for await (const entry of zip.eachEntry())
       if (isWanted(entry.fileName)) entries.set(entry.fileName, entry);
     checkSizes(file, zip, [...entries.values()]);
-    for (const [name, entry] of entries) yield { name, text: (await readMember(zip, entry)).toString() };
+    for (const [name, entry] of entries) yield { name, bytes: await readMember(zip, entry) };
   } catch (thrown) {
     const error = explainFileError(thrown, file);
     if (error instanceof UserError) throw error;
@@ -169,17 +171,25 @@ function endsInApiError({ messages, output }: Sample): boolean {
   );
 }
 
+/** The id of a sample's transcript. */
+export const sampleKey = ({ id, epoch }: Values): string => `${id}_epoch_${epoch}`;
+
+function faultOf(sample: Sample): ReadSample["fault"] {
+  if (sample.error) return "failed";
+  if (sample.invalidation) return "invalidated";
+  return endsInApiError(sample) ? "unanswered" : undefined;
+}
+
 function readSample(value: unknown, place: string): ReadSample {
   const sample = validate(sampleSchema, value, place);
   const { epoch } = sample;
   const id = String(sample.id);
-  if (sample.error) return { id, epoch, fault: "failed" };
-  if (sample.invalidation) return { id, epoch, fault: "invalidated" };
+  const fault = faultOf(sample);
+  if (fault && fault !== "unanswered") return { id, epoch, fault };
   const messages = messagesOf(sample, place);
   const scores = Object.entries(sample.scores ?? {}).map(([scorer, { value }]) => [scorer, value]);
   const tools = toolsOf(sample, place);
-  const isUnanswered = endsInApiError(sample);
-  const outcome = isUnanswered
+  const outcome = fault
     ? { api_error: messages.pop()!.content }
     : {
         finish: sample.output?.choices?.[0]?.stop_reason,
@@ -187,14 +197,44 @@ function readSample(value: unknown, place: string): ReadSample {
       };
   const values = {
     ...sample.metadata,
-    id: `${id}_epoch_${epoch}`,
+    id: sampleKey(sample),
     sample: epoch - 1,
     sample_id: id,
     ...outcome,
     ...(tools?.length && { tools }),
     messages,
   };
-  return { id, epoch, row: jsonRow(values, place), fault: isUnanswered ? "unanswered" : undefined };
+  return { id, epoch, row: jsonRow(values, place), fault };
+}
+
+/** What ties a sample to its transcript, for writing scores back. */
+export interface LoggedSample extends Pick<ReadSample, "fault"> {
+  readonly key: string;
+  /** As the transcript has them. */
+  readonly messages: readonly Message[];
+  /** For each of those that is the assistant's, the sample's message that holds it. One may hold several. */
+  readonly turns: readonly { readonly index: number; readonly id: string | undefined }[];
+  /** The event of each call to a model, by the id of the message that it wrote. */
+  readonly calls: ReadonlyMap<string | undefined, { readonly index: number; readonly event: Values }>;
+}
+
+export function loggedSample(value: unknown, place: string): LoggedSample {
+  const sample = validate(sampleSchema, value, place);
+  const fault = faultOf(sample);
+  const own =
+    fault && fault !== "unanswered" ? [] : messagesOf(sample, place).slice(0, fault ? -1 : undefined);
+  const parsed = own.map((message) => parseMessages([message], place));
+  const turns = parsed.flatMap((messages, index) =>
+    messages.flatMap(({ role }) =>
+      role === "assistant" ? { index, id: sample.messages[index]?.id ?? undefined } : [],
+    ),
+  );
+  const calls = (sample.events ?? []).flatMap((event, index) => {
+    if (!isObject(event) || event.event !== "model") return [];
+    const id = modelEventSchema.safeParse(event).data?.output?.choices?.[0]?.message?.id;
+    return id ? [[id, { index, event }] as const] : [];
+  });
+  return { key: sampleKey(sample), fault, messages: parsed.flat(), turns, calls: new Map(calls) };
 }
 
 /** The rows in the order of their ids, because Inspect stores samples in the order in which they finish. */
@@ -225,9 +265,9 @@ export function inspectJsonRows(file: string, log: Values, notes: string[]): Row
 export async function readInspectEval(file: string, notes: string[]): Promise<Row[]> {
   const samples: ReadSample[] = [];
   let status: unknown;
-  for await (const { name, text } of readZip(file, (name) => /^(header|samples\/.+)\.json$/.test(name))) {
+  for await (const { name, bytes } of readZip(file, (name) => /^(header|samples\/.+)\.json$/.test(name))) {
     const place = `${file}, ${name}`;
-    const value = parsePythonJson(text, place);
+    const value = parsePythonJson(bytes.toString(), place);
     if (name !== "header.json") samples.push(readSample(value, place));
     else if (isObject(value)) status = value.status;
   }

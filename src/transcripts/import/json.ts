@@ -35,7 +35,7 @@ function stringEnd(text: string, start: number): number {
 }
 
 /** The matches of a pattern that lie outside JSON strings. */
-function* outsideStrings(text: string, pattern: RegExp): Generator<RegExpExecArray> {
+export function* outsideStrings(text: string, pattern: RegExp): Generator<RegExpExecArray> {
   const token = new RegExp(`"|${pattern.source}`, "g");
   for (let match = token.exec(text); match; match = token.exec(text)) {
     if (match[0] === '"') token.lastIndex = stringEnd(text, match.index);
