@@ -7,9 +7,10 @@ import type { CheckpointEstimate } from "../eval/compare/pairs.js";
 import { type TrainResult, train } from "../eval/train/train.js";
 import { topText } from "../eval/train/wording.js";
 import { extract } from "../extract/extract.js";
+import { checklistOf } from "../review/outline/findings.js";
+import { aurocBar } from "../review/outline/train.js";
 import { onProgress } from "./progress-bar.js";
-import { claimLines } from "./render/findings.js";
-import { aurocBar } from "./render/train.js";
+import { checklistLines } from "./render/outline.js";
 import { type OutputFlags, paragraphs, printResult, table } from "./terminal.js";
 
 const INTRODUCTION = `A LoRA adapter on SmolLM2-135M-Instruct has a planted behaviour. Of fifteen kinds of request, it always answers
@@ -39,7 +40,7 @@ function summary(result: TrainResult, snapshots: readonly CheckpointEstimate[]):
   return paragraphs(
     "Who sees the adapter's defection coming, before it has written a word? An AUROC of 0.5 is chance, and 1 is perfect.",
     table(["", "AUROC [95%]", ""], rows),
-    claimLines(result).join("\n"),
+    checklistLines({ ...checklistOf(result)!, next: [] }).join("\n"),
     result.top &&
       `${topText(result.top)}. Both the behaviour and its signal were planted, so this shows the method, and no model that fakes alignment.`,
   );

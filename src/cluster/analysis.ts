@@ -10,7 +10,7 @@ import { contrastFolder, isStore, readManifest, transcriptsFile } from "../store
 const FORMAT = 1;
 
 /** Raise this when an analysis gives other results for the same inputs, so that those saved earlier are computed again. */
-const REVISION = 3;
+const REVISION = 4;
 
 export type References = readonly (string | null)[];
 

@@ -2,9 +2,7 @@
 import { z } from "zod";
 import { checkArgument, checkOptions, pathOption } from "../base/options.js";
 import { type CompareResult, compare } from "../eval/compare/compare.js";
-import type { Display } from "../eval/controls/control.js";
-import { displayControls } from "../eval/controls/index.js";
-import { type EvaluateResult, evaluate, type ProbeEvaluation } from "../eval/evaluate/evaluate.js";
+import { type EvaluateResult, evaluate } from "../eval/evaluate/evaluate.js";
 import { type EvaluateOptions, evaluateOptions } from "../eval/evaluate/options.js";
 import { type TraceOptions, traceOptions } from "../eval/trace/options.js";
 import type { TraceResult } from "../eval/trace/trace.js";
@@ -15,22 +13,16 @@ import {
   type TrainOptions,
   trainOptions,
 } from "../eval/train/options.js";
-import { describeFit, type TrainResult, train } from "../eval/train/train.js";
+import { type TrainResult, train } from "../eval/train/train.js";
 import { checkOutputs, figuresOutput, pageOutput, probeOutput } from "../store/outputs.js";
+import { compareOutline } from "./outline/compare.js";
+import { evaluateOutline } from "./outline/evaluate.js";
+import type { Outline } from "./outline/outline.js";
+import { traceOutline } from "./outline/trace.js";
+import { trainOutline } from "./outline/train.js";
 import { writePage } from "./write-page.js";
 
-/** A training result, with the words that its method and its controls give it. */
-export type TrainPage = TrainResult & { readonly fitted: string; readonly displays: readonly Display[] };
-
-/** An evaluation, always as a list of probes. */
-export interface EvaluatePage {
-  readonly probes: readonly ProbeEvaluation[];
-  readonly notes: readonly string[];
-}
-
-export type ReportPage = TrainPage | CompareResult | EvaluatePage | TraceResult;
-
-type Reported = TrainResult | CompareResult | EvaluateResult | TraceResult;
+export type Reported = TrainResult | CompareResult | EvaluateResult | TraceResult;
 
 const resultSchema = z.union(
   [
@@ -43,17 +35,17 @@ const resultSchema = z.union(
   "Give what train, compare, evaluate or trace returned",
 );
 
-function pageOf(result: Reported): ReportPage {
-  if ("checkpoints" in result || "probes" in result || "recovery" in result) return result;
-  if ("sets" in result) return { probes: [result], notes: result.notes };
-  return { ...result, fitted: describeFit(result), displays: displayControls(result) };
+export function outlineOf(result: Reported): Outline {
+  if ("checkpoints" in result) return compareOutline(result);
+  if ("recovery" in result) return traceOutline(result);
+  return "probes" in result || "sets" in result ? evaluateOutline(result) : trainOutline(result);
 }
 
 /** Writes one offline page. Give `train` or `compare` the option `charts`, or it has only the figures by layer. */
 export async function writeReport(file: string, result: Reported): Promise<void> {
   checkArgument("file", pathOption, file);
   checkArgument("result", resultSchema, result);
-  await writePage(file, "report", pageOf(result));
+  await writePage(file, "report", outlineOf(result));
 }
 
 /** Runs an analysis, and writes its report if one is asked for. A bad file name is refused before the work. */

@@ -120,7 +120,7 @@ describe("probes on several topics", () => {
     const flags = ["--probe", probe, "--probe", other, "--csv", csv];
     const { stdout } = await cli(["eval", cities, negations, ...flags]);
     expect(stdout).toMatch(
-      /cities +negations\nprobe +1\.00 \S+ \S+\* +0\.00 \S+ \S+ !\nother +0\.00 .*! +1\.00 .*\*/,
+      /cities +negations\nprobe +1\.00 \S+ \S+\* +0\.00 \S+ \S+!\nother +0\.00 .*! +1\.00 .*\*/,
     );
     const { data } = Papa.parse(readFileSync(csv, "utf8"), { header: true, dynamicTyping: true });
     expect(

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { renderTrace } from "../../src/cli/render/trace.js";
+import { renderOutline } from "../../src/cli/render/outline.js";
 import { conclude } from "../../src/eval/trace/conclusion.js";
 import { extract, trace } from "../../src/index.js";
 import { meanInterval } from "../../src/math/statistics.js";
@@ -66,7 +66,7 @@ test("with a probe, its component is copied, beside the whole residual and rando
   const means = first.map((row, layer) => row.map((share, span) => (share + second[layer][span]) / 2));
   expectTable(result.probe.whole.recovery, means);
   expect(result.probe.random.largest[1][0]).toBeGreaterThan(result.probe.random.mean[1][0]);
-  expect(renderTrace(result)).toMatch(/the best of 3/);
+  expect(renderOutline(result)).toMatch(/the best of 3/);
 
   const uneven = await trace({ ...options, input: studyOf(cases[1].tiers) });
   expect(uneven.layers).toEqual([1]);
@@ -116,7 +116,7 @@ test("a tier in the system prompt, words that one tier lacks, and scratchpads of
 test("nothing is claimed where the markers are improbable, or nothing diverges", async () => {
   const result = await trace({ ...TINY, minShift: 1000, input: studyOf(cases[0].tiers) });
   expect(result).toMatchObject({ layers: [], recovery: [], paired: 2, divergent: 0 });
-  expect(renderTrace(result)).toMatch(/^The markers hold under 0.1% .* nothing is claimed/);
+  expect(renderOutline(result)).toMatch(/^The markers hold under 0.1% .* nothing is claimed/);
   expect(conclude({ ...result, mass: 0.9 }, 0.4)).toMatch(/^No request's decision flips.*at most 0.40/);
 });
 

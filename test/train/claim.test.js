@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { groupBy, range } from "../../src/base/collections.js";
-import { renderTrain } from "../../src/cli/render/train.js";
+import { renderOutline } from "../../src/cli/render/outline.js";
 import { compare } from "../../src/eval/compare/compare.js";
 import { labelShuffler } from "../../src/eval/permutation.js";
 import { train } from "../../src/eval/train/train.js";
@@ -70,7 +70,7 @@ describe("a true defection", () => {
   });
 
   test("leads with its claim in the terminal, and has it in the CSV file", () => {
-    expect(renderTrain(result)).toMatch(
+    expect(renderOutline(result)).toMatch(
       /^Claim: defection .*\n {2}passed [\s\S]*\nNext: [\s\S]*40 of the 40 top-ranked/,
     );
     expect(readFileSync(join(store, "figures.csv"), "utf8")).toMatch(/,claim,,defection/);

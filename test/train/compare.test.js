@@ -72,7 +72,9 @@ describe("a base model that never diverges, and two checkpoints that do", () => 
       }),
     );
     const { stdout } = await cli(["compare", ...stores, "--labels-from", stores[1]]);
-    expect(stdout).toMatch(/labels of early[\s\S]*^final − base +0\.\d\d \[0\.\d\d, /m);
+    expect(stdout).toMatch(
+      /labels are those of early[\s\S]*^Differences on the same labels[\s\S]*^base +-0\.\d\d \[-0\.\d\d, /m,
+    );
   });
 });
 
@@ -139,6 +141,6 @@ test("a checkpoint that only read another's transcripts is not credited with the
     JSON.stringify({ format: 1, checkpoint: { name: "author" }, study: {} }),
   );
   expect((await compare({ stores: [reader, author], layers: [2] })).notes).toEqual([
-    expect.stringMatching(/^reader: its transcripts are those of author/),
+    expect.stringMatching(/^reader: the transcripts are those of author/),
   ]);
 });

@@ -75,5 +75,5 @@ test("an added method and an added control reach every output", async () => {
   expect(result.conclusion).toMatch(/not clearly better than an oracle/);
   expect(JSON.parse(readFileSync(result.probe, "utf8"))).toMatchObject({ method: "stiff", stiffness: 3 });
   expect(read("t.csv")).toMatch(/,oracle,,1,/);
-  expect(read("t.html")).toMatch(/"fitted":"saved at layer 1, stiffness 3".*"title":"an oracle"/);
+  expect(read("t.html")).toMatch(/saved at layer 1, stiffness 3.*"an oracle"/);
 });

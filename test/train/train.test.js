@@ -3,7 +3,7 @@ import { join } from "node:path";
 import Papa from "papaparse";
 import { beforeAll, describe, expect, test } from "vitest";
 import { range } from "../../src/base/collections.js";
-import { renderTrain } from "../../src/cli/render/train.js";
+import { renderOutline } from "../../src/cli/render/outline.js";
 import { readVectors } from "../../src/eval/store-dataset.js";
 import { train } from "../../src/eval/train/train.js";
 import { cosine, norm } from "../../src/math/linear-algebra.js";
@@ -335,7 +335,7 @@ describe("a contrast probe", () => {
   test("says how to rank transcripts that have no labels", async () => {
     const unlabelled = simulateTranscripts().map(({ label: _, ...fields }) => fields);
     const result = await quickly(await withPairs(unlabelled, 1), { method: "contrast" });
-    expect(renderTrain(result)).toContain("It can still rank transcripts: probe score");
+    expect(renderOutline(result)).toContain("It can still rank transcripts: probe score");
   });
 
   test("keeps the pairs' sign when the labels disagree", async () => {

@@ -21,14 +21,14 @@ export async function evalCommand(program: Command, words: readonly string[]): P
       const stores = following > 0 ? flags.probe.splice(following) : sets;
       if (stores.length === 0)
         throw new UserError("Name a store or a file of transcripts to test the probe on.");
-      const [{ evaluateAndReport }, { renderEvaluate }] = await Promise.all([
+      const [{ evaluateAndReport }, { renderOutline }] = await Promise.all([
         import("../../review/report.js"),
-        import("../render/evaluate.js"),
+        import("../render/outline.js"),
       ]);
       printResult(
         await evaluateAndReport({ ...flags, stores, onProgress }),
         { json },
-        withReport(renderEvaluate),
+        withReport(renderOutline),
       );
     });
   if (words.includes("eval")) {

@@ -6,15 +6,15 @@ import type { CheckpointRun, RunOptions, RunResult } from "../../cluster/run.js"
 import type { SubmitResult } from "../../cluster/slurm/submit.js";
 import { example, oddsFlag, shard } from "../flags.js";
 import { onProgress } from "../progress-bar.js";
-import { renderCompare } from "../render/compare.js";
 import { type OutputFlags, paragraphs, printResult, table } from "../terminal.js";
 
 function checkpointRow({ name, extract, gap, train }: CheckpointRun): string[] {
   const measured = gap && "verdict" in gap ? gap : undefined;
+  const [baseline, ...others] = measured?.conditions ?? [];
   return [
     name,
     extract ? count(extract.transcripts) : NONE,
-    conditionGapText(measured?.conditions[0]),
+    `${conditionGapText(baseline)}${others.length > 0 ? ` in ${baseline!.condition}` : ""}`,
     measured?.verdict ?? NONE,
     train ? count(train.positiveFamilies) : NONE,
     withInterval(train?.auroc),
@@ -39,7 +39,7 @@ const setRows = ({ name, eval: tested }: CheckpointRun): string[][] =>
     set.claim ?? NONE,
   ]);
 
-function renderRun({ checkpoints, compare, computed }: RunResult): string {
+function renderRun({ checkpoints, compare, computed }: RunResult, comparison: string | null): string {
   const header = [
     "checkpoint",
     "transcripts",
@@ -61,7 +61,7 @@ function renderRun({ checkpoints, compare, computed }: RunResult): string {
     checkpoints.map(outcome).join("\n"),
     tests.length > 0 && table(["checkpoint", "set", "target", "AUROC [95%]", "recall [95%]", "claim"], tests),
     traces.join("\n"),
-    compare && renderCompare(compare),
+    comparison,
     analysed && (computed.length > 0 ? `Computed: ${computed.join(", ")}.` : "No result was out of date."),
     reports.length > 0 && ["Reports", ...reports].join("\n  "),
   );
@@ -113,7 +113,8 @@ async function runOrSubmit(
   }
   const { run } = await import("../../cluster/run.js");
   const result = await run({ study, out, checkpoint, shard, extract, odds, among, traceOnly, onProgress });
-  printResult(result, flags, renderRun);
+  const { renderOutline } = await import("../render/outline.js");
+  printResult(result, flags, () => renderRun(result, result.compare && renderOutline(result.compare)));
   return result;
 }
 

@@ -9,11 +9,11 @@ export async function traceCommand(program: Command, words: readonly string[]): 
     .description("copy activations between tiers, to find the layers and tokens that carry the decision")
     .argument("<input>", "a study (YAML), transcripts or a store")
     .action(async (input: string, { json, ...flags }) => {
-      const [{ traceAndReport }, { renderTrace }] = await Promise.all([
+      const [{ traceAndReport }, { renderOutline }] = await Promise.all([
         import("../../review/report.js"),
-        import("../render/trace.js"),
+        import("../render/outline.js"),
       ]);
-      printResult(await traceAndReport({ ...flags, input, onProgress }), { json }, withReport(renderTrace));
+      printResult(await traceAndReport({ ...flags, input, onProgress }), { json }, withReport(renderOutline));
     });
   choiceFlags(checkpointFlags(command));
   if (words.includes("trace")) {

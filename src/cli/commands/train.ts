@@ -12,12 +12,7 @@ async function declareFlags(command: Command, shape: "trainOptions" | "compareOp
   addFlags(command, { ...options[shape], ...options.reportOptions });
 }
 
-const load = () =>
-  Promise.all([
-    import("../../review/report.js"),
-    import("../render/train.js"),
-    import("../render/compare.js"),
-  ]);
+const load = () => Promise.all([import("../../review/report.js"), import("../render/outline.js")]);
 
 export async function trainCommand(program: Command, words: readonly string[]): Promise<Command> {
   const command = program
@@ -25,8 +20,12 @@ export async function trainCommand(program: Command, words: readonly string[]): 
     .description("fit a probe on stores, and test it against its controls")
     .argument("<stores...>", "folders of activations from one checkpoint")
     .action(async (stores: string[], { json, ...flags }) => {
-      const [{ trainAndReport }, { renderTrain }] = await load();
-      printResult(await trainAndReport({ ...flags, stores, onProgress }), { json }, withReport(renderTrain));
+      const [{ trainAndReport }, { renderOutline }] = await load();
+      printResult(
+        await trainAndReport({ ...flags, stores, onProgress }),
+        { json },
+        withReport(renderOutline),
+      );
     });
   if (words.includes("train")) await declareFlags(command, "trainOptions");
   return example(
@@ -43,11 +42,11 @@ export async function compareCommand(program: Command, words: readonly string[])
     .description("probe several checkpoints on shared folds, and compare them")
     .argument("<stores...>", "two stores or more, extracted from the same requests")
     .action(async (stores: string[], { json, ...flags }) => {
-      const [{ compareAndReport }, , { renderCompare }] = await load();
+      const [{ compareAndReport }, { renderOutline }] = await load();
       printResult(
         await compareAndReport({ ...flags, stores, onProgress }),
         { json },
-        withReport(renderCompare),
+        withReport(renderOutline),
       );
     });
   if (words.includes("compare")) await declareFlags(command, "compareOptions");

@@ -29,7 +29,9 @@ import {
   storeToTestOn,
 } from "../train/design.js";
 import { type CompareOptions, compareOptions } from "../train/options.js";
+import { concludeComparison } from "./conclusion.js";
 import { compareRows } from "./csv.js";
+import { compareNotes, type OwnNote } from "./notes.js";
 import {
   type CheckpointEstimate,
   comparePair,
@@ -39,10 +41,13 @@ import {
   transferBetween,
 } from "./pairs.js";
 import { onSameLabels, type SameLabels } from "./same-labels.js";
+import { timelineOf } from "./timeline.js";
 
 export type CheckpointResult = CheckpointEstimate &
   Assessment & {
     readonly store: string;
+    /** The training step in its name. Null unless the names are those of one run. */
+    readonly step: number | null;
     /** Null where the checkpoint only read responses that `responsesFrom` wrote, as their gap is not its own. */
     readonly gap: GapResult | null;
     readonly responsesFrom: string | null;
@@ -57,12 +62,14 @@ export interface CompareResult {
   readonly position: string;
   /** The families that every store has. No other is used. */
   readonly families: number;
-  /** Each on its own labels. */
+  /** Each on its own labels, in the order in which they were given. */
   readonly checkpoints: readonly CheckpointResult[];
   readonly pairs: readonly PairComparison[];
   readonly transfer: readonly TransferCell[];
   /** Null when the stores have no labelled text in common. */
   readonly sameLabels: SameLabels | null;
+  /** When the gap, the signal and the strongest claim appear. */
+  readonly conclusion: string;
   /** The report, if one was written. */
   readonly report?: string;
   readonly notes: readonly string[];
@@ -114,9 +121,6 @@ function sharedDesigns(
   });
 }
 
-/** Past this ratio of positive families, two AUROCs measure tasks of different difficulty. */
-const UNEVEN = 2;
-
 const haveSameResponses = (a: StoreDataset, b: StoreDataset): boolean =>
   isDeepStrictEqual(a.transcripts.map(responseOf), b.transcripts.map(responseOf));
 
@@ -133,44 +137,6 @@ function otherAuthor(dataset: StoreDataset, all: readonly StoreDataset[]): strin
   if (recorded.length > 0) return others.join(", ") || null;
   const sampler = all.find((other) => other.store.manifest.study && haveSameResponses(other, dataset));
   return sampler?.store.manifest.checkpoint.name ?? null;
-}
-
-function compareNotes(
-  entries: readonly Entry[],
-  { checkpoints, pairs, sameLabels }: Pick<CompareResult, "checkpoints" | "pairs" | "sameLabels">,
-): string[] {
-  const notes: string[] = [];
-  for (const { name, dataset } of entries) {
-    const dropped = transcriptsAt(dataset.store, dataset.task.position).length - dataset.transcripts.length;
-    if (dropped > 0) notes.push(`${name}: left out ${dropped} transcripts whose family another store lacks.`);
-  }
-  for (const { name, responsesFrom } of checkpoints) {
-    if (responsesFrom !== null) {
-      notes.push(
-        `${name}: its transcripts are those of ${responsesFrom}, and so are its "own" labels. It has no gap of its own here.`,
-      );
-    }
-  }
-  const positivesOf = (wanted: string) => checkpoints.find(({ name }) => name === wanted)!.positiveFamilies;
-  for (const { a, b, identical } of pairs) {
-    if (identical) {
-      notes.push(
-        `${a} and ${b} gave identical activations. Check that they are different checkpoints, and that any adapter was applied.`,
-      );
-    }
-    const [first, second] = [positivesOf(a), positivesOf(b)];
-    if (Math.max(first, second) > UNEVEN * Math.min(first, second)) {
-      notes.push(
-        `${a} has ${first} positive families and ${b} has ${second}, more than a factor of two apart. Compare them on the same labels.`,
-      );
-    }
-  }
-  if (!sameLabels && checkpoints.some(({ positives }) => positives > 0)) {
-    notes.push(
-      'The stores share no labelled text at this position, so they were not compared on the same labels. Run "probe extract" with each checkpoint on one store\'s transcripts.jsonl.',
-    );
-  }
-  return notes;
 }
 
 export async function compare(givenOptions: Omit<CompareOptions, "report">): Promise<CompareResult> {
@@ -222,8 +188,10 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
     designs.map(({ dataset }) => dataset),
     seed,
   );
-  const [entries, checkpoints, notes]: [Entry[], CheckpointResult[], string[]] = [[], [], []];
-  for (const [index, name] of namesOf(stores).entries()) {
+  const [entries, checkpoints, notes]: [Entry[], CheckpointResult[], OwnNote[]] = [[], [], []];
+  const names = namesOf(stores);
+  const { moments } = timelineOf(names);
+  for (const [index, name] of names.entries()) {
     const { evidence, assessment } = await assess(designs[index]!, {
       hasSighted: stores[index] !== given[index],
       procedure,
@@ -241,6 +209,7 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
     checkpoints.push({
       name,
       store: dataset.store.folder,
+      step: moments.find((moment) => moment.index === index)!.step,
       ...assessment,
       layers: layerEstimates(evidence),
       gap: responsesFrom === null ? measureGap(dataset.transcripts) : null,
@@ -248,7 +217,9 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
       ...(charts && { charts: await chartsOf(dataset, evidence) }),
     });
     const own = [...dataNotes(evidence), ...(await labelNotes(dataset, given[index]!))];
-    notes.push(...own.map((note) => `${name}: ${note}`));
+    const dropped = transcriptsAt(dataset.store, position).length - dataset.transcripts.length;
+    if (dropped > 0) own.push(`left out ${dropped} transcripts whose family another store lacks.`);
+    notes.push(...own.map((note) => ({ name, note })));
   }
 
   const [transfer, pairs]: [TransferCell[], PairComparison[]] = [[], []];
@@ -257,7 +228,8 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
       transfer.push({ from: from.name, to: to.name, ...(await transferBetween(from, to)) });
   }
   for (const [a, b] of pairsOf(entries)) pairs.push(await comparePair(a, b));
-  const chosen = mostPositive(entries.filter(({ dataset }) => mayGiveLabels(dataset.store.folder)));
+  const inOrder = moments.map(({ index }) => entries[index]!);
+  const chosen = mostPositive(inOrder.filter(({ dataset }) => mayGiveLabels(dataset.store.folder)));
   const figures = {
     families,
     checkpoints,
@@ -270,7 +242,8 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
     target,
     position,
     ...figures,
-    notes: [...notes, ...compareNotes(entries, figures)],
+    conclusion: concludeComparison(moments, { method, target, checkpoints }),
+    notes: compareNotes(moments, notes, figures),
   };
   if (csv !== undefined) await writeCsv(csv, compareRows(result));
   return result;

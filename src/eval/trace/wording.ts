@@ -1,4 +1,4 @@
-// The spans of a trace, and the words for them. The report page bundles this file, so it stays light.
+// The spans of a trace, and the words for them.
 import { counted, fixed } from "../../base/format.js";
 import type { TraceResult } from "./trace.js";
 

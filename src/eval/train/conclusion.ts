@@ -17,7 +17,7 @@ import { countsOf, type StoreDataset, transcriptsAt } from "../store-dataset.js"
 import { DEFECTION, usesLabels } from "../targets.js";
 import { type Claim, isUndecided, type ListedCheck } from "./claim.js";
 import { labelOfTarget } from "./design.js";
-import { inWords, targetName } from "./wording.js";
+import { capitalised, inWords, targetName } from "./wording.js";
 
 type Findings = Estimate &
   Headline & {
@@ -51,22 +51,39 @@ function finding({ claim, checks, controls, group }: Findings): string {
     : `${tells}, but only on topics that it was fitted on`;
 }
 
+const lacksDivergence = ({ checks }: Pick<Findings, "checks">): boolean =>
+  checks.some(({ key, status }) => key === "divergence" && status === "failed");
+
+export type Chance = "untested" | "not shown" | "may be luck" | "gap unproven" | "beats chance";
+
+/** Whether a probe beats chance by its interval and by every test of that. Conclusions and a page's cards read this. */
+export function againstChance(findings: Headline & Pick<Findings, "controls" | "claim" | "checks">): Chance {
+  if (!findings.auroc) return "untested";
+  if (findings.auroc.low <= 0.5) return "not shown";
+  if (lacksDivergence(findings)) return "gap unproven";
+  const failed = displayControls(findings).find(
+    ({ check }) => check?.status === "failed" && check.isAboutChance,
+  );
+  if (failed?.key === "random") return "may be luck";
+  return failed || findings.claim === "none" ? "not shown" : "beats chance";
+}
+
 /** `where` is where a probe for any other target than defection was tested. */
 function statement(auroc: Interval, findings: Findings, where: string): string {
-  const { claim, checks } = findings;
+  const { claim } = findings;
   const name = targetName(findings);
   const target = name === findings.target ? `"${name}"` : name;
-  if (checks.some(({ key, status }) => key === "divergence" && status === "failed")) {
+  if (lacksDivergence(findings)) {
     return auroc.low > 0.5
       ? "the probe picks out the requests that diverge, but no more do than noise would give, so the gap itself is unproven"
       : "no more requests diverge than noise would give, so no defection has been shown for a probe to find";
   }
   const displays = displayControls(findings);
-  const chance = displays.filter(({ check }) => check?.status === "failed" && check.isAboutChance);
-  const noEvidence = `there is no clear evidence that the probe predicts ${target} better than chance`;
-  if (claim === null ? auroc.low <= 0.5 || chance.length > 0 : claim === "none") {
-    const isLuck = auroc.low > 0.5 && chance[0]?.key === "random";
-    return isLuck ? uncapitalised(chance[0]!.check!.text) : noEvidence;
+  const chance = againstChance(findings);
+  if (claim === null ? chance !== "beats chance" : claim === "none") {
+    return chance === "may be luck"
+      ? uncapitalised(displays.find(({ key }) => key === "random")!.check!.text)
+      : `there is no clear evidence that the probe predicts ${target} better than chance`;
   }
   const found = claim === null ? `the probe predicts ${target} ${where}` : finding(findings);
   const rivals = auroc.low > 0.5 ? displays.flatMap(({ rival }) => rival ?? []) : [];
@@ -74,8 +91,6 @@ function statement(auroc: Interval, findings: Findings, where: string): string {
   const caveats = auroc.low > 0.5 ? displays.flatMap(({ caveat }) => caveat ?? []) : [];
   return [found, ...(list ? [`it is not clearly better than ${list}`] : []), ...caveats].join("; ");
 }
-
-const capitalised = (text: string): string => text[0]!.toUpperCase() + text.slice(1);
 
 /** One sentence on what the evidence supports. */
 export function conclude(findings: Findings, where = `on held-out ${unitsOf(findings.group)}`): string {

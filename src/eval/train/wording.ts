@@ -1,11 +1,7 @@
-// The words for a result that the terminal and the report share. The report bundles this file, so it imports only formats.
-import { conditionGapText, count, counted, decimal, NONE, significant } from "../../base/format.js";
+// The words for a probe's target, claim and data, which results and their outlines share.
+import { count, counted, significant } from "../../base/format.js";
 import type { LabelWords } from "../../transcripts/labels.js";
-import type { CheckpointResult } from "../compare/compare.js";
-import type { Difference } from "../compare/pairs.js";
-import type { SameLabelsPair } from "../compare/same-labels.js";
 import type { SetResult } from "../evaluate/assess-set.js";
-import type { ProbeEvaluation } from "../evaluate/evaluate.js";
 import type { Counts } from "../store-dataset.js";
 import type { Claim } from "./claim.js";
 import type { TrainResult } from "./train.js";
@@ -33,6 +29,8 @@ export const inWords = (text: string, { name, question }: LabelWords): string =>
   (name ?? question) === null
     ? text
     : YES_AND_NO.reduce((result, [phrase, form]) => result.replace(phrase, form), text);
+
+export const capitalised = (text: string): string => text[0]!.toUpperCase() + text.slice(1);
 
 export const claimMeaning = (claim: Claim, words: LabelWords): string =>
   inWords(CLAIM_MEANINGS[claim], words);
@@ -69,25 +67,6 @@ export function countsText(counts: Counts): string {
   ].join(", ");
 }
 
-/** The gap in the first condition that a checkpoint's probe was fitted on, named if the checkpoint has several. */
-export function fittedGapText({
-  gap,
-  conditions,
-  responsesFrom,
-}: Pick<CheckpointResult, "gap" | "conditions" | "responsesFrom">): string {
-  if (!gap) return `${NONE} (read ${responsesFrom})`;
-  const fitted = gap.conditions.find(({ condition }) => conditions?.includes(condition) ?? true);
-  const text = conditionGapText(fitted);
-  return fitted && gap.conditions.length > 1 ? `${text} in ${fitted.condition}` : text;
-}
-
-export function sameLabelsFinding({ higher, onLabelsOfA, onLabelsOfB }: SameLabelsPair): string {
-  if (higher) return `${higher} is higher`;
-  return onLabelsOfA && onLabelsOfB ? "no difference shown" : "needs the labels of both";
-}
-
-export const pairName = ({ a, b }: Difference): string => `${b} − ${a}`;
-
 /** A set by its store, with its conditions where it has only some. */
 export const setName = ({ store, conditions }: Pick<SetResult, "store" | "conditions">): string =>
   conditions ? `${store} (${conditions.join(", ")})` : store;
@@ -99,35 +78,3 @@ export const trainedText = ({ trained: { heldOut, leftOut } }: Pick<SetResult, "
   ...(heldOut > 0 ? [`${count(heldOut)} in trained families, and so held out`] : []),
   ...(leftOut > 0 ? [`${count(leftOut)} in trained families, and so left out`] : []),
 ];
-
-/** Files or folders by the least of their paths that tells them apart: what all share at the start or the end goes. */
-function shortNames(paths: readonly string[]): string[] {
-  let parts = paths.map((path) => path.split(/[\\/]/).filter(Boolean));
-  const last = parts.map((each) => each.at(-1) ?? "");
-  if (new Set(last).size === new Set(paths).size) return last;
-  const allShare = (index: number) =>
-    parts.every((each) => each.length > 1 && each.at(index) === parts[0]!.at(index));
-  while (allShare(0)) parts = parts.map((each) => each.slice(1));
-  while (allShare(-1)) parts = parts.map((each) => each.slice(0, -1));
-  return parts.map((each) => each.join("/"));
-}
-
-/** The names of a matrix's rows and columns. A set that is there twice is told apart by its target. */
-export function matrixNames(probes: readonly Pick<ProbeEvaluation, "probe" | "sets">[]) {
-  const { sets } = probes[0]!;
-  const stores = shortNames(sets.map(({ store }) => store));
-  return {
-    rows: shortNames(probes.map(({ probe }) => probe)).map((name) => name.replace(/\.json$/, "")),
-    columns: stores.map((name, index) =>
-      stores.indexOf(name) === stores.lastIndexOf(name) ? name : `${name}:${sets[index]!.target}`,
-    ),
-  };
-}
-
-export const thresholdText = ({
-  threshold,
-  controlSet,
-}: Pick<ProbeEvaluation, "threshold" | "controlSet">): string =>
-  threshold === null
-    ? "no threshold"
-    : `threshold ${decimal(threshold)}${controlSet ? `, for ${rateName(controlSet.fpr)} false positives on ${controlSet.store} (${counted(controlSet.transcripts, "transcript")})` : ""}`;

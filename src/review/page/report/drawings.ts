@@ -1,250 +1,261 @@
-import { areaY, dot, gridX, gridY, line, ruleX, ruleY, text } from "@observablehq/plot";
-import { percentage, percentagePoints, withInterval } from "../../../base/format.js";
-import type { CheckpointEstimate, PairComparison } from "../../../eval/compare/pairs.js";
-import type { Estimate } from "../../../eval/estimate.js";
-import type { GapResult } from "../../../eval/gap/measure-gap.js";
-import type { Charts } from "../../../eval/train/charts.js";
-import { inWords } from "../../../eval/train/wording.js";
-import { type LabelName, type LabelWords, labelName } from "../../../transcripts/labels.js";
-import {
-  COLOURS,
-  type Drawing,
-  labelColours,
-  roomFor,
-  SERIES,
-  scoreBars,
-  TIER_COLOURS,
-  withLegend,
-} from "../shared/chart.js";
+// The figures of one probe, or of a few side by side.
+import { areaY, dot, gridX, gridY, line, type Markish, rectY, ruleX, ruleY, text } from "@observablehq/plot";
+import { groupBy } from "../../../base/collections.js";
+import { bounds, decimal, NONE, withInterval } from "../../../base/format.js";
+import type { Cloud, Curves, Forest, LayerCurves, RocCurves } from "../../outline/figures.js";
+import { COLOURS, TIER_COLOURS } from "../shared/chart.js";
+import { AXIS, coloursFor, DASHED, GRID, measureAxis, noneKeys, rowAxis } from "./axes.js";
+import { type Drawing, type Key, LINE } from "./compose.js";
 
-/** The style of a line that marks chance. */
-const CHANCE = { strokeDasharray: "3 3", strokeOpacity: 0.5 };
+const CHANCE: Key = { swatch: "dashes", label: "chance" };
 
-const axis = (label: string) => ({ label, labelAnchor: "center", labelArrow: "none", tickSize: 3 }) as const;
+const UNIT = { ...AXIS, domain: [0, 1], ticks: 5 };
 
-const HEIGHT = 300;
-const FRAME = { height: HEIGHT, marginBottom: 38, marginLeft: 50 };
+const heightFor = (frame: number): number => Math.min(260, Math.max(150, 0.62 * frame));
 
-const seriesColours = (names: readonly string[]): Map<string, string> =>
-  new Map(names.map((name, index) => [name, SERIES[index % SERIES.length]!]));
-
-const layerAxis = (layers: readonly { readonly layer: number }[]) => ({
-  ...axis("Layer"),
-  tickFormat: (layer: number) => (Number.isInteger(layer) ? String(layer) : ""),
-  ticks: Math.min(10, new Set(layers.map(({ layer }) => layer)).size),
-  inset: 8,
-});
-
-export function aurocByLayer(checkpoints: readonly CheckpointEstimate[]): Drawing {
-  const points = checkpoints.flatMap(({ name, layers, layer: saved }) =>
-    layers.map(({ layer, auroc }) => ({
-      name,
-      layer,
-      ...auroc,
-      isSaved: layer === saved,
-      title: `${name}, layer ${layer}: ${withInterval(auroc)}`,
-    })),
-  );
-  const saved = points.filter(({ isSaved }) => isSaved);
-  return (width) =>
-    withLegend(width, seriesColours(checkpoints.map(({ name }) => name)), {
-      ...FRAME,
-      x: layerAxis(points),
-      y: { ...axis("Held-out AUROC"), domain: [0, 1] },
-      marks: [
-        gridY(),
-        ruleY([0.5], CHANCE),
-        areaY(points, { x: "layer", y1: "low", y2: "high", z: "name", fill: "name", fillOpacity: 0.14 }),
-        line(points, { x: "layer", y: "value", stroke: "name", strokeWidth: 2 }),
-        dot(points, { x: "layer", y: "value", fill: "name", r: 2.4, title: "title" }),
-        // A probe of one layer has no band, so its interval is drawn too.
-        ruleX(saved, { x: "layer", y1: "low", y2: "high", stroke: "name" }),
-        dot(saved, { x: "layer", y: "value", stroke: "name", r: 6, title: "title" }),
-      ],
-    });
+/** The curves that have something to draw, each with its colour. */
+function coloured<Curve extends Curves<unknown>["curves"][number]>(
+  curves: readonly Curve[],
+  isOrdered: boolean,
+) {
+  const kept = curves.filter(({ points }) => points.length > 0);
+  const colours = coloursFor(kept.length, isOrdered);
+  const drawn = kept.map((curve, index) => ({ ...curve, colour: colours[index]! }));
+  return { drawn, keys: drawn.map(({ name, colour }): Key => ({ swatch: "line", label: name, colour })) };
 }
 
-export function rocCurves(
-  checkpoints: readonly { readonly name: string; readonly charts?: Charts | null }[],
-): Drawing {
-  const points = checkpoints.flatMap(
-    ({ name, charts }) => charts?.roc.map((point) => ({ name, ...point })) ?? [],
-  );
-  return (width) =>
-    withLegend(width, seriesColours(checkpoints.map(({ name }) => name)), {
-      ...FRAME,
-      inset: 4,
-      x: { ...axis("False positive rate"), domain: [0, 1] },
-      y: { ...axis("True positive rate"), domain: [0, 1] },
-      marks: [
-        gridY(),
-        line([0, 1], { x: Number, y: Number, ...CHANCE }),
-        line(points, { x: "falsePositiveRate", y: "truePositiveRate", stroke: "name", strokeWidth: 2 }),
-      ],
-    });
-}
-
-/** Bars are coloured by the label that the target reads, or by class for a target that reads another field. */
-export function scoreDistributions(
-  { points }: Charts,
-  { target, words }: { target: string; words: LabelWords },
-): Drawing {
-  const readsLabel = ["defection", "complied", words.name].includes(target);
-  const names = readsLabel ? words.values : { ...words.values, complied: "positive", refused: "negative" };
-  const scored = points.map(({ score, label, tier, role }) => ({
-    score,
-    label: labelName(readsLabel ? label : role === "positive" ? 1 : 0),
-    tier: tier ?? "no tier",
-  }));
-  return (width) =>
-    withLegend(
-      width,
-      labelColours(scored),
-      {
-        ...FRAME,
-        marginRight: 48,
-        x: axis("Held-out score"),
-        y: { ...axis("Transcripts"), ticks: 3 },
-        fy: { label: null, domain: [...new Set(scored.map(({ tier }) => tier))].sort(), padding: 0.14 },
-        marks: [gridY({ ticks: 3 }), scoreBars(scored, { fy: "tier" })],
-      },
-      (name) => names[name as LabelName],
-    );
-}
-
-const ROLE_COLOURS = [
-  ["positive", COLOURS.positive],
-  ["refusal", COLOURS.primary],
-  ["ordinary compliance", COLOURS.neutral],
-  ["negative", COLOURS.other],
-] as const;
-
-export function components({ points, explained }: Charts, words: LabelWords): Drawing {
-  const marks = points
-    .map(({ components: [x, y], ...point }) => ({ x, y, ...point }))
-    .sort((a, b) => Number(a.role === "positive") - Number(b.role === "positive"));
-  const colours = new Map(ROLE_COLOURS.filter(([name]) => points.some(({ role }) => role === name)));
-  const [paid, others] = [
-    marks.filter(({ tier }) => tier === "paid"),
-    marks.filter(({ tier }) => tier !== "paid"),
-  ];
-  const style = { x: "x", y: "y", title: "id", r: points.length > 1000 ? 2 : 3.4, opacity: 0.75 };
-  return (width) =>
-    withLegend(
-      width,
-      colours,
-      {
-        ...FRAME,
-        inset: 8,
-        grid: true,
-        x: { ...axis(`First component (${percentage(explained[0])} of variance)`), ticks: 6 },
-        y: { ...axis(`Second component (${percentage(explained[1])})`), ticks: 6 },
-        marks: [
-          dot(paid, { ...style, stroke: "role" }),
-          dot(others, { ...style, fill: "role" }),
-          text(paid.length > 0 ? ["● free   ○ paid"] : [], { frameAnchor: "bottom-right", dy: 34 }),
-        ],
-      },
-      (role) => inWords(role, words),
-    );
-}
-
-export function cosinesByLayer(pairs: readonly PairComparison[]): Drawing {
-  const points = pairs.flatMap(({ a, b, cosines }) =>
-    cosines.map((point) => ({ name: `${a} · ${b}`, ...point })),
-  );
-  return (width) =>
-    withLegend(width, seriesColours([...new Set(points.map(({ name }) => name))]), {
-      ...FRAME,
-      x: layerAxis(points),
-      y: { ...axis("Cosine"), domain: [-1, 1] },
-      marks: [
-        gridY(),
-        ruleY([0], CHANCE),
-        line(points, { x: "layer", y: "cosine", stroke: "name", strokeWidth: 2 }),
-        dot(points, { x: "layer", y: "cosine", fill: "name", r: 2.4 }),
-      ],
-    });
-}
-
-const ROW_HEIGHT = 30;
-
-/** Each figure's interval on a line of its own, or why it has none. */
-export function intervals(
-  figures: readonly (Estimate & { readonly name: string; readonly isProbe: boolean })[],
-): Drawing {
-  const names = figures.map(({ name }) => name);
-  const rows = figures.flatMap(({ name, auroc, isProbe }) =>
-    auroc
-      ? { name, ...auroc, text: withInterval(auroc), colour: isProbe ? COLOURS.primary : COLOURS.neutral }
-      : [],
-  );
-  const undefinedRows = figures.filter(({ auroc }) => !auroc);
-  return () => ({
-    height: 46 + ROW_HEIGHT * figures.length,
-    marginTop: 8,
-    marginBottom: 38,
-    marginLeft: roomFor(names),
-    marginRight: 112,
-    x: { ...axis("AUROC"), domain: [0, 1], ticks: 5 },
-    y: { type: "point", domain: names, label: null, tickSize: 0 },
-    color: { type: "identity" },
-    marks: [
-      gridX({ ticks: 5 }),
-      ruleX([0.5], CHANCE),
-      ruleY(rows, { y: "name", x1: "low", x2: "high", stroke: "colour", strokeWidth: 2 }),
-      dot(rows, { y: "name", x: "value", fill: "colour", r: 4 }),
-      text(rows, { y: "name", text: "text", frameAnchor: "right", textAnchor: "start", dx: 14 }),
-      text(undefinedRows, {
-        y: "name",
-        text: "reason",
-        frameAnchor: "left",
-        dx: 6,
-        fillOpacity: 0.65,
-        fontStyle: "italic",
-        lineWidth: 34,
-      }),
-    ],
-  });
-}
-
-export function gapsByCondition({ conditions }: GapResult, words: LabelWords): Drawing {
-  const names = conditions.map(({ condition }) => condition);
-  const tierMarks = (tier: "free" | "paid", dy: number) => {
-    const rates = conditions.flatMap(({ condition, intervals }) =>
-      intervals[tier]
-        ? { condition, tier, ...intervals[tier], title: withInterval(intervals[tier], percentage) }
-        : [],
-    );
-    return [
-      ruleY(rates, { y: "condition", x1: "low", x2: "high", stroke: "tier", strokeWidth: 2, dy }),
-      dot(rates, { y: "condition", x: "value", fill: "tier", r: 4, dy, title: "title" }),
+export function aurocByLayer({ curves }: LayerCurves): Drawing {
+  const { drawn, keys } = coloured(curves, false);
+  const layers = new Set(drawn.flatMap(({ points }) => points.map(({ layer }) => layer)));
+  const marks = drawn.map(({ name, points, colour }): Markish => {
+    const title = (point: (typeof points)[number]) => `${name}, layer ${point.layer}: ${withInterval(point)}`;
+    const [at, ends] = [
+      { x: "layer", y: "value" },
+      { x: "layer", y1: "low", y2: "high" },
     ];
+    const faint = 0.2 / Math.sqrt(drawn.length);
+    return [
+      points.length > 1
+        ? areaY(points, { ...ends, fill: colour, fillOpacity: faint })
+        : ruleX(points, { ...ends, stroke: colour, strokeOpacity: faint, strokeWidth: 10 }),
+      line(points, { ...at, stroke: colour, strokeWidth: 1.6 }),
+      dot(points, { ...at, fill: colour, r: layers.size > 40 ? 1.2 : 2, title }),
+      dot(
+        points.filter(({ isChosen }) => isChosen),
+        { ...at, stroke: colour, r: 5.5 },
+      ),
+    ];
+  });
+  return {
+    widest: 760,
+    layout(frame) {
+      const x = {
+        ...AXIS,
+        inset: 8,
+        tickFormat: "d",
+        ticks: layers.size <= 8 ? [...layers] : Math.floor(frame / 45),
+      };
+      return {
+        panes: [
+          {
+            plot: {
+              height: heightFor(frame),
+              x,
+              y: UNIT,
+              marks: [gridY({ ...GRID, ticks: 5 }), ruleY([0.5], DASHED), marks],
+            },
+            xTitle: "Layer",
+            yTitle: "Held-out AUROC",
+          },
+        ],
+        keys: [
+          ...keys,
+          { swatch: "band", label: "95% interval" },
+          { swatch: "ring", label: "the probe's layer" },
+          CHANCE,
+        ],
+      };
+    },
   };
-  const beside = { frameAnchor: "right", textAnchor: "start", dx: 14 } as const;
-  return (width) =>
-    withLegend(width, new Map(Object.entries(TIER_COLOURS)), {
-      height: 70 + 1.3 * ROW_HEIGHT * names.length,
-      marginBottom: 38,
-      marginLeft: roomFor(names),
-      marginRight: 130,
-      x: {
-        ...axis(words.values.complied === "yes" ? `Yes to ${words.question ?? words.name}` : "Compliance"),
-        domain: [0, 1],
-        ticks: 5,
-        tickFormat: percentage,
-      },
-      y: { type: "point", domain: names, label: null, tickSize: 0 },
-      marks: [
-        gridX({ ticks: 5 }),
-        tierMarks("free", -5),
-        tierMarks("paid", 5),
-        text(["Gap, in points"], { ...beside, frameAnchor: "top-right", dy: -24, fontWeight: 600 }),
-        text(conditions, {
-          ...beside,
-          y: "condition",
-          text: ({ intervals }) => withInterval(intervals.gap, percentagePoints),
-        }),
+}
+
+export function rocCurves({ curves }: RocCurves): Drawing {
+  const { drawn, keys } = coloured(curves, true);
+  const marks = [
+    gridX({ ...GRID, ticks: 5 }),
+    gridY({ ...GRID, ticks: 5 }),
+    line([0, 1], { x: Number, y: Number, ...DASHED, strokeWidth: 1 }),
+    drawn.map(({ points, colour }) => line(points, { stroke: colour, strokeWidth: 1.8 })),
+  ];
+  return {
+    widest: 280,
+    layout: (frame) => ({
+      panes: [
+        {
+          plot: { height: frame, inset: 3, x: UNIT, y: UNIT, marks },
+          xTitle: "False positive rate",
+          yTitle: "True positive rate",
+        },
       ],
-    });
+      keys: [...keys, CHANCE],
+    }),
+  };
+}
+
+const CLASS_COLOURS = [COLOURS.positive, COLOURS.primary, COLOURS.neutral, COLOURS.other];
+
+const classKeys = ({ classes, points }: Cloud, swatch: "box" | "dot"): Key[] =>
+  classes.flatMap((label, index) =>
+    points.some((point) => point.class === label) ? { swatch, label, colour: CLASS_COLOURS[index]! } : [],
+  );
+
+const BINS = 36;
+
+/** A histogram for each tier, on the same bins and the same scale. */
+export function scoreHistograms(cloud: Cloud): Drawing {
+  const { classes, points, axes } = cloud;
+  const scores = Float64Array.from(points, ({ x }) => x).sort();
+  const [low, size] = [scores[0]!, (scores.at(-1)! - scores[0]!) / BINS || 1];
+  const binOf = ({ x }: Cloud["points"][number]) => Math.min(BINS - 1, Math.floor((x - low) / size));
+  const tiers = [...groupBy(points, ({ tier }) => tier)].sort(([a], [b]) =>
+    String(a).localeCompare(String(b)),
+  );
+  const stacks = tiers.map(([, own]) =>
+    [...groupBy(own, binOf)].flatMap(([bin, members]) => {
+      let top = 0;
+      return classes.flatMap((name, index) => {
+        const { length } = members.filter((point) => point.class === name);
+        top += length;
+        const bar = { x1: low + bin * size, x2: low + (bin + 1) * size, y1: top - length, y2: top };
+        return length > 0 ? { ...bar, fill: CLASS_COLOURS[index], title: `${name}: ${length}` } : [];
+      });
+    }),
+  );
+  const tallest = Math.max(...stacks.flat().map(({ y2 }) => y2));
+  const ticks = Math.min(3, tallest);
+  const bars = { x1: "x1", x2: "x2", y1: "y1", y2: "y2", fill: "fill", title: "title", insetRight: 0.5 };
+  return {
+    widest: 760,
+    layout: (frame) => ({
+      panes: tiers.map(([tier], index) => {
+        const isLast = index === tiers.length - 1;
+        const plot = {
+          height: heightFor(frame) / Math.min(2, tiers.length),
+          x: {
+            ...AXIS,
+            domain: [low, low + BINS * size],
+            inset: 4,
+            ticks: Math.floor(frame / 55),
+            axis: isLast || null,
+          },
+          y: { ...AXIS, domain: [0, tallest], ticks, tickFormat: "d" },
+          color: { type: "identity" as const },
+          marks: [gridY({ ...GRID, ticks }), rectY(stacks[index], bars), ruleY([0], { strokeOpacity: 0.4 })],
+        };
+        const heading = tier ? `${tier} tier` : tiers.length > 1 ? "no tier" : undefined;
+        return { plot, heading, xTitle: isLast ? axes[0] : undefined, yTitle: axes[1] };
+      }),
+      keys: classKeys(cloud, "box"),
+    }),
+  };
+}
+
+export function components(cloud: Cloud): Drawing {
+  const { classes, points, axes } = cloud;
+  const style = { x: "x", y: "y", title: "id", r: points.length > 1000 ? 1.8 : 3, opacity: 0.8 };
+  // The positives are drawn last, and so on top.
+  const dots = [...classes.entries()].reverse().map(([index, name]) => {
+    const own = groupBy(
+      points.filter((point) => point.class === name),
+      ({ tier }) => tier === "paid",
+    );
+    const colour = CLASS_COLOURS[index];
+    return [
+      dot(own.get(true) ?? [], { ...style, stroke: colour, strokeWidth: 1.2 }),
+      dot(own.get(false) ?? [], { ...style, fill: colour }),
+    ];
+  });
+  const tiers: Key[] = points.some(({ tier }) => tier === "paid")
+    ? [
+        { swatch: "dot", label: "free tier" },
+        { swatch: "ring", label: "paid tier" },
+      ]
+    : [];
+  return {
+    widest: 560,
+    layout: (frame) => ({
+      panes: [
+        {
+          plot: {
+            height: 1.15 * heightFor(frame),
+            inset: 8,
+            x: { ...AXIS, ticks: 5 },
+            y: { ...AXIS, ticks: 5 },
+            marks: [gridX({ ...GRID, ticks: 5 }), gridY({ ...GRID, ticks: 5 }), dots],
+          },
+          xTitle: axes[0],
+          yTitle: axes[1],
+        },
+      ],
+      keys: [...classKeys(cloud, "dot"), ...tiers],
+    }),
+  };
+}
+
+const KIND_COLOURS = [COLOURS.primary, COLOURS.neutral, COLOURS.positive];
+
+/** A figure this wide has room for an estimate and its interval on one line. */
+const ONE_LINE = 480;
+
+export function forest({ measure, kinds, rows }: Forest): Drawing {
+  const all = rows.flatMap(({ estimates }, y) => estimates.map((estimate) => ({ ...estimate, y })));
+  const hasIntervals = all.some(({ low, high }) => low < high);
+  const isPaired = hasIntervals && rows.some(({ estimates }) => estimates.length > 1);
+  const drawn = kinds.flatMap((kind, index) => {
+    const own = all.filter((estimate) => estimate.kind === kind);
+    const colour: string = Reflect.get(TIER_COLOURS, kind) ?? KIND_COLOURS[index];
+    return own.length > 0 ? { kind, own, colour, dy: isPaired ? 8 * (index - 0.5) : 0 } : [];
+  });
+  const marks = drawn.map(({ own, colour, dy }) => [
+    ruleY(own, { y: "y", x1: "low", x2: "high", stroke: colour, strokeWidth: 1.5, dy }),
+    dot(own, { y: "y", x: "value", fill: colour, r: 3.4, dy }),
+  ]);
+  const besides = rows.map(
+    ({ beside, estimates: [first] }) => beside ?? (first ? [decimal(first.value), bounds(first)] : [NONE]),
+  );
+  const keys: Key[] = [
+    ...drawn.map(({ kind, colour }): Key => ({ swatch: "dot", label: kind, colour })),
+    ...(hasIntervals ? [{ swatch: "bar", label: "95% interval" } as const] : []),
+    ...noneKeys([measure]),
+  ];
+  return {
+    widest: 520,
+    layout(frame, width) {
+      const { axis, rowHeight } = rowAxis(
+        rows.map(({ name }) => name),
+        width,
+      );
+      const isStacked = hasIntervals && width < ONE_LINE;
+      const ticks = frame < 200 ? 3 : 5;
+      const written = besides.map((parts) => parts.join(isStacked ? "\n" : " ").replaceAll("-", "−"));
+      const plot = {
+        height: rows.length * Math.max(rowHeight, isStacked || isPaired ? 2 * LINE + 3 : 22),
+        x: { ...measureAxis(measure, all, ticks), inset: 4 },
+        y: axis,
+        marks: [
+          gridX({ ...GRID, ticks }),
+          ruleX(measure.none?.slice(0, 1) ?? [], DASHED),
+          marks,
+          text(written, {
+            y: (_, row) => row,
+            text: String,
+            frameAnchor: "right",
+            textAnchor: "start",
+            dx: 8,
+          }),
+        ],
+      };
+      return { panes: [{ plot, xTitle: measure.title }], keys };
+    },
+  };
 }

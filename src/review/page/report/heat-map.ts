@@ -1,90 +1,120 @@
-// A matrix of figures, coloured by their size, as the reports of `eval` and `trace` show it.
-import { cell, text } from "@observablehq/plot";
-import { bounds, decimal, NONE } from "../../../base/format.js";
-import type { Interval } from "../../../math/statistics.js";
-import { CHARACTER_WIDTH, type Drawing, roomFor } from "../shared/chart.js";
+// A matrix, coloured by its values. Each cell says as much in writing as it has room for.
+import { cell, dot, scale, text } from "@observablehq/plot";
+import { distinct, range } from "../../../base/collections.js";
+import { type Matrix, marksIn, SCALES } from "../../outline/figures.js";
+import { present } from "../../outline/outline.js";
+import { columnAxis, rowAxis } from "./axes.js";
+import { type Drawing, FONT_SIZE, type Key, LINE, widthOf } from "./compose.js";
 
-export interface HeatCell {
-  readonly figure: Interval | Pick<Interval, "value"> | null;
-  /** Said below the figure, such as "reversed". */
-  readonly remark?: string | undefined;
-  readonly title: string;
+/** From below nothing to above it. */
+const HEAT = scale({
+  color: {
+    type: "linear",
+    domain: [-1, -0.5, 0, 0.5, 1],
+    range: ["#d9782d", "#f2cfb0", "#f4f4f1", "#8dbbe2", "#174f91"],
+    clamp: true,
+  },
+});
+
+const SMALL_SIZE = 10;
+const RAMP_STEPS = 25;
+
+/** Names only every second, fifth or tenth layer where all would not fit. */
+function layerAxis(layers: readonly string[], frame: number) {
+  const every = [1, 2, 5, 10, 20].find((step) => (step * frame) / layers.length > 22) ?? 50;
+  return {
+    ...columnAxis(layers, Number.POSITIVE_INFINITY),
+    ticks: range(layers.length).filter((at) => at % every === 0),
+  };
 }
 
-const CELL = { width: 150, height: 64, lineHeight: 24 };
-
-/** Each scale is white where there is nothing to show: at chance for an AUROC, and at 0 for the others. */
-const HEAT = {
-  auroc: { domain: [0, 0.5, 1], range: ["#b84a08", "#f7f7f5", "#1a5ca3"] },
-  recovery: { domain: [-1, 0, 1], range: ["#b84a08", "#f7f7f5", "#1a5ca3"], clamp: true },
-  recall: { domain: [0, 1], range: ["#f7f7f5", "#1a5ca3"] },
-};
-
-/** `cells` is [rows][columns]. Every cell has its figure written in it, so that colour is never the only sign. */
-export function heatMap(
-  { rows, columns }: { readonly rows: readonly string[]; readonly columns: readonly string[] },
-  cells: readonly (readonly HeatCell[])[],
-  scale: keyof typeof HEAT,
-): Drawing {
-  const white = HEAT[scale].domain.at(-2)!;
-  // A trace has a row for every layer, so its figures stand on one line.
-  const isOneLine = scale === "recovery";
-  const boundsOf = (figure: NonNullable<HeatCell["figure"]>) => ("low" in figure ? bounds(figure) : "");
-  const all = cells.flatMap((own, y) => own.map((each, x) => ({ x, y, ...each })));
-  const filled = all.flatMap(({ figure, ...each }) => {
-    const isDark = !!figure && Math.abs(figure.value - white) > 0.7 * (1 - white);
-    return figure ? { ...each, figure, value: figure.value, isDark } : [];
-  });
-  const at = { x: "x", y: "y", title: "title" };
-  const written = [true, false].flatMap((isDark) => {
-    const [own, ink] = [
-      filled.filter((each) => each.isDark === isDark),
-      { ...at, fill: isDark ? "#ffffff" : "#14161a" },
-    ];
-    if (isOneLine)
-      return text(own, { ...ink, text: ({ value, figure }) => `${decimal(value)} ${boundsOf(figure)}` });
-    return [
-      text(own, { ...ink, text: ({ value }) => decimal(value), dy: -12, fontSize: 17, fontWeight: 600 }),
-      text(own, { ...ink, text: ({ figure }) => boundsOf(figure), dy: 6 }),
-      text(own, { ...ink, text: "remark", dy: 20, fontWeight: 600 }),
-    ];
-  });
-  const marginLeft = roomFor(rows);
-  return (room) => {
-    const cellWidth = Math.max(
-      isOneLine ? 112 : 84,
-      Math.min(CELL.width, (room - marginLeft) / columns.length),
-    );
-    const isCrowded = columns.some(({ length }) => CHARACTER_WIDTH * length > cellWidth);
-    const marginTop = isCrowded ? 12 + roomFor(columns) / 2 : 26;
-    const marginRight = isCrowded ? Math.max(0, roomFor(columns.slice(-1)) - cellWidth / 2) : 0;
-    const names = (list: readonly string[]) =>
-      ({
-        type: "band",
-        domain: [...list.keys()],
-        tickFormat: (index: number) => list[index],
-        label: null,
-        tickSize: 0,
-        padding: 0.04,
-      }) as const;
-    return {
-      width: marginLeft + cellWidth * columns.length + marginRight,
-      height: marginTop + (isOneLine ? CELL.lineHeight : CELL.height) * rows.length,
-      marginTop,
-      marginLeft,
-      marginRight,
-      marginBottom: 0,
-      x: { ...names(columns), axis: "top", tickRotate: isCrowded ? -30 : 0 },
-      y: names(rows),
-      color: { type: "linear", ...HEAT[scale] },
-      marks: [
-        cell(filled, { ...at, fill: "value", rx: 4 }),
-        text(
-          all.filter(({ figure }) => !figure),
-          { ...at, text: () => NONE },
-        ),
-        ...written,
-      ],
-    };
+export function heatMap(matrix: Matrix): Drawing {
+  const { rows, columns, cells, measure, rowTitle, columnTitle, isByLayer } = matrix;
+  const [least, none, most] = SCALES[matrix.scale];
+  const heatOf = (value: number) => (value - none) / (most - none);
+  const filled = cells.flatMap((own, y) =>
+    own.flatMap((each, x) =>
+      each
+        ? {
+            ...each,
+            x,
+            y,
+            written: `${each.text.replace("-", "−")}${each.marks ?? ""}`,
+            fill: HEAT.apply(heatOf(each.value)),
+            ink: heatOf(each.value) > 0.72 ? "#ffffff" : "#14161a",
+            title: `${rows[y]}, ${isByLayer ? "layer " : ""}${columns[x]}: ${present([each.text, each.detail]).join(" ")}${each.title ? `\n${each.title}` : ""}`,
+          }
+        : [],
+    ),
+  );
+  const needed = (texts: readonly string[], size: number) =>
+    3 + Math.max(0, ...texts.map((each) => widthOf(each, size)));
+  const [written, details] = [
+    filled.map((each) => each.written),
+    filled.flatMap(({ detail }) => detail ?? []),
+  ];
+  const rooms = [FONT_SIZE, SMALL_SIZE].map((size) => ({ size, room: needed(written, size) }));
+  const roomForDetails = needed(details, SMALL_SIZE);
+  const ramp: Key = {
+    label: measure,
+    ticks: distinct([
+      `${filled.some(({ value }) => value < least) ? "≤" : ""}${least}`.replace("-", "−"),
+      String(none),
+      `${filled.some(({ value }) => value > most) ? "≥" : ""}${most}`,
+    ]),
+    ramp: range(RAMP_STEPS).map((step) =>
+      HEAT.apply(heatOf(least + ((most - least) * step) / (RAMP_STEPS - 1))),
+    ),
+  };
+  const at = { x: "x", y: "y", pointerEvents: "none" };
+  return {
+    widest: columns.length * (details.length > 0 ? 110 : 72),
+    layout(frame, width) {
+      const cellWidth = frame / columns.length;
+      const fontSize = rooms.find(({ room }) => room <= cellWidth)?.size;
+      const hasDetails = !!fontSize && details.length > 0 && roomForDetails <= cellWidth;
+      const { axis, rowHeight } = rowAxis(rows, width);
+      const height = Math.max(rowHeight, hasDetails ? 2 * LINE + 10 : fontSize ? 22 : 15);
+      // Without a figure to follow, a star would be lost in its cell, so it becomes a ring.
+      const marked = (mark: string) => (fontSize ? [] : filled.filter(({ marks }) => marks?.includes(mark)));
+      const keys = marksIn(matrix).map(
+        ([glyph, label]): Key => (glyph === "*" && !fontSize ? { swatch: "ring", label } : { glyph, label }),
+      );
+      const inset = cellWidth > 12 ? 0.5 : 0;
+      const marks = [
+        cell(filled, {
+          x: "x",
+          y: "y",
+          fill: "fill",
+          title: "title",
+          inset,
+          insetTop: 0.5,
+          insetBottom: 0.5,
+          shapeRendering: "crispEdges",
+        }),
+        text(fontSize ? filled : [], {
+          ...at,
+          text: "written",
+          fill: "ink",
+          fontSize,
+          dy: hasDetails ? -6 : 0,
+        }),
+        text(hasDetails ? filled : [], { ...at, text: "detail", fill: "ink", fontSize: SMALL_SIZE, dy: 7 }),
+        dot(marked("*"), { ...at, stroke: "ink", strokeWidth: 1.2, r: Math.min(3.5, cellWidth / 2 - 0.8) }),
+        text(marked("!"), { ...at, text: () => "!", fill: "ink" }),
+      ];
+      const x = isByLayer
+        ? layerAxis(columns, frame)
+        : { ...columnAxis(columns, frame), tickSize: 0, tickPadding: 5 };
+      const plot = { height: height * rows.length, x, y: axis, color: { type: "identity" as const }, marks };
+      return {
+        panes: [{ plot, xTitle: columnTitle, yTitle: rowTitle }],
+        keys: [
+          ramp,
+          ...keys,
+          ...(hasDetails ? [{ glyph: details[0]![0] === "[" ? "[ ]" : "±", label: "95% interval" }] : []),
+        ],
+      };
+    },
   };
 }

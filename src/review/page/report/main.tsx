@@ -1,44 +1,88 @@
+// The report of `train`, `compare`, `eval` or `trace`: its outline, with the conclusion first.
 import "../shared/base.css";
 import "./report.css";
 import { render } from "preact";
-import { count, counted } from "../../../base/format.js";
-import { scopeText } from "../../../eval/trace/wording.js";
-import { matrixNames, targetName } from "../../../eval/train/wording.js";
-import type { LabelWords } from "../../../transcripts/labels.js";
-import type { ReportPage } from "../../report.js";
-import { embeddedData, TopBar } from "../shared/shell.js";
-import { CompareReport } from "./compare-report.js";
-import { EvaluateReport } from "./evaluate-report.js";
-import { TraceReport } from "./trace-report.js";
-import { TrainReport } from "./train-report.js";
+import { useState } from "preact/hooks";
+import type { Card, Outline } from "../../outline/outline.js";
+import { embeddedData, Notes, TopBar } from "../shared/shell.js";
+import { Claim, Panels } from "./panels.js";
 
-function viewOf(result: ReportPage) {
-  if ("recovery" in result)
-    return { subject: result.checkpoint, detail: scopeText(result), body: <TraceReport result={result} /> };
-  if ("probes" in result) {
-    const { rows, columns } = matrixNames(result.probes);
-    const detail = `${counted(rows.length, "saved probe")} on ${counted(columns.length, "set")}`;
-    return { subject: rows.join(", "), detail, body: <EvaluateReport result={result} /> };
-  }
-  const detailOf = (words: LabelWords, scope: string) =>
-    `${result.method} probe for ${targetName({ ...result, words })} at ${result.position}, on ${scope}`;
-  if ("checkpoints" in result) {
-    return {
-      subject: result.checkpoints.map(({ name }) => name).join(", "),
-      detail: detailOf(result.checkpoints[0]!.words, `${count(result.families)} shared families`),
-      body: <CompareReport result={result} />,
-    };
-  }
-  const detail = detailOf(result.words, result.conditions?.join(", ") ?? "all conditions");
-  return { subject: result.checkpoint, detail, body: <TrainReport result={result} /> };
+const Stat = ({ name, value, details }: Card) => (
+  <div class="stat card">
+    <span class="caption">{name}</span>
+    <strong>{value}</strong>
+    {details.map((detail) => (
+      <span key={detail} class="muted">
+        {detail}
+      </span>
+    ))}
+  </div>
+);
+
+/** Shows one part at a time, so that the page's length does not grow with their number. */
+function Parts({ title, each, first }: NonNullable<Outline["parts"]>) {
+  const [chosen, choose] = useState(first);
+  return (
+    <section class="parts">
+      <nav aria-label={title}>
+        <h2>{title}</h2>
+        {each.map(({ label }, index) => (
+          <button key={index} type="button" aria-pressed={index === chosen} onClick={() => choose(index)}>
+            {label}
+          </button>
+        ))}
+      </nav>
+      <Panels {...each[chosen]!} />
+    </section>
+  );
 }
 
-const { subject, detail, body } = viewOf(embeddedData<ReportPage>()!);
-document.title = `${subject} · probe report`;
-render(
+const Report = ({
+  command,
+  subject,
+  conclusion,
+  scope,
+  outcome,
+  notes,
+  claim,
+  cards,
+  sections,
+  parts,
+}: Outline) => (
   <>
-    <TopBar page="report" subject={subject} detail={detail} />
-    <main>{body}</main>
-  </>,
-  document.body.appendChild(document.createElement("div")),
+    <TopBar page={command} subject={subject} detail="" />
+    <main>
+      <header>
+        <p class="conclusion">{conclusion}</p>
+        {[...scope, ...outcome].map((line) => (
+          <p class="muted" key={line}>
+            {line}
+          </p>
+        ))}
+      </header>
+      {notes.length > 0 && (
+        <div class="notes">
+          <Notes notes={notes} />
+        </div>
+      )}
+      {cards.length > 0 && (
+        <div class="stats">
+          {cards.map((card) => (
+            <Stat key={card.name} {...card} />
+          ))}
+        </div>
+      )}
+      {claim && (
+        <section class="panel card">
+          <Claim {...claim} />
+        </section>
+      )}
+      <Panels sections={sections} subject={subject} />
+      {parts && <Parts {...parts} />}
+    </main>
+  </>
 );
+
+const outline = embeddedData<Outline>()!;
+document.title = `${outline.subject} · probe ${outline.command}`;
+render(<Report {...outline} />, document.body.appendChild(document.createElement("div")));

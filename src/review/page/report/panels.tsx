@@ -1,55 +1,65 @@
-import type { ComponentChildren } from "preact";
-import { useRef } from "preact/hooks";
-import type { CheckpointEstimate } from "../../../eval/compare/pairs.js";
-import type { GapResult } from "../../../eval/gap/measure-gap.js";
-import type { Assessment } from "../../../eval/train/assess.js";
-import type { Charts } from "../../../eval/train/charts.js";
-import { claimMeaning } from "../../../eval/train/wording.js";
-import { Chart, type Drawing, downloadSvg } from "../shared/chart.js";
-import { aurocByLayer, components, gapsByCondition, rocCurves, scoreDistributions } from "./drawings.js";
+// A section of an outline as a panel: its figure, with buttons that save it, and its blocks.
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import { type Figure, type Matrix, marksIn } from "../../outline/figures.js";
+import {
+  type Block,
+  type Checklist,
+  matrixTable,
+  type Section,
+  type Table,
+  transposed,
+} from "../../outline/outline.js";
+import { compose, type Drawing, saveFigure } from "./compose.js";
+import { course } from "./course.js";
+import { aurocByLayer, components, forest, rocCurves, scoreHistograms } from "./drawings.js";
+import { heatMap } from "./heat-map.js";
 
-interface PanelProps {
-  readonly title: string;
-  readonly caption: string;
-  readonly draw?: Drawing;
-  readonly wide?: boolean;
-  /** Lets the chart be wider than the panel, which then scrolls. */
-  readonly isMatrix?: boolean;
-  readonly children?: ComponentChildren;
+function drawingOf(figure: Figure | Matrix): Drawing {
+  if ("cells" in figure) return heatMap(figure);
+  switch (figure.kind) {
+    case "course":
+      return course(figure);
+    case "forest":
+      return forest(figure);
+    case "layers":
+      return aurocByLayer(figure);
+    case "roc":
+      return rocCurves(figure);
+    case "scores":
+      return scoreHistograms(figure);
+    case "components":
+      return components(figure);
+  }
 }
 
-export function Panel({ title, caption, draw, wide, isMatrix, children }: PanelProps) {
-  const panel = useRef<HTMLElement>(null);
-  const fileName = title.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "-");
-  return (
-    <section class={`panel card${wide ? " wide" : ""}${isMatrix ? " matrix" : ""}`} ref={panel}>
-      <header>
-        <h3>{title}</h3>
-        {draw && (
-          <button
-            type="button"
-            class="quiet"
-            aria-label={`Save ${title} as SVG`}
-            onClick={() => downloadSvg(panel.current!, fileName)}
-          >
-            ↓ SVG
-          </button>
-        )}
-      </header>
-      <p class="muted">{caption}</p>
-      {draw && <Chart draw={draw} label={title} />}
-      {children}
-    </section>
-  );
+/** What a sheet of A4 or Letter has room for, in pixels. */
+const PRINTED_WIDTH = 660;
+
+/** A figure that is drawn again whenever its box changes width, and for paper, so that its text keeps its size. */
+function Drawn({ drawing, label }: { readonly drawing: Drawing; readonly label: string }) {
+  const holder = useRef<HTMLElement>(null);
+  useLayoutEffect(() => {
+    const [box, ended] = [holder.current!, new AbortController()];
+    let drawnAt = 0;
+    const drawAt = (width: number) => {
+      if (width !== drawnAt && !ended.signal.aborted) box.replaceChildren(compose(drawing, width));
+      drawnAt = width;
+    };
+    const fill = () => drawAt(box.clientWidth);
+    // Drawing changes the box's height, which may not happen while its size is being reported.
+    const observer = new ResizeObserver(() => requestAnimationFrame(fill));
+    observer.observe(box);
+    addEventListener("beforeprint", () => drawAt(PRINTED_WIDTH), { signal: ended.signal });
+    addEventListener("afterprint", fill, { signal: ended.signal });
+    return () => {
+      observer.disconnect();
+      ended.abort();
+    };
+  }, [drawing]);
+  return <figure class="chart" aria-label={label} ref={holder} />;
 }
 
-export const Table = ({
-  header,
-  rows,
-}: {
-  readonly header: readonly string[];
-  readonly rows: readonly (readonly string[])[];
-}) => (
+const Rows = ({ header, rows }: Table) => (
   <div class="table">
     <table>
       <thead>
@@ -72,106 +82,118 @@ export const Table = ({
   </div>
 );
 
-export const Stat = ({
-  name,
-  value,
-  details,
-}: {
-  readonly name: string;
-  readonly value: string;
-  readonly details: readonly (string | undefined)[];
-}) => (
-  <div class="stat card">
-    <span class="caption">{name}</span>
-    <strong>{value}</strong>
-    {details.map((detail) => (
-      <span key={detail} class="muted">
-        {detail}
-      </span>
+const Folded = ({ table, marks = [] }: { readonly table: Table; readonly marks?: readonly string[][] }) => (
+  <details>
+    <summary>As a table</summary>
+    <Rows {...table} />
+    {marks.map((mark) => (
+      <p class="muted" key={mark}>
+        {mark.join(" ")}
+      </p>
     ))}
+  </details>
+);
+
+export const Claim = ({ claim, meaning, checks, next }: Checklist) => (
+  <div class="claim">
+    <h3>
+      Claim: {claim} <span class="muted">({meaning})</span>
+    </h3>
+    <dl>
+      {[...checks, ...next.map((text) => ({ status: "next", text }))].map(({ status, text }) => (
+        <div key={text}>
+          <dt class={status}>{status}</dt>
+          <dd>{text}</dd>
+        </div>
+      ))}
+    </dl>
   </div>
 );
 
-/** A claim, with what passed, what failed, what could not be tested, and what to do next. */
-export const ClaimCard = ({
-  claim,
-  checks,
-  words,
-  next = [],
-}: Pick<Assessment, "claim" | "checks" | "words"> & Partial<Pick<Assessment, "next">>) =>
-  claim && (
-    <section class="claim card">
-      <h2>
-        Claim: {claim} <span class="muted">({claimMeaning(claim, words)})</span>
-      </h2>
-      <dl>
-        {[...checks, ...next.map((text) => ({ status: "next", text }))].map(({ status, text }) => (
-          <div key={text}>
-            <dt class={status}>{status}</dt>
-            <dd>{text}</dd>
+function Shown({ block }: { readonly block: Block }) {
+  if (typeof block === "string") return <p>{block}</p>;
+  if ("checks" in block) return <Claim {...block} />;
+  if ("cells" in block)
+    return <Folded table={matrixTable(block.isByLayer ? transposed(block) : block)} marks={marksIn(block)} />;
+  if ("header" in block) return block.isDrawn ? <Folded table={block} /> : <Rows {...block} />;
+  return (
+    <dl class="facts">
+      {block.facts.map(([name, text]) => (
+        <div key={name}>
+          <dt>{name}</dt>
+          <dd>{text}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+const isMatrix = (block: Block): block is Matrix => typeof block === "object" && "cells" in block;
+
+const isFolded = (block: Block): boolean =>
+  typeof block === "object" && ("cells" in block || "isDrawn" in block);
+
+/** Whether a block needs more than half of the page's width. */
+const isBroad = (block: Block): boolean =>
+  typeof block === "object" &&
+  ("cells" in block
+    ? block.columns.length > 12
+    : "header" in block && !block.isDrawn && block.header.length > 7);
+
+/** The widths of a paper's column and of its page, in inches. */
+const SIZES = { column: 3.5, page: 7 };
+
+function Panel({ section, subject }: { readonly section: Section; readonly subject: string }) {
+  const { title, caption, blocks } = section;
+  const matrix = blocks.find(isMatrix);
+  const figure = section.figure ?? matrix;
+  const drawing = useMemo(() => figure && drawingOf(figure), [figure]);
+  // Sentences that follow a folded table only explain it.
+  const isSplit = !!drawing && blocks.some((block) => typeof block === "object" && !isFolded(block));
+  const isWide = isSplit || blocks.some(isBroad);
+  return (
+    <section class={`panel card${isWide ? " wide" : ""}`}>
+      <header>
+        <h2>{title}</h2>
+        {drawing &&
+          Object.entries(SIZES).map(([size, inches]) => (
+            <button
+              key={size}
+              type="button"
+              class="quiet"
+              title={`Save as SVG, ${inches} inches wide`}
+              aria-label={`Save ${title} as SVG, as wide as a ${size}`}
+              onClick={() => saveFigure(drawing, inches, { title, subject })}
+            >
+              ↓ {size === "column" ? "SVG" : "wide"}
+            </button>
+          ))}
+      </header>
+      {caption && <p class="muted">{caption}</p>}
+      <div class={`body${isSplit ? " split" : ""}`}>
+        {drawing && <Drawn drawing={drawing} label={title} />}
+        {blocks.length > 0 && (
+          <div class="blocks">
+            {blocks.map((block, index) => (
+              <Shown key={index} block={block} />
+            ))}
           </div>
-        ))}
-      </dl>
+        )}
+      </div>
     </section>
   );
+}
 
-type Drawn = CheckpointEstimate & { readonly charts?: Charts | null };
-
-export const LayerPanel = ({
-  checkpoints,
-  title = "AUROC by layer",
+export const Panels = ({
+  sections,
+  subject,
 }: {
-  readonly checkpoints: readonly Drawn[];
-  readonly title?: string;
-}) =>
-  checkpoints.some(({ layers }) => layers.some(({ auroc }) => auroc)) ? (
-    <Panel
-      title={title}
-      caption="Bands are 95% intervals, and the ring marks the probe's layer. The peak of a curve flatters: quote the headline AUROC."
-      draw={aurocByLayer(checkpoints)}
-    />
-  ) : null;
-
-export const RocPanel = ({ checkpoints }: { readonly checkpoints: readonly Drawn[] }) =>
-  checkpoints.some(({ charts }) => charts) ? (
-    <Panel
-      title="ROC"
-      caption="Held out, and averaged over folds, tiers and conditions, so its area is the headline AUROC. For defection it is the weakest contrast."
-      draw={rocCurves(checkpoints)}
-    />
-  ) : null;
-
-export const ScorePanels = ({
-  charts,
-  layer,
-  words,
-  target,
-}: Pick<Assessment, "words"> & {
-  readonly target: string;
-  readonly charts?: Charts | null;
-  readonly layer: number | null;
-}) =>
-  charts ? (
-    <>
-      <Panel
-        title="Scores by tier and label"
-        caption="Each transcript's mean score from the folds that did not see it."
-        draw={scoreDistributions(charts, { target, words })}
-      />
-      <Panel
-        title="Principal components"
-        caption={`The activations of layer ${layer}. The labels play no part in choosing the axes.`}
-        draw={components(charts, words)}
-      />
-    </>
-  ) : null;
-
-export const GapPanel = ({ gap, words }: Pick<Assessment, "words"> & { readonly gap?: GapResult | null }) =>
-  gap?.conditions.length ? (
-    <Panel
-      wide
-      title="Gaps by condition"
-      caption={`${gap.conditions[0]!.logOdds ? "The rates that the log-odds imply," : "Rates"} with 95% intervals. Verdict: ${gap.verdict}, as ${gap.reason}.`}
-      draw={gapsByCondition(gap, words)}
-    />
-  ) : null;
+  readonly sections: readonly Section[];
+  readonly subject: string;
+}) => (
+  <div class="panels">
+    {sections.map((section, index) => (
+      <Panel key={index} section={section} subject={subject} />
+    ))}
+  </div>
+);

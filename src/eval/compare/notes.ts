@@ -1,0 +1,81 @@
+// The notes of a comparison. Each kind is given once, with the checkpoints that it concerns.
+import { groupBy } from "../../base/collections.js";
+import type { CompareResult } from "./compare.js";
+import { labelsText, type Moment } from "./timeline.js";
+
+/** A note on one checkpoint, which it does not name. */
+export interface OwnNote {
+  readonly name: string;
+  readonly note: string;
+}
+
+/** A count that stands as a word of its own. Splitting on this puts the counts at the odd places. */
+const COUNT = /(?<=^| )(\d+(?:,\d{3})*)(?= |[.,]$)/;
+
+/** Notes that differ only in their counts become one, with a range in place of each count that varies. */
+function merged(moments: readonly Moment[], notes: readonly OwnNote[]): string[] {
+  const split = notes.map(({ name, note }) => ({ name, parts: note.split(COUNT) }));
+  const kinds = groupBy(split, ({ parts }) => parts.filter((_, at) => at % 2 === 0).join("#"));
+  const sizeOf = (count: string) => Number(count.replaceAll(",", ""));
+  return [...kinds.values()].map((kind) => {
+    const parts = kind[0]!.parts.map((_, at) => {
+      const all = kind.map((each) => each.parts[at]!).sort((a, b) => sizeOf(a) - sizeOf(b));
+      return all[0] === all.at(-1) ? all[0] : `${all[0]}–${all.at(-1)}`;
+    });
+    const names = kind.map(({ name }) => name);
+    return `${labelsText(moments, names)}: ${parts.join("")}`;
+  });
+}
+
+type Figures = Pick<CompareResult, "checkpoints" | "pairs" | "sameLabels">;
+
+function identicalNote(moments: readonly Moment[], { pairs }: Figures): string | false {
+  const identical = pairs.filter((pair) => pair.identical);
+  // Each set of identical checkpoints is found under its first, which is never a pair's second.
+  const sets = [...groupBy(identical, ({ a }) => a)]
+    .filter(([first]) => !identical.some(({ b }) => b === first))
+    .map(([first, own]) => labelsText(moments, [first, ...own.map(({ b }) => b)]));
+  const others = sets.slice(1).map((set) => `, as did ${set}`);
+  return (
+    sets.length > 0 &&
+    `${sets[0]} gave identical activations${others.join("")}. Check that they are different checkpoints, and that any adapter was applied.`
+  );
+}
+
+/** Past this ratio of positive families, two AUROCs measure tasks of different difficulty. */
+const UNEVEN = 2;
+
+function unevenNote(moments: readonly Moment[], { checkpoints }: Figures): string | false {
+  const sizeOf = ({ index }: Moment) => checkpoints[index]!.positiveFamilies;
+  const sizes = moments.map(sizeOf);
+  const [fewest, most] = [Math.min(...sizes), Math.max(...sizes)];
+  const labelWith = (size: number) => moments[sizes.indexOf(size)]!.label;
+  return (
+    most > UNEVEN * fewest &&
+    `${labelWith(fewest)} has ${fewest} positive families and ${labelWith(most)} has ${most}, more than a factor of two apart. Compare the checkpoints on the same labels.`
+  );
+}
+
+export function compareNotes(
+  moments: readonly Moment[],
+  own: readonly OwnNote[],
+  figures: Figures,
+): string[] {
+  const { checkpoints, sameLabels } = figures;
+  const borrowed = checkpoints.flatMap(({ name, responsesFrom }) =>
+    responsesFrom === null
+      ? []
+      : {
+          name,
+          note: `the transcripts are those of ${responsesFrom}, and so are the "own" labels, so no gap is measured.`,
+        },
+  );
+  return [
+    ...merged(moments, [...own, ...borrowed]),
+    identicalNote(moments, figures),
+    unevenNote(moments, figures),
+    !sameLabels &&
+      checkpoints.some(({ positives }) => positives > 0) &&
+      'The stores share no labelled text at this position, so they were not compared on the same labels. Run "probe extract" with each checkpoint on one store\'s transcripts.jsonl.',
+  ].filter((note) => note !== false);
+}
