@@ -8,6 +8,7 @@ import { variantOf } from "./imported/graph-files.js";
 import type { Network } from "./network.js";
 import { openNetwork } from "./open-network.js";
 import type { ComputeOptions, checkpointOptions } from "./options.js";
+import { ROUNDING } from "./quantise/int8.js";
 import { type OpenChat, openChat } from "./text/open-chat.js";
 import { hashFile, watchWeights } from "./weight-files.js";
 
@@ -28,6 +29,8 @@ type Provenance = {
     chatTemplate?: string;
     precision?: Precision;
   };
+  /** Which kind of int8 this is. The kind that rounded in groups recorded none. */
+  readonly rounding?: string;
   readonly revisions: { readonly model?: string; readonly adapter?: string };
   /** Each file's SHA-256. */
   readonly files: Readonly<Record<string, string>>;
@@ -62,6 +65,7 @@ export async function openCheckpoint(options: CheckpointOptions): Promise<Checkp
   const { residuals, hidden } = network.decoders[0];
   // Rounded weights give other activations, so a probe or a store must not take one precision for another.
   const precision = options.precision === "fp32" ? undefined : options.precision;
+  const rounding = precision === "int8" ? ROUNDING : undefined;
   const form = variant ? variantOf(variant).replace(/^fp32$/, "onnx") : precision;
   const provenance: Provenance = {
     name: options.name ?? [(adapter ?? repository).name, form].filter(Boolean).join("-"),
@@ -69,8 +73,7 @@ export async function openCheckpoint(options: CheckpointOptions): Promise<Checkp
       Object.values(hashes).sort(),
       chat.template,
       chat.specialTokens,
-      // Earlier releases rounded int8 in another way, under the plain name.
-      ...(precision ? [precision === "int8" ? "int8, scaled and rotated" : precision] : []),
+      ...[precision, rounding].filter(Boolean),
     ]),
     source: {
       model: repository.location,
@@ -79,6 +82,7 @@ export async function openCheckpoint(options: CheckpointOptions): Promise<Checkp
       chatTemplate: options.chatTemplate && resolve(options.chatTemplate),
       precision,
     },
+    rounding,
     revisions: { model: repository.revision, adapter: adapter?.revision },
     files: hashes,
     chatTemplate: chat.template,

@@ -80,7 +80,12 @@ function manifestOf(
     ...(study && { study }),
     ...(scoresDecisions && { scores_decisions: true }),
     ...(ask && { question }),
-    software: { probe: VERSION, onnxruntime: ort.env.versions.node, device },
+    software: {
+      probe: VERSION,
+      onnxruntime: ort.env.versions.node,
+      device,
+      ...(device === "cuda" && { tf32: false }),
+    },
   };
 }
 

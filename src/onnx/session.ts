@@ -48,6 +48,8 @@ export function openSession(
   model: ModelProto,
   { streamWeights, ...options }: Options = {},
 ): Promise<Session> {
+  // The CUDA provider asks cuBLAS for TF32, and the Node binding cannot pass the option that stops it. cuBLAS heeds this.
+  if (options.executionProviders?.includes("cuda")) process.env.NVIDIA_TF32_OVERRIDE = "0";
   let root = parse(process.cwd()).root;
   for (const location of externalTensors(model).map(locationOf)) {
     const path = realpathSync.native(location.value);

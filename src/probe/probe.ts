@@ -279,8 +279,9 @@ export function checkFit(probe: Probe, place: string, checkpoint: CheckpointFact
     );
   }
   if (!transfer && !isOwnCheckpoint(probe, checkpoint)) {
+    const namesake = probe.checkpoint?.name === name ? ", as their weights, template or rounding differ" : "";
     throw new UserError(
-      `${place}: was trained on another checkpoint ("${probe.checkpoint?.name}") than this one ("${name}"). Give that checkpoint, or add ${option("transfer")}.`,
+      `${place}: was trained on another checkpoint ("${probe.checkpoint?.name}") than this one ("${name}")${namesake}. Give that checkpoint, or add ${option("transfer")}.`,
     );
   }
 }

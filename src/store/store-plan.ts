@@ -4,6 +4,7 @@ import type { Markers } from "../study/labelling/markers.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import { isOddsStore, type Manifest } from "./manifest.js";
 import { occupiedFolder } from "./outputs.js";
+import { retiredPrecision } from "./precision.js";
 
 export type RunManifest = Manifest & {
   readonly checkpoint: { readonly hidden: number };
@@ -58,6 +59,9 @@ export function continuedManifest(
   earlier?: Manifest,
 ): RunManifest {
   if (!earlier) return manifest;
+  const retired = retiredPrecision(earlier);
+  if (retired)
+    throw occupiedFolder(folder, `activations in ${retired}`, "It can still be read and trained on.");
   if (earlier.checkpoint.fingerprint !== manifest.checkpoint.fingerprint) {
     throw occupiedFolder(
       folder,

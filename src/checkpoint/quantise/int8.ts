@@ -13,6 +13,9 @@ import { type Layout, type Matrix, type Quantised, storedTensor } from "./quanti
 
 const { FLOAT, INT8, UINT8 } = DataType;
 
+/** Part of a checkpoint's fingerprint. It must change with the rounding here, and with the way that the scales are found. */
+export const ROUNDING = "scaled and rotated";
+
 /** A scale for each input channel of a product. A channel whose scale is 0 stays in fp32. */
 export type ChannelScales = Float32Array;
 

@@ -14,7 +14,7 @@ import type { Runtime, Taps } from "../../checkpoint/run/runtime.js";
 import type { Device, Precision } from "../../onnx/choices.js";
 import { externalTensors, locationOf } from "../../onnx/edit-graph.js";
 import { calibration } from "./calibrate.js";
-import { checkAgainst, selfCheck } from "./self-check.js";
+import { checkAgainst, keepsSinglePrecision, selfCheck } from "./self-check.js";
 
 type OwnCheckpoint = Extract<Checkpoint, { kind: "own" }>;
 type ImportedCheckpoint = Extract<Checkpoint, { kind: "imported" }>;
@@ -59,7 +59,7 @@ const oneLine = (error: unknown): string =>
 const DEVICE_NEEDS: Readonly<Record<Device, string>> = {
   cpu: "",
   webgpu: "It needs a GPU driver with Vulkan, Metal or Direct3D 12.",
-  cuda: 'It needs Linux x64, CUDA with cuDNN, and the libraries that "npm rebuild onnxruntime-node --ignore-scripts=false" downloads.',
+  cuda: 'It needs Linux x64, CUDA 13, cuDNN 9, and the libraries that "npm rebuild onnxruntime-node --ignore-scripts=false" downloads.',
 };
 
 /** How far a device's first blocks may lie from the CPU's. With quantised weights, each rounds activations its own way. */
@@ -77,11 +77,17 @@ async function checkDevice(
 ): Promise<void> {
   if (device === "cpu") return;
   const taps = { layers: [Math.min(CHECKED_BLOCKS, depthOf(decoder, wanted))] };
-  const onDevice = await openRuntime(decoder, taps, { device }).catch((error) => {
+  const cannotStart = (error: unknown): never => {
     throw new UserError(
       `${option("device", device)}: cannot start (${oneLine(error)}). ${DEVICE_NEEDS[device]} Or use ${option("device", "cpu")}.`,
     );
-  });
+  };
+  if (device === "cuda" && !(await keepsSinglePrecision(device).catch(cannotStart))) {
+    throw new UserError(
+      `${option("device", device)}: rounds fp32 products to TF32. Set NVIDIA_TF32_OVERRIDE=0 before Node starts, or use ${option("device", "cpu")}.`,
+    );
+  }
+  const onDevice = await openRuntime(decoder, taps, { device }).catch(cannotStart);
   const isExact = checkpoint.kind === "own" && !decoder.quantised?.length;
   const onCpu = await openRuntime(isExact ? checkpoint.decoders[0] : decoder, taps, {
     streamWeights: isExact,

@@ -2,6 +2,9 @@
 import type { Runtime } from "../../checkpoint/run/runtime.js";
 import type { Tokenizer } from "../../checkpoint/text/tokenizer.js";
 import { relativeError } from "../../math/linear-algebra.js";
+import type { Device } from "../../onnx/choices.js";
+import { DataType, emptyModel, GraphBuilder } from "../../onnx/graph-builder.js";
+import { floatTensor, runOnce } from "../../onnx/session.js";
 import { Engine, outputsOf, type Reading } from "../engine/engine.js";
 import { sample } from "../engine/sample.js";
 import { branchesOf, type Sequence } from "../engine/schedule.js";
@@ -64,6 +67,24 @@ export async function checkAgainst(
     expected.flatMap(outputsOf),
     tolerance,
   );
+}
+
+/** Large enough that a GPU's library chooses its tensor cores. */
+const SQUARE = 512;
+
+/** TF32 keeps 10 bits of a fraction, and so takes this for 1. In fp32, any sum of `SQUARE` of them is exact. */
+const NEARLY_ONE = 1 + 2 ** -13;
+
+/** Whether a device multiplies fp32 matrices in fp32. */
+export async function keepsSinglePrecision(device: Device): Promise<boolean> {
+  const model = emptyModel();
+  const graph = new GraphBuilder(model.graph!);
+  const factors = ["left", "right"].map((name) => graph.input(name, DataType.FLOAT));
+  graph.output("sums", graph.op("MatMul", factors));
+  const filled = (value: number) => floatTensor(new Float32Array(SQUARE ** 2).fill(value), [SQUARE, SQUARE]);
+  const feeds = { left: filled(NEARLY_ONE), right: filled(1) };
+  const { sums } = await runOnce(model, { executionProviders: [device] }, feeds);
+  return (sums!.data as Float32Array).every((sum) => sum === SQUARE * NEARLY_ONE);
 }
 
 /** Runs a few sequences as the runtime means to, and each alone and whole, and throws if the two disagree. */
