@@ -1,6 +1,5 @@
 // The matrix product of a linear layer at each precision.
 
-import { join } from "node:path";
 import type { Device, Precision } from "../../onnx/choices.js";
 import { DataType, type GraphBuilder, type Value } from "../../onnx/graph-builder.js";
 import { int4Matrix, int4Product } from "../quantise/int4.js";
@@ -20,7 +19,6 @@ export interface Arithmetic {
 export const EXACT: Arithmetic = { precision: "fp32", device: "cpu", folder: "" };
 
 export interface Linear extends Matrix {
-  readonly module: string;
   /** [tokens, inputs] */
   readonly x: Value;
 }
@@ -45,14 +43,13 @@ export class Products {
     this.int8 = arithmetic.int8 && new Int8Products(graph, arithmetic.int8.kernel);
   }
 
-  of(x: Value, { module, ...matrix }: Omit<Linear, "x">): Value {
+  of(x: Value, matrix: Omit<Linear, "x">): Value {
     const { graph } = this;
     const { precision, device, folder, int8 } = this.arithmetic;
-    this.linears.push({ ...matrix, module, x });
-    const scales = int8?.scales.get(module);
+    this.linears.push({ ...matrix, x });
+    const scales = int8?.scales.get(matrix.module);
     if (scales || precision === "int4") {
-      const file = join(folder, `${module}.bin`);
-      const quantised = scales ? int8Matrix(matrix, scales, file) : int4Matrix(matrix, file);
+      const quantised = scales ? int8Matrix(matrix, scales, folder) : int4Matrix(matrix, folder);
       this.quantised.push(quantised);
       return scales ? this.int8!.of(x, quantised, scales) : int4Product(graph, x, quantised);
     }

@@ -1,5 +1,6 @@
 // int4: weights rounded to the nearest of 16 codes, with a scale for each group of neighbouring inputs.
 
+import { join } from "node:path";
 import { DataType, type GraphBuilder, type Value } from "../../onnx/graph-builder.js";
 import { type Matrix, type Quantised, storedTensor } from "./quantised.js";
 
@@ -10,7 +11,7 @@ export const GROUP = 32;
 const MIDDLE = 8;
 
 /** A matrix as its scales and then its codes, two to a byte. */
-export function int4Matrix(matrix: Matrix, file: string): Quantised {
+export function int4Matrix(matrix: Matrix, folder: string): Quantised {
   const { weight, outputs, inputs } = matrix;
   const groups = Math.ceil(inputs / GROUP);
   function compute(graph: GraphBuilder): Value[] {
@@ -32,7 +33,7 @@ export function int4Matrix(matrix: Matrix, file: string): Quantised {
     { type: DataType.FLOAT, shape: [outputs, groups] },
     { type: DataType.UINT8, shape: [outputs, groups, GROUP / 2] },
   ] as const;
-  return { ...matrix, file, layouts, compute };
+  return { ...matrix, file: join(folder, `${matrix.module}.bin`), layouts, compute };
 }
 
 /** x · weightᵀ in 8-bit arithmetic. Each token's activations get scales of their own, so batch mates do not matter. */

@@ -5,6 +5,8 @@
 // Then one scale a token and one an output suffice. A few channels are too large for that, above all in the first
 // token, where they reach thousands. Those are left out, and multiplied in fp32.
 
+import { join } from "node:path";
+import { crc32 } from "node:zlib";
 import { range, roundUp } from "../../base/collections.js";
 import { DataType, emptyModel, GraphBuilder, type Value } from "../../onnx/graph-builder.js";
 import { runOnce } from "../../onnx/session.js";
@@ -154,7 +156,7 @@ function gatherExact(graph: GraphBuilder, rows: Value, scales: ChannelScales): V
   return channels.length > 0 ? graph.op("Gather", [rows, graph.ints(...channels)], { axis: 1 }) : undefined;
 }
 
-export function int8Matrix(matrix: Matrix, scales: ChannelScales, file: string): Quantised {
+export function int8Matrix(matrix: Matrix, scales: ChannelScales, folder: string): Quantised {
   const { weight, outputs, inputs } = matrix;
   const layouts: Layout[] = [
     { type: FLOAT, shape: [outputs] },
@@ -176,6 +178,8 @@ export function int8Matrix(matrix: Matrix, scales: ChannelScales, file: string):
     const exact = gatherExact(graph, weight, scales) ?? graph.floats([]);
     return [steps, exact, graph.transpose(codes, 1, 0), zeros];
   }
+  // Two machines that calibrate at once may find slightly different scales, so a file is named for those that made it.
+  const file = join(folder, `${matrix.module}.${crc32(scales).toString(16)}.bin`);
   return { ...matrix, file, layouts, compute };
 }
 

@@ -1,6 +1,6 @@
 // What int8 and int4 share: a matrix's rounded form lies in a file, which ONNX Runtime computes once.
 
-import { existsSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { clone, create } from "@bufbuild/protobuf";
 import { type GraphProto, GraphProtoSchema, ModelProtoSchema } from "onnx-buf";
 import { sum } from "../../base/collections.js";
@@ -10,6 +10,8 @@ import { DataType, emptyModel, GraphBuilder, type Value } from "../../onnx/graph
 import { runOnce, type Tensor } from "../../onnx/session.js";
 
 export interface Matrix {
+  /** As in the checkpoint: "layers.0.mlp.up_proj", or "lm_head". */
+  readonly module: string;
   /** [outputs, inputs] */
   readonly weight: Value;
   readonly outputs: number;
@@ -39,8 +41,8 @@ const bytesOf = ({ type, shape }: Layout): number =>
 
 export const quantisedBytes = ({ layouts }: Quantised): number => sum(layouts.map(bytesOf));
 
-export const isWritten = (matrix: Quantised): boolean =>
-  existsSync(matrix.file) && statSync(matrix.file).size === quantisedBytes(matrix);
+export const hasSize = (file: string, bytes: number): boolean =>
+  statSync(file, { throwIfNoEntry: false })?.size === bytes;
 
 /** One of a matrix's stored tensors, as a constant of the graph. `type` reads the same bytes as another type. */
 export function storedTensor(
@@ -55,7 +57,7 @@ export function storedTensor(
 }
 
 /** Matrices share a session, and so its memory, until they have this many weights between them. */
-const BATCH_WEIGHTS = 2 ** 26;
+const BATCH_WEIGHTS = 2 ** 28;
 
 function* batchesOf<T extends Matrix>(matrices: readonly T[]): Generator<T[]> {
   let [batch, weights]: [T[], number] = [[], 0];

@@ -1,18 +1,21 @@
 // Finds int8's channel scales, from the weights and from one fixed conversation that runs in fp32. The user's
 // transcripts play no part, so none of them can change the result for another.
-import { existsSync } from "node:fs";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { clone } from "@bufbuild/protobuf";
 import { ModelProtoSchema } from "onnx-buf";
 import { groupBy, mean, range, sum } from "../../base/collections.js";
+import { writeWhole } from "../../base/files.js";
+import { type ProgressOptions, startTask } from "../../base/progress.js";
 import type { Linear } from "../../checkpoint/graph/products.js";
 import type { Checkpoint } from "../../checkpoint/open-checkpoint.js";
 import type { ChannelScales } from "../../checkpoint/quantise/int8.js";
-import { derive } from "../../checkpoint/quantise/quantised.js";
+import { derive, hasSize } from "../../checkpoint/quantise/quantised.js";
+import type { Decoder } from "../../checkpoint/run/decoder.js";
 import { openRuntime } from "../../checkpoint/run/open-runtime.js";
 import { encodeTranscript } from "../../checkpoint/text/chat.js";
 import { redirect } from "../../onnx/edit-graph.js";
 import { DataType, GraphBuilder, type Value } from "../../onnx/graph-builder.js";
-import { readFloats, readHeader, writeSafetensors } from "../../safetensors.js";
 import { Engine } from "../engine/engine.js";
 
 /** It has prose, figures, code, markup and other languages. To change it is to change what int8 computes. */
@@ -56,27 +59,62 @@ interface Energies {
   readonly weights: Float32Array;
 }
 
+/** ONNX Runtime's ReduceSumSquare takes six times as long over rows. */
 const columnEnergies = (graph: GraphBuilder, rows: Value): Value =>
-  graph.op("ReduceSumSquare", [rows, graph.ints(0)]);
+  graph.op("ReduceSum", [graph.op("Mul", [rows, rows]), graph.ints(0)]);
 
-/** Runs the conversation, and returns each input's `raw` and then its `typical` energies, end to end. */
-async function activationEnergies(checkpoint: Checkpoint, inputs: readonly Readers[]): Promise<Float32Array> {
-  const [decoder] = checkpoint.decoders;
-  const encoded = encodeTranscript(checkpoint.chat, { id: "int8 calibration", messages: [...CONVERSATION] });
-  const tokens = encoded.tokens.subarray(0, checkpoint.context);
+/** The energies of the weights that read each input. */
+async function weightEnergies({ model }: Decoder, inputs: readonly Readers[]): Promise<Float32Array[]> {
+  const totals = inputs.map(([first]) => new Float32Array(first.inputs));
+  const matrices = inputs.flatMap((readers, index) =>
+    readers.map((linear) => ({
+      ...linear,
+      total: totals[index]!,
+      layouts: [{ type: DataType.FLOAT, shape: [linear.inputs] }] as const,
+      compute: (graph: GraphBuilder) => [columnEnergies(graph, linear.weight)],
+    })),
+  );
+  for await (const [{ total }, [energies]] of derive(model.graph!, matrices)) {
+    for (const [channel, energy] of (energies!.data as Float32Array).entries()) total[channel]! += energy;
+  }
+  return totals;
+}
+
+/** Runs the conversation through the first `depth` blocks, and measures each input. */
+async function activationEnergies(
+  { decoders: [decoder], chat, context, checkUnchanged }: Checkpoint,
+  depth: number,
+  inputs: readonly Readers[],
+): Promise<Omit<Energies, "weights">[]> {
+  const encoded = encodeTranscript(chat, { id: "int8 calibration", messages: [...CONVERSATION] });
+  const tokens = encoded.tokens.subarray(0, context);
   const model = clone(ModelProtoSchema, decoder.model);
   const graph = new GraphBuilder(model.graph!);
+  // Every token goes through every product, and the energies leave the graph in the place of the logits.
   redirect(graph.graph, "logits_at", () => graph.int32s(range(tokens.length), [tokens.length]));
   const energies = inputs.flatMap(([{ x }]) =>
     [x, graph.op("LpNormalization", [x])].map((rows) => columnEnergies(graph, rows)),
   );
-  // The energies leave the graph in the place of the logits, and every token goes through every product.
-  const measuring = { ...decoder, model, logits: graph.concat(1, ...energies), afterAttention: undefined };
-  const runtime = await openRuntime(measuring, { logits: true }, { streamWeights: true });
+  const measuring: Decoder = {
+    ...decoder,
+    model,
+    residuals: decoder.residuals.slice(0, depth + 1),
+    afterAttention: undefined,
+    logits: graph.concat(1, ...energies),
+  };
+  const runtime = await openRuntime(
+    measuring,
+    { logits: true },
+    { streamWeights: true, check: checkUnchanged },
+  );
   const sequence = { tokens, promptLength: tokens.length, spans: [], wantsLogits: true };
   const walk = new Engine(runtime, tokens.length).walk([{ sequence, shared: 0 }]);
-  const { value } = await walk.next().finally(() => runtime.release());
-  return value.logits;
+  let rest: Float32Array = (await walk.next().finally(() => runtime.release())).value.logits;
+  return inputs.map(([{ inputs: width }]) => {
+    const own = { raw: rest.subarray(0, width), typical: rest.subarray(width, 2 * width) };
+    rest = rest.subarray(2 * width);
+    return own;
+  });
 }
 
 /** Each channel's root mean square, over that of all the channels. */
@@ -104,46 +142,38 @@ export function channelScales({ raw, typical, weights }: Energies): ChannelScale
   );
 }
 
-async function calibrate(checkpoint: Checkpoint, inputs: readonly Readers[]): Promise<ChannelScales[]> {
-  const ofWeights = new Map(inputs.map(([{ x, inputs }]) => [x, new Float32Array(inputs)]));
-  const matrices = inputs.flat().map((linear) => ({
-    ...linear,
-    layouts: [{ type: DataType.FLOAT, shape: [linear.inputs] }] as const,
-    compute: (graph: GraphBuilder) => [columnEnergies(graph, linear.weight)],
-  }));
-  for await (const [{ x }, [energies]] of derive(checkpoint.decoders[0].model.graph!, matrices)) {
-    const total = ofWeights.get(x)!;
-    for (const [channel, energy] of (energies!.data as Float32Array).entries()) total[channel]! += energy;
-  }
-  const ofActivations = await activationEnergies(checkpoint, inputs);
-  let end = 0;
-  const next = (length: number) => {
-    end += length;
-    return ofActivations.subarray(end - length, end);
-  };
-  return inputs.map(([{ x, inputs }]) =>
-    channelScales({ raw: next(inputs), typical: next(inputs), weights: ofWeights.get(x)! }),
+/**
+ * The channel scales of the `linears` that are rounded, by module. None lies past the first `depth` blocks but the head.
+ * They are computed once, and kept in `folder`.
+ */
+export async function calibration(
+  checkpoint: Checkpoint,
+  depth: number,
+  linears: readonly Linear[],
+  folder: string,
+  progress: ProgressOptions,
+): Promise<Map<string, ChannelScales>> {
+  const rounded = linears.filter(({ module }) => module !== KEPT_EXACT);
+  const inputs = [...groupBy(rounded, ({ x }) => x).values()].map(
+    ([first, ...others]): Readers => [first!, ...others],
   );
-}
-
-/** The channel scales of each product that is to be rounded, by module. They are computed once, and kept in `file`. */
-export async function calibration(checkpoint: Checkpoint, file: string): Promise<Map<string, ChannelScales>> {
-  const rounded = checkpoint.decoders[0].linears!.filter(({ module }) => module !== KEPT_EXACT);
-  const inputs = [...groupBy(rounded, ({ x }) => x).values()] as unknown as Readers[];
-  if (!existsSync(file)) {
-    const scales = await calibrate(checkpoint, inputs);
-    checkpoint.checkUnchanged();
-    const tensors = scales.map(
-      (values, at) => [inputs[at]![0].module, { shape: [values.length], values }] as const,
-    );
-    await writeSafetensors(file, new Map(tensors), {});
+  const fileOf = ([{ module }]: Readers) => join(folder, `${module}.scales`);
+  const missing = inputs.filter((readers) => !hasSize(fileOf(readers), 4 * readers[0].inputs));
+  if (missing.length > 0) {
+    const advance = startTask(progress, "Calibrating int8", 2, "steps");
+    const ofWeights = await weightEnergies(checkpoint.decoders[0], missing);
+    advance(1);
+    const ofActivations = await activationEnergies(checkpoint, depth, missing);
+    for (const [index, readers] of missing.entries()) {
+      const scales = channelScales({ ...ofActivations[index]!, weights: ofWeights[index]! });
+      await writeWhole(fileOf(readers), [new Uint8Array(scales.buffer)]);
+    }
+    advance(1);
   }
-  const { tensors } = await readHeader(file, "Delete its folder, which is then made again.");
-  const byModule = new Map<string, ChannelScales>();
-  for (const readers of inputs) {
-    const scales = new Float32Array(readers[0].inputs);
-    await readFloats(tensors.get(readers[0].module)!, scales);
-    for (const { module } of readers) byModule.set(module, scales);
-  }
-  return byModule;
+  return new Map(
+    inputs.flatMap((readers) => {
+      const scales = new Float32Array(new Uint8Array(readFileSync(fileOf(readers))).buffer);
+      return readers.map(({ module }) => [module, scales] as const);
+    }),
+  );
 }

@@ -4,15 +4,21 @@ import { sum } from "../../base/collections.js";
 import { type ProgressOptions, startTask } from "../../base/progress.js";
 import { checkDisk } from "../../base/resources.js";
 import { messageOf, option, UserError } from "../../base/user-error.js";
+import type { Arithmetic } from "../../checkpoint/graph/products.js";
 import type { Checkpoint } from "../../checkpoint/open-checkpoint.js";
 import { cpuKernel } from "../../checkpoint/quantise/int8.js";
-import { derive, isWritten, quantisedBytes, writeQuantised } from "../../checkpoint/quantise/quantised.js";
-import { addTaps, depthOf } from "../../checkpoint/run/add-taps.js";
+import {
+  derive,
+  hasSize,
+  type Matrix,
+  quantisedBytes,
+  writeQuantised,
+} from "../../checkpoint/quantise/quantised.js";
+import { depthOf } from "../../checkpoint/run/add-taps.js";
 import type { Decoder } from "../../checkpoint/run/decoder.js";
 import { openRuntime } from "../../checkpoint/run/open-runtime.js";
 import type { Runtime, Taps } from "../../checkpoint/run/runtime.js";
 import type { Device, Precision } from "../../onnx/choices.js";
-import { externalTensors, locationOf } from "../../onnx/edit-graph.js";
 import { calibration } from "./calibrate.js";
 import { checkAgainst, keepsSinglePrecision, selfCheck } from "./self-check.js";
 
@@ -116,17 +122,24 @@ async function ownDecoder(
 ): Promise<Decoder> {
   if (precision === "fp32" && device === "cpu") return checkpoint.decoders[0];
   const folder = join("checkpoints", `${precision}-${checkpoint.provenance.fingerprint}`);
-  const int8 =
+  const [exact] = checkpoint.decoders;
+  const depth = depthOf(exact, taps);
+  const isNeeded = ({ module }: Matrix): boolean =>
+    module === "lm_head" ? !!taps.logits : Number(module.split(".")[1]) < depth;
+  const int8: Arithmetic["int8"] =
     precision === "int8"
       ? {
-          kernel: device === "cpu" ? await cpuKernel() : ("grouped" as const),
-          scales: await calibration(checkpoint, join(folder, "scales.safetensors")),
+          kernel: device === "cpu" ? await cpuKernel() : "grouped",
+          scales: await calibration(checkpoint, depth, exact.linears!.filter(isNeeded), folder, {
+            onProgress,
+          }),
         }
       : undefined;
   const decoder = checkpoint.rebuild({ precision, device, folder, int8 });
 
-  const needed = new Set(externalTensors(addTaps(decoder, taps)).map((tensor) => locationOf(tensor).value));
-  const missing = decoder.quantised!.filter((matrix) => needed.has(matrix.file) && !isWritten(matrix));
+  const missing = decoder.quantised!.filter(
+    (each) => isNeeded(each) && !hasSize(each.file, quantisedBytes(each)),
+  );
   const size = sum(missing.map(quantisedBytes));
   await checkDisk(folder, size, "Free some space, or run the command in a folder on a larger disk.");
   const advance = startTask({ onProgress }, `Quantising to ${folder}`, size, "bytes");
