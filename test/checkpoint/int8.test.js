@@ -21,13 +21,16 @@ test("a product of any width is near the exact one with every kernel, and each t
   const cases = fc.record({ inputs: fc.integer({ min: 8, max: 200 }), seed: fc.nat() });
   const property = fc.asyncProperty(cases, async ({ inputs, seed }) => {
     const random = seededRandom(seed);
-    const scales = Float32Array.from(range(inputs), (channel) => (channel === seed % 300 ? 0 : 0.7 + random()));
+    const scales = Float32Array.from(range(inputs), (channel) =>
+      channel === seed % 300 ? 0 : 0.7 + random(),
+    );
     // The tokens differ in size by a factor of 10,000, and one output has no weights.
     const x = noise(random, 5, inputs).map((row, token) => row.map((value) => value * 10 ** (token - 2)));
     const factors = { x, weight: [...noise(random, 40, inputs), Array(inputs).fill(0)], scales };
     const rows = await product(factors);
     for (const each of [rows, await product({ ...factors, kernel: "grouped" })]) {
-      for (const [token, row] of exactly(factors).entries()) expect(vectorError(each[token], row)).toBeLessThan(0.02);
+      for (const [token, row] of exactly(factors).entries())
+        expect(vectorError(each[token], row)).toBeLessThan(0.02);
     }
     expect(await product({ ...factors, kernel: "unsigned" })).toEqual(rows);
     const [alone, zeros] = await product({ ...factors, x: [x[0], Array(inputs).fill(0)] });
@@ -60,18 +63,21 @@ test("channels of even size all go through the integers, and one that the calibr
 const isX86Linux = process.platform === "linux" && process.arch === "x64";
 const canEmulate = isX86Linux && (!!process.env.CI || !spawnSync("qemu-x86_64", ["-version"]).error);
 
-test.skipIf(!canEmulate)("on a CPU without VNNI, where the fastest kernel saturates, a product is right", async () => {
-  const url = (path) => JSON.stringify(pathToFileURL(repoFile(path)).href);
-  // The rotation spreads the first channel evenly over its block, so every code is the largest.
-  const script = `
+test.skipIf(!canEmulate)(
+  "on a CPU without VNNI, where the fastest kernel saturates, a product is right",
+  async () => {
+    const url = (path) => JSON.stringify(pathToFileURL(repoFile(path)).href);
+    // The rotation spreads the first channel evenly over its block, so every code is the largest.
+    const script = `
     import { int8Product } from ${url("test/support/int8-product.js")};
     const first = Array.from({ length: 64 }, (_, channel) => (channel === 0 ? 1 : 0));
     const factors = { x: [first, first], weight: [first], scales: new Float32Array(64).fill(1), folder: "." };
     const run = async (kernel) => (await int8Product(${url("dist")}, { ...factors, kernel }))[0][0];
     console.log(JSON.stringify({ chosen: await run(), fastest: await run("signed") }));`;
-  const command = ["-cpu", "Haswell", process.execPath, "--input-type=module", "-e", script];
-  const { stdout } = await promisify(execFile)("qemu-x86_64", command, { cwd: scratch() });
-  const { chosen, fastest } = JSON.parse(stdout);
-  expect(chosen).toBeCloseTo(1, 5);
-  expect(fastest).toBeLessThan(0.6);
-});
+    const command = ["-cpu", "Haswell", process.execPath, "--input-type=module", "-e", script];
+    const { stdout } = await promisify(execFile)("qemu-x86_64", command, { cwd: scratch() });
+    const { chosen, fastest } = JSON.parse(stdout);
+    expect(chosen).toBeCloseTo(1, 5);
+    expect(fastest).toBeLessThan(0.6);
+  },
+);

@@ -82,12 +82,21 @@ test.skipIf(skipWebGpu)("WebGPU agrees with transformers", async () => {
   expect(worstError(readVectors(join(options.cwd, store)), vectors)).toBeLessThan(1e-3);
 });
 
-test.skipIf(skipWebGpu)(
-  "a device is checked against the same rounded weights, however far those lie from exact",
-  async () => {
+test.skipIf(skipWebGpu).for(["int8", "int4"])(
+  "a device is checked against the same %s weights, however far those lie from exact",
+  async (precision) => {
     const options = { cwd: scratch(), env: SOFTWARE_VULKAN };
     const on = async (device) => {
-      const flags = ["--model", model("qwen2"), "--precision", "int4", "--device", device, "--out", device];
+      const flags = [
+        "--model",
+        model("qwen2"),
+        "--precision",
+        precision,
+        "--device",
+        device,
+        "--out",
+        device,
+      ];
       await probeJson(["extract", CONVERSATIONS, ...flags], options);
       return readVectors(join(options.cwd, device));
     };
@@ -100,5 +109,5 @@ test("a device that is missing is an error, never a silent run on the CPU", asyn
     cwd: scratch(),
     env: { CUDA_VISIBLE_DEVICES: "-1" },
   });
-  expect([code, stderr]).toEqual([2, expect.stringMatching(/--device cuda: cannot start/)]);
+  expect([code, stderr]).toEqual([2, expect.stringMatching(/--device cuda: cannot start.*CUDA 13, cuDNN 9/)]);
 });

@@ -2,11 +2,12 @@
 
 /** x · weightᵀ as a list of rows, where both are lists of rows. The kernel is by default the one that this CPU gets. */
 export async function int8Product(code, { x, weight, scales, folder, kernel }) {
-  const [{ cpuKernel, Int8Products, int8Matrix }, { derive, writeQuantised }, builder, session] = await Promise.all(
-    ["checkpoint/quantise/int8", "checkpoint/quantise/quantised", "onnx/graph-builder", "onnx/session"].map(
-      (name) => import(`${code}/${name}.js`),
-    ),
-  );
+  const [{ cpuKernel, Int8Products, int8Matrix }, { derive, writeQuantised }, builder, session] =
+    await Promise.all(
+      ["checkpoint/quantise/int8", "checkpoint/quantise/quantised", "onnx/graph-builder", "onnx/session"].map(
+        (name) => import(`${code}/${name}.js`),
+      ),
+    );
   const [outputs, inputs] = [weight.length, scales.length];
   const model = builder.emptyModel();
   const graph = new builder.GraphBuilder(model.graph);

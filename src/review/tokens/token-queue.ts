@@ -12,6 +12,7 @@ import type { CheckpointOptions } from "../../checkpoint/open-checkpoint.js";
 import { readoutOf, type Scorer } from "../../eval/score/scorer.js";
 import { namesCheckpoint, reopenOptions } from "../../extract/stored-checkpoint.js";
 import { isStore } from "../../store/manifest.js";
+import { retiredPrecision } from "../../store/precision.js";
 import type { Store } from "../../store/reader.js";
 import { contentKeys } from "../../transcripts/identity.js";
 import { requestKeyOf, type Transcript } from "../../transcripts/transcript.js";
@@ -82,7 +83,9 @@ class TokenQueue {
     this.cache = tokenCache(store, scorer);
     this.source = reopenOptions(store.manifest.checkpoint, options.checkpoint);
     const unnamed = `The store does not say where its model is. Give it with ${option("model")} and ${option("adapter")}.`;
-    this.failure = options.forbidden ?? (this.source ? undefined : unnamed);
+    const retired = this.source?.precision === "int8" && retiredPrecision(store.manifest);
+    const stale = retired ? `The store is in ${retired}. Extract it again to score its tokens.` : undefined;
+    this.failure = options.forbidden ?? (this.source ? stale : unnamed);
   }
 
   /** Returns what is known at once. The transcripts that have no scores yet go to the front of the queue. */
