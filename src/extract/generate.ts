@@ -24,7 +24,7 @@ import { chatNotes } from "./chat-notes.js";
 import { checkNoChoice, choiceFor } from "./choice.js";
 import { endpointSampler } from "./endpoint-sampler.js";
 import { Model } from "./model/model.js";
-import { withOdds } from "./odds-journal.js";
+import { FileScoring } from "./odds-journal.js";
 import { asSampled, defaultOutput, inputReader, openInput } from "./open-input.js";
 import { modelRunOptions, oddsOption } from "./options.js";
 import { promptsOf, promptsToScore, renamedFieldNotes } from "./prompts.js";
@@ -72,7 +72,7 @@ async function localSampler(options: Options): Promise<Sampler> {
     input,
     model,
     identity: { model: name, fingerprint },
-    completer: (sampling) => localCompleter(model, sampling),
+    completer: (sampling, scoring) => localCompleter(model, sampling, { scoring }),
     settle: async (responses) => responses.map((each) => asSampled(checkpoint.chat, each)),
     notes: () => [...model.notes, ...chatNotes(checkpoint, input.transcripts)],
   };
@@ -147,7 +147,8 @@ async function scorePrompts(options: Options, sampler: Sampler): Promise<Written
   const continued = prompts.transcripts.map((prompt) =>
     withAdditions({ ...prompt, generator }, output.copyOf(prompt) ?? prompt),
   );
-  const { transcripts, scored } = await withOdds(sampler.model!, continued, oddsFolder(file), () => choice);
+  const scoring = new FileScoring(sampler.model!, oddsFolder(file), () => choice);
+  const [transcripts, { scored }] = [await scoring.complete(continued), scoring];
   await output.write(transcripts);
   const notes = [...prompts.notes, ...output.notes, ...massNotes(transcripts)];
   return { file, transcripts: transcripts.length, sampled: 0, cutOff: 0, sampling: null, scored, notes };
@@ -166,23 +167,23 @@ async function sampleResponses(options: Options, sampler: Sampler): Promise<Writ
     finished.set(prompt.id, withAdditions({ ...prompt, messages }, copy));
   }
 
+  const rules = input.study?.labels ?? (input.store && studyRules(input.store));
+  const scoring =
+    model && new FileScoring(model, oddsFolder(file), (each) => markersOf(rulesOf(each) ?? rules));
   const journal = new ResponseJournal(`${file}.partial`, generator);
   await journal.read();
   const missing = prompts.filter(({ id }) => !finished.has(id));
   const sampled = missing.filter((prompt) => !journal.find(prompt)).length;
-  for (const transcript of await journal.sample(missing, sampler.completer(sampling))) {
+  for (const transcript of await journal.sample(missing, sampler.completer(sampling, scoring))) {
     finished.set(transcript.id, { ...transcript, generator });
   }
 
   // Every response is labelled anew, so that a file never mixes the labels of two sets of rules.
-  const rules = input.study?.labels ?? (input.store && studyRules(input.store));
   const responses = prompts.map(({ id }) => finished.get(id)!);
   checkReasoningTags(responses, identity.model, true);
   const settled = missing.length > 0 ? await sampler.settle(responses) : responses;
   const labelled = settled.map((each, row) => underRules(each, rulesOf(prompts[row]!) ?? rules ?? {}));
-  const { transcripts, scored } = model
-    ? await withOdds(model, labelled, oddsFolder(file), (each) => markersOf(rulesOf(each)))
-    : { transcripts: labelled, scored: 0 };
+  const transcripts = scoring ? await scoring.complete(labelled) : labelled;
   await output.write(transcripts);
   await journal.clear(prompts);
   return {
@@ -191,7 +192,7 @@ async function sampleResponses(options: Options, sampler: Sampler): Promise<Writ
     sampled,
     cutOff: transcripts.filter(({ finish }) => finish === "length").length,
     sampling,
-    scored,
+    scored: scoring?.scored ?? 0,
     notes: [...renamedFieldNotes(input), ...output.notes],
   };
 }

@@ -12,6 +12,7 @@ import { withFields } from "../transcripts/labels.js";
 import { withoutOdds } from "../transcripts/odds.js";
 import { responseOf, type Transcript } from "../transcripts/transcript.js";
 import { type Choice, recordedChoice } from "./choice.js";
+import type { Job, JobResult } from "./model/job.js";
 import { interruptedJobs, type Model } from "./model/model.js";
 import { type Odds, OddsJobs, type OddsPlan, planDecisionOdds, planOdds } from "./odds.js";
 import { readingKey } from "./reading-key.js";
@@ -112,28 +113,46 @@ export class OddsJournal {
   }
 }
 
-/** Gives transcripts their log-odds, and computes those that do not hold from before. */
-export async function withOdds(
-  model: Model,
-  transcripts: readonly Transcript[],
-  workFolder: string,
-  choiceOf: (transcript: Transcript) => Choice,
-): Promise<{ transcripts: Transcript[]; scored: number }> {
-  const journal = new OddsJournal(join(workFolder, "odds"), model.checkpoint, choiceOf);
-  await journal.read();
-  const folder = join(workFolder, "stages");
-  const interrupted = new Set(await interruptedJobs(folder));
-  const due = transcripts.filter((each) =>
-    journal.lacks(interrupted.has(each.id) ? withoutOdds(each) : journal.restore(each)),
-  );
-  const scoring = new OddsJobs(due.map((each) => journal.planOf(each)));
-  for await (const result of model.run(scoring.jobs, {
-    task: "Scoring",
-    resume: { folder, nameOf: ({ id }) => id },
-  })) {
-    const found = scoring.add(result);
-    if (found) await journal.add(found);
+/** Scores the transcripts of one of `generate`'s files, and keeps its work in a folder until the file is written. */
+export class FileScoring {
+  /** How many log-odds it has computed. */
+  scored = 0;
+  private readonly journal: OddsJournal;
+  private readonly jobs = new OddsJobs<TranscriptPlan>([]);
+
+  constructor(
+    private readonly model: Model,
+    private readonly workFolder: string,
+    choiceOf: (transcript: Transcript) => Choice,
+  ) {
+    this.journal = new OddsJournal(join(workFolder, "odds"), model.checkpoint, choiceOf);
   }
-  await journal.flush();
-  return { transcripts: transcripts.map((each) => journal.restore(each)), scored: due.length };
+
+  /** The jobs that score a transcript with no figure yet. They may run with any others. */
+  jobsFor(transcript: Transcript): Job[] {
+    return this.journal.lacks(transcript) ? this.jobs.jobsFor(this.journal.planOf(transcript)) : [];
+  }
+
+  /** Takes any job's result. */
+  async add(result: JobResult<Job>): Promise<void> {
+    const found = this.jobs.add(result);
+    if (!found) return;
+    this.scored++;
+    await this.journal.add(found);
+  }
+
+  /** Gives transcripts their log-odds, and computes those that do not hold from before. */
+  async complete(transcripts: readonly Transcript[]): Promise<Transcript[]> {
+    const { journal, model } = this;
+    await journal.read();
+    const folder = join(this.workFolder, "stages");
+    const interrupted = new Set(await interruptedJobs(folder));
+    const jobs = transcripts.flatMap((each) =>
+      this.jobsFor(interrupted.has(each.id) ? withoutOdds(each) : journal.restore(each)),
+    );
+    const resume = { folder, nameOf: ({ id }: Job) => id };
+    for await (const result of model.run(jobs, { task: "Scoring", resume })) await this.add(result);
+    await journal.flush();
+    return transcripts.map((each) => journal.restore(each));
+  }
 }

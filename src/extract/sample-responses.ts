@@ -10,6 +10,8 @@ import { DEFAULT_SAMPLING } from "../study/study.js";
 import { promptOf, type Sampling, type Transcript, withResponse } from "../transcripts/transcript.js";
 import type { Draft, Job, JobResult } from "./model/job.js";
 import type { Model } from "./model/model.js";
+import type { FileScoring } from "./odds-journal.js";
+import { asSampled } from "./open-input.js";
 import { checkLength, type ReadJob } from "./positions.js";
 
 /** The options win over the study, and the study over the defaults. */
@@ -28,6 +30,8 @@ interface SampleOptions {
   readonly task?: string;
   /** The edits to the residual stream of a prompt and its response. */
   readonly editsFor?: (prompt: Transcript) => readonly Edit[];
+  /** Scores each response's decision as it ends, on the keys that sampling has left. */
+  readonly scoring?: FileScoring;
 }
 
 /** A job that samples a transcript's response. Its span is the prompt's, which stands in for its row in estimates. */
@@ -81,15 +85,23 @@ export function completionIn({ chat }: Checkpoint, { sequence, response }: JobRe
 export function localCompleter(
   model: Model,
   sampling: Sampling,
-  { task = "Sampling", editsFor }: SampleOptions = {},
+  { task = "Sampling", editsFor, scoring }: SampleOptions = {},
 ): Completer {
   const { checkpoint } = model;
   return async function* (prompts, drafts) {
     const jobs = prompts.map((prompt) =>
       continued({ ...planSampling(checkpoint, prompt, sampling), edits: editsFor?.(prompt) }, drafts),
     );
-    for await (const result of model.run(jobs, { task, onDrafts: savingTo(drafts) }))
-      yield completionIn(checkpoint, result)!;
+    const answered = new Map<Job, Transcript>();
+    const followUps =
+      scoring && ((job: Job) => scoring.jobsFor(asSampled(checkpoint.chat, answered.get(job)!)));
+    for await (const result of model.run<Job>(jobs, { task, onDrafts: savingTo(drafts), followUps })) {
+      await scoring?.add(result);
+      const sampled = completionIn(checkpoint, result);
+      if (!sampled) continue;
+      answered.set(result.sequence, withResponse(sampled.transcript, sampled.completion));
+      yield sampled;
+    }
   };
 }
 

@@ -6,7 +6,7 @@ import { drawToken } from "../../src/extract/engine/draw-token.js";
 import { Engine } from "../../src/extract/engine/engine.js";
 import { sample, samplingGroups } from "../../src/extract/engine/sample.js";
 import { branchesOf, schedule, tokensToRun } from "../../src/extract/engine/schedule.js";
-import { seededRandom } from "../../src/math/random.js";
+import { normal, seededRandom } from "../../src/math/random.js";
 import { collect, vectorError } from "../support/compare.js";
 import { fixture } from "../support/files.js";
 import { model } from "../support/models.js";
@@ -141,7 +141,7 @@ describe.for([
       wantsLogits: true,
     }));
     const last = new Map();
-    const draw = (prompt, logits) => last.set(prompt, logits) && 7;
+    const draw = (prompt, logits) => last.set(prompt, logits.slice()) && 7;
     await collect(sample(new Engine(runtime), prompts, { maxNewTokens: 3, endTokens: new Set(), draw }));
     for (const prompt of [prompts[0], prompts.at(-1)]) {
       const { logits } = await alone({ ...prompt, tokens: Int32Array.from([...prompt.tokens, 7, 7]) });
@@ -193,6 +193,32 @@ test.for([
       expect(Math.abs(counts[token] / draws - share)).toBeLessThanOrEqual(
         4 * Math.sqrt((share * (1 - share)) / draws),
       );
+    }
+  },
+);
+
+test.for([0.3, 1, 4])(
+  "a draw at temperature %d is that of a race between all blocks, and then all of the winner's tokens",
+  async (temperature) => {
+    const [vocabulary, size] = [1000, 32];
+    function race(weights, random) {
+      const scores = Array.from({ length: size }, (_, at) => (weights[at] ?? 0) / -Math.log(1 - random()));
+      return scores.indexOf(Math.max(...scores));
+    }
+    for (let seed = 0; seed < 200; seed++) {
+      const spread = seededRandom("logits", seed);
+      const logits = Float32Array.from({ length: vocabulary }, () => 3 * normal(spread));
+      const weights = Array.from(logits, (logit) => Math.exp(logit / temperature));
+      const blocks = Array.from({ length: size }, (_, block) =>
+        weights.slice(block * size, (block + 1) * size),
+      );
+      const random = seededRandom(seed);
+      const block = race(
+        blocks.map((each) => each.reduce((total, weight) => total + weight, 0)),
+        random,
+      );
+      const expected = block * size + race(blocks[block], random);
+      expect(await drawToken(logits, { temperature, topP: 1 }, seededRandom(seed))).toBe(expected);
     }
   },
 );

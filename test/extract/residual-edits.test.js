@@ -92,7 +92,7 @@ describe.for([
       fc.asyncProperty(forest(12), async (sequences) => {
         const prompts = sequences.map((each) => ({ ...each, spans: [], scored: undefined }));
         const last = new Map();
-        const draw = (prompt, logits) => last.set(prompt, logits) && 7;
+        const draw = (prompt, logits) => last.set(prompt, logits.slice()) && 7;
         const settings = { maxNewTokens: 4, endTokens: new Set(), draw, maxRows: 3 };
         await collect(sample(new Engine(runtime), prompts, settings));
         for (const prompt of prompts) {

@@ -1,4 +1,5 @@
 import { range, roundUp } from "../../base/collections.js";
+import { freeNow } from "../../base/free-now.js";
 import type { Edit } from "../../checkpoint/run/edits.js";
 import { KeyCache, type Prefix } from "../../checkpoint/run/key-cache.js";
 import type { Runtime } from "../../checkpoint/run/runtime.js";
@@ -105,6 +106,7 @@ export class Batch<Row extends { readonly edits?: readonly Edit[] }> {
         const stream = reads ? vectorAt(pooled!, runtime.layerCount, part.length, row) : undefined;
         all.push({ logits: next, stream });
       }
+      if (pooled) freeNow(pooled);
     }
     return all;
   }

@@ -1,5 +1,6 @@
 // The responses that are being sampled in one batch. Identical prompts share a row until their draws part.
 import { groupBy, range, sum } from "../../base/collections.js";
+import { freeNow } from "../../base/free-now.js";
 import type { Edit } from "../../checkpoint/run/edits.js";
 import type { KeyCache } from "../../checkpoint/run/key-cache.js";
 import { joinRuns } from "../../checkpoint/text/word-cache.js";
@@ -19,6 +20,7 @@ export interface Sampled<T> {
 export interface DecodingOptions<T, R> {
   readonly maxNewTokens: number;
   readonly endTokens: ReadonlySet<number>;
+  /** The logits are freed afterwards. */
   readonly draw: (prompt: T, logits: Float32Array) => number | Promise<number>;
   /** Says that equal logits give equal draws, so that identical prompts never part. */
   readonly isGreedy?: boolean;
@@ -83,6 +85,7 @@ export class Decoding<T extends Sequence, R extends Sequence> {
       if (stream) row.stream.push(stream);
       yield* this.isAtLimit(row) ? this.leave(row) : this.extend(row, logits);
     }
+    freeNow(...outputs.map(({ logits }) => logits));
   }
 
   /** Draws each of a row's prompts a token, and gives those that differ rows of their own. */

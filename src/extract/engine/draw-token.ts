@@ -1,12 +1,14 @@
+// Draws a token from logits. It reads the vocabulary once, and takes exponentials only where they may decide the draw.
 import { withRows } from "../../math/linear-algebra.js";
 import type { Random } from "../../math/random.js";
 import { formula } from "../../onnx/formula.js";
 import type { Sampling } from "../../transcripts/transcript.js";
 
-function argmax(values: Float32Array): number {
-  let best = 0;
-  let largest = values[0]!;
-  for (let index = 1; index < values.length; index++) {
+/** The first place of the largest value from `start` up to, but without, `end`. */
+function argmax(values: Float32Array, start = 0, end = values.length): number {
+  let best = start;
+  let largest = values[start]!;
+  for (let index = start + 1; index < end; index++) {
     if (values[index]! <= largest) continue;
     best = index;
     largest = values[index]!;
@@ -24,41 +26,34 @@ const softmax = formula(
   { intraOpNumThreads: 1 },
 );
 
-/** Nucleus (top-p) sampling: the least weight in the smallest set of tokens that holds `topP` of the probability. */
-function nucleusFloor(weights: Float32Array, topP: number): number {
+/** Nucleus (top-p) sampling: the least logit in the smallest set of tokens that holds `topP` of the probability. */
+async function nucleusFloor(logits: Float32Array, { temperature, topP }: Sampling): Promise<number> {
+  const { values: weights } = await softmax({
+    logits: withRows(logits, 1),
+    temperature: withRows(Float32Array.of(temperature), 1),
+  });
   // Tokens under this bound hold less than 1 − topP between them, so only the others need sorting.
   const bound = (1 - topP) / weights.length;
   const candidates: number[] = [];
-  for (let index = 0; index < weights.length; index++)
-    if (weights[index]! >= bound) candidates.push(weights[index]!);
-  let mass = 0;
-  return (
-    Float32Array.from(candidates)
-      .sort()
-      .findLast((weight) => {
-        mass += weight;
-        return mass >= topP;
-      }) ?? 0
-  );
-}
-
-/** Draws an index in proportion to its weight by the Gumbel-max trick: the largest of weight ÷ exponential noise. */
-function gumbelMax(weights: Float32Array, random: Random): number {
-  return argmax(weights.map((weight) => weight / (Number.MIN_VALUE - Math.log(1 - random())) || 0));
-}
-
-/** Zeroes the weights under `floor`, and sums the rest in `size` blocks of `size`. */
-function blockTotals(weights: Float32Array, size: number, floor: number): Float32Array {
-  const totals = new Float32Array(size);
-  for (let block = 0; block < size; block++) {
-    let total = 0;
-    for (let index = block * size, end = Math.min(weights.length, index + size); index < end; index++) {
-      if (weights[index]! < floor) weights[index] = 0;
-      else total += weights[index]!;
-    }
-    totals[block] = total;
+  let heaviest = 0;
+  for (let index = 0; index < weights.length; index++) {
+    if (weights[index]! < bound) continue;
+    candidates.push(logits[index]!);
+    heaviest = Math.max(heaviest, weights[index]!);
   }
-  return totals;
+  const sorted = Float32Array.from(candidates).sort();
+  let mass = 0;
+  const floor = sorted.findLast((logit) => {
+    mass += heaviest * Math.exp((logit - sorted.at(-1)!) / temperature);
+    return mass >= topP;
+  });
+  return floor ?? -Infinity;
+}
+
+function noise(length: number, random: Random): Float64Array {
+  const draws = new Float64Array(length);
+  for (let at = 0; at < length; at++) draws[at] = Number.MIN_VALUE - Math.log(1 - random());
+  return draws;
 }
 
 /** The smallest temperatures are zero in single precision too. */
@@ -66,24 +61,39 @@ export const isGreedy = ({ temperature }: Pick<Sampling, "temperature">): boolea
   Math.fround(temperature) === 0;
 
 /**
- * Draws a block of the vocabulary, then a token in it. Rounding differs a little from batch to batch. That changes a
- * Gumbel-max draw only when two candidates nearly tie, while inverse-CDF sampling over 100,000 weights would often
- * land on a neighbouring token.
+ * Draws a block of the vocabulary, then a token in it, each by the Gumbel-max trick: the largest of weight ÷ exponential
+ * noise. Rounding differs a little from batch to batch. That changes such a draw only when two candidates nearly tie,
+ * while inverse-CDF sampling over 100,000 weights would often land on a neighbouring token.
  */
-export async function drawToken(
-  logits: Float32Array,
-  { temperature, topP }: Sampling,
-  random: Random,
-): Promise<number> {
-  if (isGreedy({ temperature })) return argmax(logits);
-  const { values: weights } = await softmax({
-    logits: withRows(logits, 1),
-    temperature: withRows(Float32Array.of(temperature), 1),
-  });
-  const size = Math.ceil(Math.sqrt(weights.length));
-  const blocks = blockTotals(weights, size, topP < 1 ? nucleusFloor(weights, topP) : 0);
-  const start = gumbelMax(blocks, random) * size;
-  const block = new Float32Array(size);
-  block.set(weights.subarray(start, start + size));
-  return start + gumbelMax(block, random);
+export async function drawToken(logits: Float32Array, sampling: Sampling, random: Random): Promise<number> {
+  if (isGreedy(sampling)) return argmax(logits);
+  const floor = sampling.topP < 1 ? await nucleusFloor(logits, sampling) : -Infinity;
+  const size = Math.ceil(Math.sqrt(logits.length));
+  const blockAt = (block: number) => logits.subarray(block * size, (block + 1) * size);
+  const peaks = new Float32Array(Math.ceil(logits.length / size));
+  for (let block = 0; block < peaks.length; block++)
+    peaks[block] = logits[argmax(logits, block * size, Math.min(logits.length, (block + 1) * size))]!;
+  const { temperature } = sampling;
+  const highest = peaks[argmax(peaks)]!;
+  const weightOf = (logit: number) => (logit < floor ? 0 : Math.exp((logit - highest) / temperature));
+  const [blockNoise, tokenNoise] = [noise(size, random), noise(size, random)];
+  function scores(values: Float32Array, by: Float64Array): Float32Array {
+    const all = new Float32Array(values.length);
+    for (let at = 0; at < all.length; at++) all[at] = weightOf(values[at]!) / by[at]!;
+    return all;
+  }
+
+  // A block weighs from one to `size` times as much as its peak, so most blocks lose without being added up.
+  const blockScores = scores(peaks, blockNoise);
+  let best = blockScores[argmax(blockScores)]!;
+  for (let block = 0; block < peaks.length; block++) {
+    if (size * blockScores[block]! < best) continue;
+    const members = blockAt(block);
+    let total = 0;
+    for (let at = 0; at < members.length; at++) total += weightOf(members[at]!);
+    blockScores[block] = total / blockNoise[block]!;
+    best = Math.max(best, blockScores[block]!);
+  }
+  const winner = argmax(blockScores);
+  return winner * size + argmax(scores(blockAt(winner), tokenNoise));
 }

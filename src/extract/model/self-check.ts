@@ -117,7 +117,7 @@ export async function selfCheck(
   const next = sequences[0]!.tokens[1]!;
   const last = new Map<Sequence, Float32Array>();
   const draw = (prompt: Sequence, values: Float32Array) => {
-    last.set(prompt, values);
+    last.set(prompt, values.slice());
     return next;
   };
   for await (const _ of sample(new Engine(runtime), sequences, {
