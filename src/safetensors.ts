@@ -3,17 +3,14 @@
 import { open } from "node:fs/promises";
 import { z } from "zod";
 import { roundUp } from "./base/collections.js";
-import { writeWhole } from "./base/files.js";
+import { type ByteRange, writeWhole } from "./base/files.js";
 import { parseJson, validate } from "./base/json.js";
 import { UserError } from "./base/user-error.js";
 
 /** Where a tensor's bytes lie. */
-export interface TensorRange {
-  readonly file: string;
+export interface TensorRange extends ByteRange {
   readonly dtype: string;
   readonly shape: readonly number[];
-  readonly offset: number;
-  readonly length: number;
 }
 
 export interface Header {
@@ -63,8 +60,11 @@ export async function readHeader(file: string, remedy: string): Promise<Header> 
   }
 }
 
-/** Fills `target` with an F32 tensor's values. */
-export async function readFloats({ file, offset, length }: TensorRange, target: Float32Array): Promise<void> {
+/** Fills `target` with a tensor's values, as they are stored. */
+export async function readFloats(
+  { file, offset, length }: ByteRange,
+  target: Float32Array | Uint16Array,
+): Promise<void> {
   const handle = await open(file);
   try {
     for (let done = 0; done < length; ) {

@@ -182,3 +182,9 @@ export const fileName = (name: string): string =>
   name.replace(/[^\p{L}\p{N}_.-]+/gu, "-").replace(/^\.+/, "");
 
 export const VERSION: string = createRequire(import.meta.url)("../../package.json").version;
+
+export interface ByteRange {
+  readonly file: string;
+  readonly offset: number;
+  readonly length: number;
+}

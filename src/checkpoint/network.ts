@@ -20,6 +20,9 @@ interface OwnNetwork extends Weights {
   readonly decoders: readonly [Decoder];
   /** Builds the graph again with another precision or for a device. */
   readonly rebuild: (arithmetic: Arithmetic) => Decoder;
+
+  /** Whether the adapter can only be merged into the weights, and not applied beside them. */
+  readonly mustMerge: boolean;
 }
 
 /** An ONNX graph that someone else exported. */

@@ -7,6 +7,7 @@ import {
   type StringStringEntryProto,
   type TensorProto,
 } from "onnx-buf";
+import type { ByteRange } from "../base/files.js";
 import type { Value } from "./graph-builder.js";
 
 const hasSubgraphs = ({ attribute }: NodeProto) => attribute.some(({ g, graphs }) => g || graphs.length > 0);
@@ -63,15 +64,7 @@ export function prune(graph: GraphProto): void {
 }
 
 /** The fields of a tensor whose bytes are a range of a file. */
-export const externalTensor = ({
-  file,
-  offset,
-  length,
-}: {
-  file: string;
-  offset: number;
-  length: number;
-}) => ({
+export const externalTensor = ({ file, offset, length }: ByteRange) => ({
   dataLocation: DataLocation.EXTERNAL,
   externalData: Object.entries({ location: file, offset, length }).map(([key, value]) => ({
     key,
@@ -82,6 +75,12 @@ export const externalTensor = ({
 /** The entry that names an external tensor's file, to read or to change. */
 export const locationOf = ({ externalData }: TensorProto): StringStringEntryProto =>
   externalData.find(({ key }) => key === "location")!;
+
+/** The range of a file that `externalTensor` was given. */
+export function byteRangeOf({ externalData }: TensorProto): ByteRange {
+  const { location, offset, length } = Object.fromEntries(externalData.map(({ key, value }) => [key, value]));
+  return { file: location!, offset: Number(offset), length: Number(length) };
+}
 
 /** Every tensor of a model whose bytes lie in another file, constants in attributes included. */
 export function externalTensors({ graph, functions }: ModelProto): TensorProto[] {

@@ -178,6 +178,7 @@ export async function openLlama(repository: Repository, adapter?: Adapter): Prom
     adapter: adapter?.repository,
     decoders: [rebuild(EXACT)],
     rebuild,
+    mustMerge: !!adapter?.dora,
     context: architecture.context,
     files,
     weightBytes: { block: bytesOf(/(?<!encoder\.)layers\.0\./), head: bytesOf(/embed_tokens/) },

@@ -6,6 +6,7 @@ import { floatTensor, openSession, type Session, type Tensor } from "../../onnx/
 import { addTaps, keyRange, readFeeds, withScores } from "./add-taps.js";
 import type { Decoder } from "./decoder.js";
 import { editFeeds } from "./edits.js";
+import { placeWeights, type Residency } from "./held-weights.js";
 import { KeyCache, type Prefix } from "./key-cache.js";
 import { type Runtime, STEP_TOKENS, type Step, type StepResult, type Taps } from "./runtime.js";
 
@@ -13,8 +14,8 @@ const floats = (tensor?: Tensor) => tensor?.data as Float32Array | undefined;
 
 export interface Running {
   readonly device?: Device;
-  /** For a few steps on the CPU: see `openSession`. */
-  readonly streamWeights?: boolean;
+  /** Only our own graph on the CPU may be other than `packed`. */
+  readonly residency?: Residency;
   /** Called after each step. It throws if the result cannot be trusted. */
   readonly check?: () => void;
 }
@@ -22,13 +23,15 @@ export interface Running {
 async function openOne(
   decoder: Decoder,
   taps: Taps,
-  { device = "cpu", streamWeights, check }: Running,
+  { device = "cpu", residency = "packed", check }: Running,
 ): Promise<Runtime> {
+  const model = addTaps(decoder, taps);
+  let weights = await placeWeights(model.graph!, residency);
   // Steps seldom repeat a shape, so a plan of memory for each would only be kept and never used.
-  const session: Session = await openSession(addTaps(decoder, taps), {
+  const session: Session = await openSession(model, {
     executionProviders: [device],
     enableMemPattern: false,
-    streamWeights,
+    streamWeights: residency === "streamed",
   });
   // Only WebGPU lets a tensor stay on the device between calls.
   const resident = device === "webgpu" ? await DeviceCache.open() : undefined;
@@ -49,6 +52,7 @@ async function openOne(
     const wanted = given.logitsAt.length;
     const { length } = step.tokens;
     const feeds: Record<string, Tensor> = {
+      ...weights,
       pool: floatTensor(step.pool, [step.pool.length / length, length]),
       ...scoreFeeds,
       ...editsFor(step),
@@ -92,11 +96,12 @@ async function openOne(
     sharing: decoder.sharing,
     room: decoder.room,
     batches: decoder.batches,
-    chunk: device === "cpu" && !streamWeights ? STEP_TOKENS : 2 * STEP_TOKENS,
+    chunk: device === "cpu" && residency === "packed" ? STEP_TOKENS : 2 * STEP_TOKENS,
     keyShape,
     layerCount: taps.layers?.length ?? 0,
     run: inTurn,
     async release() {
+      weights = {};
       await resident?.release();
       await session.release();
     },

@@ -105,7 +105,7 @@ async function activationEnergies(
   const runtime = await openRuntime(
     measuring,
     { logits: true },
-    { streamWeights: true, check: checkUnchanged },
+    { residency: "streamed", check: checkUnchanged },
   );
   const sequence = { tokens, promptLength: tokens.length, spans: [], wantsLogits: true };
   const walk = new Engine(runtime, tokens.length).walk([{ sequence, shared: 0 }]);

@@ -16,6 +16,7 @@ import {
 } from "../../checkpoint/quantise/quantised.js";
 import { depthOf } from "../../checkpoint/run/add-taps.js";
 import type { Decoder } from "../../checkpoint/run/decoder.js";
+import type { Residency } from "../../checkpoint/run/held-weights.js";
 import { openRuntime } from "../../checkpoint/run/open-runtime.js";
 import type { Runtime, Taps } from "../../checkpoint/run/runtime.js";
 import type { Device, Precision } from "../../onnx/choices.js";
@@ -32,8 +33,7 @@ export interface Compute {
 }
 
 interface Loading extends Compute, ProgressOptions {
-  /** Whether to read each weight from its file as it is used. */
-  readonly streamWeights: boolean;
+  readonly residency: Residency;
 }
 
 interface Loaded {
@@ -96,7 +96,7 @@ async function checkDevice(
   const onDevice = await openRuntime(decoder, taps, { device }).catch(cannotStart);
   const isExact = checkpoint.kind === "own" && !decoder.quantised?.length;
   const onCpu = await openRuntime(isExact ? checkpoint.decoders[0] : decoder, taps, {
-    streamWeights: isExact,
+    residency: isExact ? "streamed" : "packed",
   });
   try {
     await checkAgainst(
@@ -159,8 +159,8 @@ export async function ownRuntimes(
 ): Promise<(taps: Taps) => Promise<Runtime>> {
   const decoder = await ownDecoder(checkpoint, taps, loading);
   await checkDevice(checkpoint, decoder, taps, loading);
-  const { device, streamWeights } = loading;
-  return (each) => openRuntime(decoder, each, { device, streamWeights, check: checkpoint.checkUnchanged });
+  const { device, residency } = loading;
+  return (each) => openRuntime(decoder, each, { device, residency, check: checkpoint.checkUnchanged });
 }
 
 /** Tries the ways to run an imported graph, fastest first, and keeps the first that passes the self-check. */

@@ -2,10 +2,11 @@
 
 import { sum } from "../../base/collections.js";
 import { bytes } from "../../base/format.js";
-import { machineMemory } from "../../base/resources.js";
+import { machineMemory, machineThreads } from "../../base/resources.js";
 import { option, UserError } from "../../base/user-error.js";
 import type { Checkpoint } from "../../checkpoint/open-checkpoint.js";
 import { depthOf } from "../../checkpoint/run/add-taps.js";
+import type { Residency } from "../../checkpoint/run/held-weights.js";
 import { bytesPerToken } from "../../checkpoint/run/key-cache.js";
 import { STEP_TOKENS, type Taps } from "../../checkpoint/run/runtime.js";
 import type { Precision } from "../../onnx/choices.js";
@@ -23,8 +24,7 @@ export interface MemoryPlan {
   readonly stageBlocks?: number;
   /** The memory that is left for a sampling batch's keys. */
   readonly batchBytes: number;
-  /** Whether to read each weight from its file as it is used, as the jobs would end before loading had paid for itself. */
-  readonly streamWeights: boolean;
+  readonly residency: Residency;
 }
 
 interface Limits extends Compute {
@@ -40,10 +40,12 @@ const BASE_BYTES = 400e6;
 const USABLE_SHARE = 0.85;
 
 /** Peak memory for each byte of fp32 weight, measured on Llama 3.1 8B's shape. */
-function weightFactor(precision: Precision, merges: boolean): number {
+function weightFactor(checkpoint: Checkpoint, precision: Precision, residency: Residency): number {
   if (precision === "int8" || precision === "int4") return precision === "int8" ? 0.4 : 0.25;
+  if (checkpoint.kind === "imported") return 1.3;
   // While an adapter is merged, the base weights are there too.
-  return merges ? 2.2 : 1.3;
+  if (residency === "packed") return checkpoint.adapter ? 2.2 : 1.3;
+  return checkpoint.mustMerge ? 2.2 : 1.1;
 }
 
 /** The size of a stage's weights. Larger stages are no faster. With a fixed size, a run resumes on a machine with other memory. */
@@ -52,11 +54,27 @@ const STAGE_BYTES = 1e9;
 /** Up to this many tokens, streaming the weights from their files is quicker than loading them, whatever the model's size. */
 export const STREAMING_TOKENS = 3000;
 
-const areFew = (jobs: readonly Job[]): boolean =>
-  jobs.length <= STREAMING_TOKENS && tokensToRun(prefixTree(jobs), "tree") <= STREAMING_TOKENS;
+/** The tokens that jobs take to run, or any number past `limit` if they take more. */
+const tokensUpTo = (jobs: readonly Job[], limit: number): number =>
+  jobs.length > limit ? jobs.length : tokensToRun(prefixTree(jobs), "tree");
 
 /** Sampling visits every block for every token, so it needs them all in memory. */
 const needsAllBlocks = ({ sampling }: Job): boolean => sampling !== undefined;
+
+/** Packing runs on one thread, and then saves a few percent. It pays for itself after this many tokens for each thread. */
+const PACKING_TOKENS = 12_000;
+
+/** A sampling step has few rows, so unpacked weights cost each of its tokens this many times as much. */
+const SAMPLED_TOKEN = 16;
+
+/** The quickest residency, were there memory for any. */
+function quickest(jobs: readonly Job[], longLived?: boolean): Residency {
+  const long = PACKING_TOKENS * machineThreads();
+  const sampled = sum(jobs.map(({ sampling }) => sampling?.maxNewTokens ?? 0));
+  const tokens = tokensUpTo(jobs, long);
+  if (tokens + SAMPLED_TOKEN * sampled > long) return "packed";
+  return tokens > STREAMING_TOKENS || longLived || jobs.some(needsAllBlocks) ? "held" : "streamed";
+}
 
 /** A batch has room for its longest prompt and the most new tokens together. */
 const longestGrown = (jobs: readonly Job[]): number =>
@@ -66,8 +84,8 @@ const longestGrown = (jobs: readonly Job[]): number =>
 export const covers = (plan: MemoryPlan, jobs: readonly Job[]): boolean =>
   longestGrown(jobs) <= plan.longest &&
   (jobs.some(needsAllBlocks)
-    ? !plan.stageBlocks && !plan.streamWeights
-    : !plan.streamWeights || areFew(jobs));
+    ? !plan.stageBlocks && plan.residency !== "streamed"
+    : plan.residency !== "streamed" || tokensUpTo(jobs, STREAMING_TOKENS) <= STREAMING_TOKENS);
 
 /** The peak memory with this many blocks loaded, with or without the head, for jobs of up to `longest` tokens. */
 function peakOf(
@@ -76,6 +94,7 @@ function peakOf(
   head: boolean,
   longest: number,
   precision: Precision,
+  residency: Residency,
 ) {
   const {
     decoders: [decoder],
@@ -83,7 +102,7 @@ function peakOf(
   } = checkpoint;
   const isOwn = checkpoint.kind === "own";
   const weights =
-    weightFactor(precision, isOwn && !!checkpoint.adapter) *
+    weightFactor(checkpoint, precision, residency) *
     (blocks * weightBytes.block + (head ? weightBytes.head : 0));
   const keys = bytesPerToken({ ...decoder.keyShape, tensors: decoder.keysPerBlock * blocks });
   // Our graph holds the keys of one path and a copy of its shared prefix. An imported graph copies them again, and returns a copy.
@@ -106,13 +125,15 @@ export function planMemory(
   const longest = longestGrown(jobs);
   const mustFit = jobs.some(needsAllBlocks);
   const isExactOnCpu = checkpoint.kind === "own" && precision === "fp32" && device === "cpu";
-  const streamWeights = isExactOnCpu && !mustFit && !longLived && areFew(jobs);
+  let residency = isExactOnCpu ? quickest(jobs, longLived) : "packed";
   const budget = memory === undefined ? USABLE_SHARE * machineMemory() : memory * 1e9;
   const depth = depthOf(checkpoint.decoders[0], taps);
   const scoring = scoringBytes(checkpoint, jobs);
-  const resident = (at: Precision) => peakOf(checkpoint, depth, !!taps.logits, longest, at) + scoring;
+  const resident = (at: Precision) =>
+    peakOf(checkpoint, depth, !!taps.logits, longest, at, residency) + scoring;
+  if (isExactOnCpu && mustFit && resident(precision) > budget) residency = "held";
   const peak = resident(precision);
-  if (peak <= budget) return { peak, longest, batchBytes: (budget - peak) / 3, streamWeights };
+  if (peak <= budget) return { peak, longest, batchBytes: (budget - peak) / 3, residency };
 
   const refusal = (doing: string, needed: number, ways: readonly string[]) =>
     new UserError(
@@ -132,12 +153,12 @@ export function planMemory(
 
   const staged = (blocks: number) =>
     Math.max(
-      peakOf(checkpoint, blocks, false, longest, precision),
-      peakOf(checkpoint, 0, !!taps.logits, 0, precision) + scoring,
+      peakOf(checkpoint, blocks, false, longest, precision, residency),
+      peakOf(checkpoint, 0, !!taps.logits, 0, precision, residency) + scoring,
     );
   let stageBlocks = Math.max(1, Math.min(depth, Math.floor(STAGE_BYTES / checkpoint.weightBytes.block)));
   while (stageBlocks > 1 && staged(stageBlocks) > budget) stageBlocks--;
   if (staged(stageBlocks) > budget)
     throw refusal("one block at a time", staged(1), [`Use ${option("precision", "int8")}`, larger]);
-  return { peak: staged(stageBlocks), longest, stageBlocks, batchBytes: 0, streamWeights };
+  return { peak: staged(stageBlocks), longest, stageBlocks, batchBytes: 0, residency };
 }

@@ -65,7 +65,7 @@ export class Model {
   private readonly compute: Compute;
   private readonly remarks = new Set<string>();
   private prepared?: MemoryPlan;
-  private loaded?: { readonly engine: Engine; readonly streamWeights: boolean };
+  private loaded?: { readonly engine: Engine; readonly isStreamed: boolean };
 
   /** `taps` is all that any job will take from the graph. The blocks above the deepest tap are never loaded. */
   constructor(
@@ -145,19 +145,20 @@ export class Model {
     const mayShare = jobs.some(({ edits }) => edits?.length) && !jobs.some(({ sampling }) => sampling);
     if (checkpoint.kind !== "own" || !mayShare) return undefined;
     const stages = planStages(checkpoint.decoders[0], taps, jobs);
-    const reloading = this.loaded && !this.loaded.streamWeights ? STREAMING_TOKENS : 0;
+    const reloading = this.loaded && !this.loaded.isStreamed ? STREAMING_TOKENS : 0;
     const saved = this.tokensToRun(jobs) - stagedTokens(stages);
     return saved > reloading + STAGE_TOKENS * stages.length ? stages : undefined;
   }
 
   private async engineFor(plan: MemoryPlan): Promise<Engine> {
     // A session that streams its weights from their files is too slow for a long job.
-    if (this.loaded?.streamWeights && !plan.streamWeights) await this.close();
+    const isStreamed = plan.residency === "streamed";
+    if (this.loaded?.isStreamed && !isStreamed) await this.close();
     if (!this.loaded) {
       this.announceLoading(plan);
       const { runtime, notes } = await loadWhole(this.checkpoint, this.taps, this.loading(plan));
       for (const note of notes) this.remarks.add(note);
-      this.loaded = { engine: new Engine(runtime), streamWeights: plan.streamWeights };
+      this.loaded = { engine: new Engine(runtime), isStreamed };
     }
     return this.loaded.engine;
   }
@@ -206,8 +207,8 @@ export class Model {
     return spillBytes(decoders[0], stages, chat.tokenizer.size);
   }
 
-  private loading({ streamWeights }: MemoryPlan) {
-    return { ...this.compute, streamWeights, onProgress: this.options.onProgress };
+  private loading({ residency }: MemoryPlan) {
+    return { ...this.compute, residency, onProgress: this.options.onProgress };
   }
 
   private announceLoading({ peak }: MemoryPlan): void {
