@@ -7,12 +7,22 @@ export function embeddedData<T>(): T | undefined {
   return text ? JSON.parse(text) : undefined;
 }
 
+/** The reader's choice outlasts the page, except in a sandboxed frame, which has no storage. */
+function withStorage(use: (storage: Storage) => void): void {
+  try {
+    use(localStorage);
+  } catch {}
+}
+
+withStorage(({ theme }) => theme && document.documentElement.setAttribute("data-theme", theme));
+
 export function switchTheme(): void {
   const { dataset } = document.documentElement;
   const isDark = dataset.theme
     ? dataset.theme === "dark"
     : matchMedia("(prefers-color-scheme: dark)").matches;
   dataset.theme = isDark ? "light" : "dark";
+  withStorage((storage) => storage.setItem("theme", dataset.theme!));
 }
 
 const ThemeButton = () => (
