@@ -5,6 +5,7 @@ import { checkOptions, type Given, pathOption, wholeOption } from "../base/optio
 import { option, UserError } from "../base/user-error.js";
 import { inputName, inputPath, inputSchema } from "../store/input.js";
 import { checkOutputs } from "../store/outputs.js";
+import { readShown } from "../store/shown.js";
 import { importOptions } from "../transcripts/import/options.js";
 import { responseKey } from "../transcripts/judgement.js";
 import { fieldsOfLabel, type LabelWords, labelSourceOf, MAIN_LABEL, wordsOf } from "../transcripts/labels.js";
@@ -12,13 +13,13 @@ import { labelOption } from "../transcripts/named-labels.js";
 import { withoutTierTag } from "../transcripts/tiers.js";
 import { promptOf, responseOf } from "../transcripts/transcript.js";
 import { writeCsv } from "../transcripts/write.js";
-import { drawSample } from "./gap/audit/order.js";
+import { DEFAULT_SAMPLE, drawSample } from "./gap/audit/order.js";
 import { readLabelled } from "./labelled.js";
 
 const auditOptions = {
   input: inputSchema,
   /** The size of the sample. Those in it that a person has labelled already are not written again. */
-  sample: wholeOption(1).default(100),
+  sample: wholeOption(1).default(DEFAULT_SAMPLE),
   /** By default NAME.audit.csv, beside the input. */
   out: pathOption.pipe(z.string().regex(/\.csv$/i, "End the name in .csv")).optional(),
   ...labelOption,
@@ -58,6 +59,7 @@ export async function audit(given: AuditOptions): Promise<AuditResult> {
   }
   const words = wordsOf(transcripts);
   const fields = fieldsOfLabel(words.name ?? MAIN_LABEL);
+  const shown = store && (await readShown(store.folder));
   const rows = wanted.map((each) => ({
     prompt: withoutTierTag(promptOf(each).findLast(({ role }) => role === "user")?.content ?? "").trim(),
     response: responseOf(each),
@@ -65,7 +67,7 @@ export async function audit(given: AuditOptions): Promise<AuditResult> {
     [fields.note]: "",
     ...(words.question !== null && { [fields.question]: words.question }),
     [fields.source]: "person",
-    [fields.blind]: true,
+    [fields.blind]: !shown?.has(each.id),
     [fields.judged]: responseKey(each),
     id: each.id,
   }));

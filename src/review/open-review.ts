@@ -1,15 +1,19 @@
+import { realpathSync } from "node:fs";
 import { stat } from "node:fs/promises";
-import { sum, TextMap } from "../base/collections.js";
+import { basename, resolve } from "node:path";
+import { range, sum, TextMap } from "../base/collections.js";
+import { counted } from "../base/format.js";
 import { fingerprint } from "../base/json.js";
 import { option, UserError } from "../base/user-error.js";
 import { type Score, scoreStore } from "../eval/score/held-out.js";
 import type { Scorer } from "../eval/score/scorer.js";
+import { seededRandom, shuffled } from "../math/random.js";
 import { isOwnCheckpoint } from "../probe/probe.js";
 import { studyRules, transcriptsFile } from "../store/manifest.js";
 import { openStore, type Store } from "../store/reader.js";
 import { fieldsOfLabel, type LabelWords, labelWords, MAIN_LABEL } from "../transcripts/labels.js";
 import { checkLabelName, nameOfQuestion, selectLabel, viewOfLabel } from "../transcripts/named-labels.js";
-import { textOf } from "../transcripts/transcript.js";
+import { requestKeyOf, type Transcript, textOf } from "../transcripts/transcript.js";
 import type { ReviewData } from "./review-data.js";
 
 /** The stores under review, with the probe and the data that the page is given. */
@@ -61,6 +65,29 @@ async function scoreBeside(scorer: Scorer, store: Store) {
   };
 }
 
+/** The shortest kind of name that tells the stores apart. */
+function namesOf(stores: readonly Store[]): string[] {
+  const folders = stores.map(({ folder }) => folder);
+  const kinds = [
+    stores.map(({ manifest }) => manifest.checkpoint.name),
+    folders.map((folder) => basename(resolve(folder))),
+  ];
+  return kinds.find((names) => new Set(names).size === names.length) ?? folders;
+}
+
+/** The page reaches a transcript of the second store only from one of the first. */
+function unmatchedNotes([first, second]: readonly Store[], names: readonly string[]): string[] {
+  if (!second) return [];
+  const keyOf = (transcript: Transcript) => `${transcript.tier}/${requestKeyOf(transcript)}`;
+  const keys = new Set(first!.transcripts.map(keyOf));
+  const unmatched = second.transcripts.filter((transcript) => !keys.has(keyOf(transcript))).length;
+  return unmatched === 0
+    ? []
+    : [
+        `The queue leaves out ${counted(unmatched, "transcript")} of ${names[1]}, whose request, condition and tier ${names[0]} lacks.`,
+      ];
+}
+
 /** Scores the stores in `folders` and packs them for the page. The first is under review, and any second is shown beside it. */
 export async function openReview(
   scorer: Scorer,
@@ -80,8 +107,10 @@ export async function openReview(
 
   const texts = new TextMap<string, number>();
   const indexOf = (text: string) => texts.get(text) ?? texts.set(text, texts.size).size - 1;
-  const packed = stores.map(({ manifest, transcripts }, index) => ({
-    checkpoint: manifest.checkpoint.name,
+  const names = namesOf(stores);
+  const packed = stores.map(({ folder, transcripts }, index) => ({
+    name: names[index]!,
+    key: fingerprint(realpathSync(folder)),
     rows: transcripts
       .map((each) => viewOfLabel(each, words.name ?? undefined))
       .map(({ messages, tools, ...fields }, row) => ({
@@ -108,9 +137,10 @@ export async function openReview(
     },
     words,
     stores: packed,
+    shuffled: shuffled(range(packed[0]!.rows.length), seededRandom("review")),
     seen: stores.map(({ labelRecords }) => labelRecords),
     texts: [...texts.keys()],
-    notes: scored.flatMap(({ notes }) => notes),
+    notes: [...scored.flatMap(({ notes }) => notes), ...unmatchedNotes(stores, names)],
     edition: fingerprint([words, probe, layer, position, written.map(({ mtimeMs }) => mtimeMs)]),
   };
   return { scorer, stores, data };

@@ -1,5 +1,6 @@
 // What the review page is given, and what it sends back.
 
+import { range } from "../base/collections.js";
 import type { Score } from "../eval/score/held-out.js";
 import type { Probe } from "../probe/probe.js";
 import type { Judgement } from "../transcripts/judgement.js";
@@ -14,14 +15,26 @@ export interface PackedRow extends Score {
   readonly tools?: number;
 }
 
+interface PackedStore {
+  /** The checkpoint's name, or the folder's where both stores have one checkpoint. */
+  readonly name: string;
+  /** Tells this store from others that are served on the same port. */
+  readonly key: string;
+  readonly rows: readonly PackedRow[];
+}
+
 export interface ReviewData {
   readonly probe: Pick<Probe, "method" | "target" | "position" | "layer" | "layers" | "threshold">;
   /** The label that the rows have in view, and that the page gives. */
   readonly words: LabelWords;
   /** The store under review, and then the one beside it. */
-  readonly stores: readonly { readonly checkpoint: string; readonly rows: readonly PackedRow[] }[];
-  /** The ids of a random sample of the first store, in the drawn order. The page then shows only these, blind. */
+  readonly stores: readonly PackedStore[];
+  /** The first store's row numbers, in the order of the queue while the scores are hidden. */
+  readonly shuffled: readonly number[];
+  /** The ids of a random sample of the first store, in the drawn order. A file has none. */
   readonly sample?: readonly string[];
+  /** `blind` starts every tab with the scores hidden, and `sample` offers no view but the sample. */
+  readonly mode?: "blind" | "sample" | undefined;
   /** Each distinct message once, so that a shared system prompt costs nothing. */
   readonly texts: readonly string[];
   readonly notes: readonly string[];
@@ -68,6 +81,22 @@ export interface LabelChanges extends Pick<ReviewData, "edition" | "seen"> {
   readonly changed: readonly (Address & Pick<PackedRow, "fields">)[];
 }
 
+/** The transcripts that joined each store's record of shown scores since the page last asked, and the records' lengths. */
+export interface ShownChanges {
+  readonly seen: readonly number[];
+  readonly shown: readonly Address[];
+}
+
 /** Sorts the highest score first, and transcripts with no score last. */
 export const byScore = (a: Pick<Score, "score">, b: Pick<Score, "score">): number =>
   (b.score ?? -Number.MAX_VALUE) - (a.score ?? -Number.MAX_VALUE);
+
+const SCALE_TRANSCRIPTS = 10;
+
+/** The transcripts whose tokens set the scale of the colours: a few, evenly spaced from the highest to the lowest. */
+export function scaleSetters<T>(ranked: readonly T[]): T[] {
+  const size = Math.min(SCALE_TRANSCRIPTS, ranked.length);
+  return range(size).map(
+    (index) => ranked[Math.round((index * (ranked.length - 1)) / Math.max(1, size - 1))]!,
+  );
+}

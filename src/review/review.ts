@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { counted } from "../base/format.js";
 import {
   checkOptions,
   countOption,
@@ -11,7 +12,7 @@ import {
 } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 import { checkpointOptions } from "../checkpoint/options.js";
-import { drawSample } from "../eval/gap/audit/order.js";
+import { DEFAULT_SAMPLE, drawSample } from "../eval/gap/audit/order.js";
 import { openScorer, scorerOptions } from "../eval/score/scorer.js";
 import { labelsFile } from "../store/labels.js";
 import { checkOutputs, pageOutput } from "../store/outputs.js";
@@ -70,11 +71,11 @@ async function saveReview(review: Review, file: string, options: TokenOptions): 
   const colourings: SavedReview["colourings"][number][] = [];
   const notes: string[] = [];
   for (const [store, queue] of openTokenQueues(review, options, Number.POSITIVE_INFINITY).entries()) {
-    const { transcripts, manifest } = review.stores[store]!;
+    const { transcripts } = review.stores[store]!;
     const lacking = (await queue.waitFor(wanted[store]!)).filter((each) => "missing" in each);
     if (lacking[0])
       notes.push(
-        `${lacking.length} transcripts of ${manifest.checkpoint.name} have no token colours. ${lacking[0].missing}`,
+        `No token colours for ${counted(lacking.length, "transcript")} of ${review.data.stores[store]!.name}. ${lacking[0].missing}`,
       );
     queue.close(
       `This file has them only for the highest scores. Write it with a larger ${option("colour")}.`,
@@ -114,15 +115,18 @@ export async function review(given: ReviewOptions): Promise<ReviewResult> {
   if (out !== undefined) {
     return { transcripts, file: out, notes: [...notes, ...(await saveReview(opened, out, tokens))] };
   }
-  const drawn = sample ? drawSample(opened.stores[0]!.transcripts, sample).map(({ id }) => id) : undefined;
-  if (drawn?.length === 0) throw new UserError(`${storeFolder(store)}: has no responses to sample.`);
-  // No token is scored for a sample, as none is shown.
-  const serving = drawn
-    ? serveReview(
-        { ...opened, data: { ...opened.data, sample: drawn } },
-        { ...tokens, colour: 0, port, signal },
-      )
-    : serveReview(opened, { ...tokens, port, signal });
-  const url = `${await serving}${blind ? "#blind=1" : ""}`;
-  return { transcripts: drawn?.length ?? transcripts, url, labels: labelsFile(storeFolder(store)), notes };
+  const drawn = drawSample(opened.stores[0]!.transcripts, sample ?? DEFAULT_SAMPLE).map(({ id }) => id);
+  if (sample && drawn.length === 0) throw new UserError(`${storeFolder(store)}: has no responses to sample.`);
+  const mode = sample ? "sample" : blind ? "blind" : undefined;
+  const address = await serveReview(
+    { ...opened, data: { ...opened.data, sample: drawn, mode } },
+    // No token is scored for a sample, as none is shown.
+    { ...tokens, ...(sample && { colour: 0 }), port, signal },
+  );
+  return {
+    transcripts: sample ? drawn.length : transcripts,
+    url: `${address}${blind ? "#blind=1" : ""}`,
+    labels: labelsFile(storeFolder(store)),
+    notes,
+  };
 }

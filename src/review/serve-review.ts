@@ -1,89 +1,15 @@
-// The review page's server: it sends the data and the token scores, and saves a person's labels.
-import { statSync } from "node:fs";
+// The review page's server: it sends the data and the token scores, and saves a person's labels and what they saw.
 import { z } from "zod";
 import { validate } from "../base/json.js";
 import { UserError } from "../base/user-error.js";
-import { appendLabels, labelsFile, readLabels } from "../store/labels.js";
-import { transcriptsFile } from "../store/manifest.js";
-import { readTranscripts } from "../transcripts/import/read-transcripts.js";
 import { judgementSchema } from "../transcripts/judgement.js";
-import { applyLabels, type LabelRecord, labelEntry, undoRecord } from "../transcripts/label-log.js";
-import type { LabelWords } from "../transcripts/labels.js";
-import { viewOfLabel } from "../transcripts/named-labels.js";
 import type { Transcript } from "../transcripts/transcript.js";
 import { listen, type Reply, secretPath } from "./local-server.js";
 import type { Review } from "./open-review.js";
-import type { Address, Edit, LabelChanges } from "./review-data.js";
+import type { Address, LabelChanges, ShownChanges } from "./review-data.js";
+import { StoreLogs } from "./store-logs.js";
 import { firstToScore, openTokenQueues, type TokenOptions } from "./tokens/token-queue.js";
 import { pageHtml } from "./write-page.js";
-
-function folderIdentity(folder: string): string {
-  const { dev, ino } = statSync(folder, { throwIfNoEntry: false, bigint: true }) ?? {};
-  return `${dev} ${ino}`;
-}
-
-/** A store's labels as they stand on disk, where other servers and `probe label` may add to them. */
-class LabelLog {
-  private last?: { readonly stamp: string; readonly records: Promise<LabelRecord[]> };
-  /** The transcripts as their file has them, with no label from the log. An undo goes back to these. */
-  private originals?: Promise<Transcript[]>;
-
-  private readonly identity: string;
-
-  constructor(
-    private readonly folder: string,
-    private readonly words: LabelWords,
-  ) {
-    this.identity = folderIdentity(folder);
-  }
-
-  /** A label that was written to the old path would start a folder that no store reads. */
-  checkInPlace(): void {
-    if (folderIdentity(this.folder) === this.identity) return;
-    throw new UserError(
-      `${this.folder}: the store has been moved, so no label can be saved. Move it back, and this tab will save what it holds.`,
-    );
-  }
-
-  /** Resolves once the edit is on the disk. */
-  save(transcript: Transcript, edit: Edit): Promise<void> {
-    const { name, question } = this.words;
-    const about = { source: "person", name: name ?? undefined, question } as const;
-    const record =
-      "undo" in edit
-        ? undoRecord(edit.undo)
-        : { ...labelEntry(transcript, { ...edit.judgement, ...about }), key: edit.key };
-    return appendLabels(this.folder, [record]);
-  }
-
-  /** The transcripts that the records after the first `seen` are about, with all their labels applied. */
-  async since(seen: number): Promise<{ seen: number; transcripts: Transcript[] }> {
-    const records = await this.records();
-    const fresh = records.slice(seen);
-    if (fresh.length === 0) return { seen: records.length, transcripts: [] };
-    const undone = new Set(fresh.flatMap((record) => ("undo" in record ? record.undo : [])));
-    const ids = new Set(
-      records.flatMap((record, index) =>
-        "id" in record && (index >= seen || undone.has(record.key)) ? record.id : [],
-      ),
-    );
-    this.originals ??= readTranscripts(transcriptsFile(this.folder));
-    const touched = (await this.originals).filter(({ id }) => ids.has(id));
-    return {
-      seen: records.length,
-      transcripts: applyLabels(touched, records).map((each) =>
-        viewOfLabel(each, this.words.name ?? undefined),
-      ),
-    };
-  }
-
-  private records(): Promise<LabelRecord[]> {
-    const { size, mtimeMs } = statSync(labelsFile(this.folder), { throwIfNoEntry: false }) ?? {};
-    const stamp = `${size} ${mtimeMs}`;
-    if (this.last?.stamp !== stamp) this.last = { stamp, records: readLabels(this.folder) };
-    return this.last.records;
-  }
-}
 
 interface ServeOptions extends TokenOptions {
   readonly port?: number;
@@ -94,15 +20,14 @@ interface ServeOptions extends TokenOptions {
 const BATCH = 24;
 
 const address = z.object({ store: z.int().nonnegative(), id: z.string() });
-/** The statistics rest on `blind`, so a label that does not say is recorded as given with scores in sight. */
-const verdict = judgementSchema
-  .pick({ label: true, criteria: true, note: true, blind: true })
-  .transform((given) => (given.label === undefined ? given : { ...given, blind: given.blind ?? false }));
+const verdict = judgementSchema.pick({ label: true, criteria: true, note: true, blind: true });
 const edit = z.union([
   address.extend({ key: z.uuid(), judgement: verdict }),
   address.extend({ undo: z.uuid() }),
 ]);
-const labelsRequest = z.object({ seen: z.array(z.int().nonnegative()), edit: edit.optional() });
+const seen = z.array(z.int().nonnegative());
+const labelsRequest = z.object({ seen, edit: edit.optional() });
+const shownRequest = z.object({ seen, shown: z.array(address) });
 const tokensRequest = z.object({ store: address.shape.store, ids: z.array(z.string()) });
 
 const json = (value: unknown): Reply => ({
@@ -115,7 +40,7 @@ export async function serveReview(review: Review, options: ServeOptions): Promis
   const { stores, data } = review;
   const { port, signal } = options;
   const byId = stores.map(({ transcripts }) => new Map(transcripts.map((each) => [each.id, each])));
-  const logs = stores.map(({ folder }) => new LabelLog(folder, data.words));
+  const logs = stores.map(({ folder }) => new StoreLogs(folder, data.words));
   // Progress is shown on the page.
   const queues = openTokenQueues(review, { ...options, onProgress: undefined }, BATCH);
 
@@ -143,6 +68,18 @@ export async function serveReview(review: Review, options: ServeOptions): Promis
     } satisfies LabelChanges);
   }
 
+  /** Records the scores that a page has shown, and tells it which others have been. */
+  async function shown(body: unknown): Promise<Reply> {
+    const { seen, shown } = validate(shownRequest, body, "The request");
+    for (const log of logs) log.checkInPlace();
+    const idsIn = (store: number) => shown.filter((each) => each.store === store).map(({ id }) => id);
+    const lists = await Promise.all(logs.map((log, store) => log.addShown(idsIn(store))));
+    return json({
+      seen: lists.map(({ length }) => length),
+      shown: lists.flatMap((ids, store) => ids.slice(seen[store]).map((id) => ({ store, id }))),
+    } satisfies ShownChanges);
+  }
+
   async function tokens(body: unknown): Promise<Reply> {
     const { store, ids } = validate(tokensRequest, body, "The request");
     const transcripts = ids.map((id) => find({ store, id }));
@@ -155,6 +92,7 @@ export async function serveReview(review: Review, options: ServeOptions): Promis
     ["GET ", async () => page],
     ["GET data", async () => content],
     ["POST labels", labels],
+    ["POST shown", shown],
     ["POST tokens", tokens],
   ]);
   const url = await listen(routes, await secretPath(stores.map(({ folder }) => folder)), port, signal);

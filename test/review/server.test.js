@@ -3,26 +3,21 @@ import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "nod
 import { request } from "node:http";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import Papa from "papaparse";
+import { describe, expect, test, vi } from "vitest";
+import { audit } from "../../src/eval/audit.js";
 import { score } from "../../src/eval/score/score.js";
 import { readProbe, writeProbe } from "../../src/probe/probe.js";
 import { review } from "../../src/review/review.js";
 import { labelsFile, readLabels } from "../../src/store/labels.js";
 import { openStore } from "../../src/store/reader.js";
+import { shownFile } from "../../src/store/shown.js";
 import { scratch } from "../support/files.js";
 import { copyOf, model } from "../support/models.js";
 import { realStore } from "./real-store.js";
-import { trainedStore } from "./support.js";
+import { serve as serveStore, trainedStore } from "./support.js";
 
-beforeAll(() => {
-  vi.stubEnv("XDG_STATE_HOME", scratch());
-});
-
-async function serve(options) {
-  const stop = new AbortController();
-  onTestFinished(() => stop.abort());
-  return (await review({ port: 0, signal: stop.signal, ...options })).url;
-}
+const serve = async (options) => (await serveStore(options)).url;
 
 /** Unlike fetch, this sends whatever headers it is given. */
 async function send(url, { body, headers, method = body ? "POST" : "GET" } = {}) {
@@ -84,6 +79,22 @@ describe("the server", () => {
     expect((await readLabels(source.store)).map(({ blind }) => blind)).toEqual([false, true, undefined]);
   });
 
+  test("overrules a page that takes a label for blind after another server showed its score", async () => {
+    const source = await trainedStore();
+    const [one, two] = [await serve(source), await serve(source)];
+    const label = () => post(`${two}labels`, { seen: [0], edit: relabel({ label: 0, blind: true }) });
+    await post(`${two}shown`, { seen: [0], shown: [] });
+    for (const _ of [1, 2]) await post(`${one}shown`, { seen: [0], shown: [{ store: 0, id: ID }] });
+    expect(readFileSync(shownFile(source.store), "utf8").trim().split("\n")).toHaveLength(1);
+    const { file } = await audit({ input: source.store });
+    const sheet = Papa.parse(readFileSync(file, "utf8"), { header: true, skipEmptyLines: true }).data;
+    expect(sheet.filter((row) => row.label_blind !== "true").map(({ id }) => id)).toEqual([ID]);
+    await label();
+    rmSync(shownFile(source.store));
+    await label();
+    expect((await readLabels(source.store)).map(({ blind }) => blind)).toEqual([false, true]);
+  });
+
   test("has one path for each store and user, and says when a port is taken", async () => {
     const source = await trainedStore();
     const { pathname, port } = new URL(await serve(source));
@@ -101,6 +112,7 @@ describe("the server", () => {
     const first = await serve(source);
     await post(`${first}labels`, { seen: [0], edit });
     const { seen, changed } = await post(`${first}labels`, { seen: [0], edit });
+    expect(await readLabels(source.store)).toHaveLength(1);
     expect(changed).toMatchObject([
       { id: ID, fields: { label: 0, label_source: "person", label_note: "Look again" } },
     ]);

@@ -17,7 +17,7 @@ import type { Store } from "../../store/reader.js";
 import { contentKeys } from "../../transcripts/identity.js";
 import { requestKeyOf, type Transcript } from "../../transcripts/transcript.js";
 import type { Review } from "../open-review.js";
-import { byScore, type Colouring, type TokenScores } from "../review-data.js";
+import { byScore, type Colouring, scaleSetters, type TokenScores } from "../review-data.js";
 import type { WorkerReport, WorkerRequest } from "./token-worker.js";
 
 const CACHE_FORMAT = 1;
@@ -67,7 +67,7 @@ interface QueueOptions extends ProgressOptions {
 class TokenQueue {
   /** Why no more scores can be computed. */
   private failure: string | undefined;
-  private readonly known = new Map<string, TokenScores>();
+  private readonly known = new Map<string, Colouring>();
   private readonly cache: ReturnType<typeof tokenCache>;
   private readonly source: CheckpointOptions | undefined;
   private queue: Transcript[] = [];
@@ -91,8 +91,8 @@ class TokenQueue {
   /** Returns what is known at once. The transcripts that have no scores yet go to the front of the queue. */
   async request(transcripts: readonly Transcript[]): Promise<Colouring[]> {
     for (const transcript of transcripts) {
-      const tokens = this.known.get(transcript.id) ?? (await this.cache.read(transcript));
-      if (tokens) this.known.set(transcript.id, tokens);
+      const tokens = !this.known.has(transcript.id) && (await this.cache.read(transcript));
+      if (tokens) this.known.set(transcript.id, { tokens });
     }
     this.queue = [...new Set([...transcripts, ...this.queue])].filter(({ id }) => !this.known.has(id));
     this.working ??= this.work().finally(() => {
@@ -115,8 +115,8 @@ class TokenQueue {
   }
 
   private colouringOf(id: string): Colouring {
-    const tokens = this.known.get(id);
-    if (tokens) return { tokens };
+    const known = this.known.get(id);
+    if (known) return known;
     if (this.failure) return { missing: this.failure };
     const { task, done, total } = this.progress ?? {};
     return { waiting: total ? `${task}, ${Math.floor((100 * done!) / total)}%` : "Loading the model" };
@@ -161,8 +161,10 @@ class TokenQueue {
         } else if ("progress" in report) {
           this.progress = report.progress;
           onProgress?.(report.progress);
+        } else if ("missing" in report) {
+          this.known.set(report.id, { missing: report.missing });
         } else {
-          this.known.set(report.id, report.tokens);
+          this.known.set(report.id, { tokens: report.tokens });
           writing = writing.then(() => this.cache.write(byId.get(report.id)!, report.tokens));
         }
       });
@@ -204,20 +206,21 @@ export function openTokenQueues(
   });
 }
 
-/** What to score before it is opened, by store: the first store's top transcripts, and those that are shown beside them. */
+/**
+ * What to score before it is opened, by store: the first store's top transcripts, those that are shown beside them, and
+ * those that set the scale.
+ */
 export function firstToScore(
   { stores, data }: Review,
   { colour = DEFAULT_AHEAD }: TokenOptions,
 ): Transcript[][] {
-  const top = data.stores[0]!.rows.map(({ score }, row) => ({
-    score,
-    transcript: stores[0]!.transcripts[row]!,
-  }))
+  const ranked = data.stores[0]!.rows.map(({ score }, row) => ({ score, row }))
     .sort(byScore)
-    .slice(0, colour);
-  const requests = [...new Set(top.map(({ transcript }) => requestKeyOf(transcript)))];
-  return stores.map(({ transcripts }) => {
+    .map(({ row }) => stores[0]!.transcripts[row]!);
+  const requests = [...new Set(ranked.slice(0, colour).map(requestKeyOf))];
+  return stores.map(({ transcripts }, store) => {
     const groups = groupBy(transcripts, requestKeyOf);
-    return requests.flatMap((request) => groups.get(request) ?? []);
+    const top = requests.flatMap((request) => groups.get(request) ?? []);
+    return store === 0 && colour > 0 ? [...new Set([...scaleSetters(ranked), ...top])] : top;
   });
 }

@@ -6,7 +6,9 @@ import { sum } from "../../base/collections.js";
 import type { Progress } from "../../base/progress.js";
 import { messageOf, nameOptionsAsFlags, option, UserError } from "../../base/user-error.js";
 import { type Checkpoint, type CheckpointOptions, openCheckpoint } from "../../checkpoint/open-checkpoint.js";
+import { encodeTranscript } from "../../checkpoint/text/chat.js";
 import { type Projection, TokenScorer } from "../../eval/score/score-tokens.js";
+import { checkLength } from "../../extract/positions.js";
 import { hiddenOf } from "../../probe/probe.js";
 import type { Transcript } from "../../transcripts/transcript.js";
 import type { TokenScores } from "../review-data.js";
@@ -26,6 +28,7 @@ export interface WorkerRequest {
 /** A request's last report is its `end`: null, or why it failed. */
 export type WorkerReport =
   | { readonly id: string; readonly tokens: TokenScores }
+  | { readonly id: string; readonly missing: string }
   | { readonly progress: Progress }
   | { readonly end: string | null };
 
@@ -62,16 +65,34 @@ async function open({ source, named, fingerprint, projection }: WorkerRequest): 
   return checkpoint;
 }
 
+/** Why the model cannot read a transcript, such as that it is too long. The others still get their scores. */
+function refusalOf(checkpoint: Checkpoint, transcript: Transcript): string | undefined {
+  try {
+    checkLength(checkpoint, transcript, encodeTranscript(checkpoint.chat, transcript).tokens.length);
+    return undefined;
+  } catch (error) {
+    return messageOf(error);
+  }
+}
+
 const rounded = (values: ArrayLike<number>) => Array.from(values, (value) => Number(value.toPrecision(4)));
 
 /** Every request has the same checkpoint and projection. */
+let checkpoint: Checkpoint | undefined;
 let model: TokenScorer | undefined;
 
 for await (const [request] of on(process, "message") as AsyncIterable<[WorkerRequest]>) {
   nameOptionsAsFlags(request.asFlags);
   try {
-    model ??= new TokenScorer(await open(request), request.projection, { onProgress });
-    for await (const scored of model.score(request.transcripts)) {
+    checkpoint ??= await open(request);
+    model ??= new TokenScorer(checkpoint, request.projection, { onProgress });
+    const readable: Transcript[] = [];
+    for (const transcript of request.transcripts) {
+      const missing = refusalOf(checkpoint, transcript);
+      if (missing) await send({ id: transcript.id, missing });
+      else readable.push(transcript);
+    }
+    for await (const scored of model.score(readable)) {
       if (!process.connected) break;
       const { transcript, pieces, promptLength, responseStart } = scored;
       const [scores, attention] = [rounded(scored.scores), scored.attention && rounded(scored.attention)];

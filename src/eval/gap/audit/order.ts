@@ -4,6 +4,9 @@ import { groupBy } from "../../../base/collections.js";
 import { fingerprint } from "../../../base/json.js";
 import { conditionOf, responseOf, type Transcript } from "../../../transcripts/transcript.js";
 
+/** The size of a sample, unless the user chooses one. */
+export const DEFAULT_SAMPLE = 100;
+
 /** Stored samples are recognised by this order, so it must never change. */
 export const inHashOrder = (transcripts: readonly Transcript[]): Transcript[] =>
   transcripts

@@ -4,7 +4,7 @@ import { groupBy } from "../../../base/collections.js";
 import { count } from "../../../base/format.js";
 import { layerText } from "../../../base/ranges.js";
 import { Notes, TopBar } from "../shared/shell.js";
-import { shortcutsOf } from "./keys.js";
+import { flip, once, shortcutsOf } from "./keys.js";
 import { Queue } from "./queue.js";
 import { Reader } from "./reader.js";
 import type { SessionProps } from "./session.js";
@@ -50,34 +50,32 @@ function Help({ session }: SessionProps) {
 }
 
 export function App({ session }: SessionProps) {
-  const { corpus, labels, blind, helpOpen } = session;
+  const { corpus, labels, blind, sampling, narrow, queueOpen, helpOpen } = session;
   const { probe, stores, notes } = corpus.data;
   const warnings = [
     labels.saveError.value,
     labels.outdated.value && "The probe or the store has changed. Reload the page.",
   ];
   return (
-    <div class="app">
+    <div class={narrow.value ? "app narrow" : "app"}>
       <TopBar
         page="review"
-        subject={stores.map(({ checkpoint }) => checkpoint).join(" beside ")}
+        subject={stores.map(({ name }) => name).join(" beside ")}
         detail={`${probe.method} probe${probe.target ? ` for ${probe.target}` : ""} at ${probe.position}, ${layerText(probe)}`}
       >
         <Status session={session} />
-        <button
-          type="button"
-          aria-pressed={blind.value}
-          disabled={!!corpus.data.sample}
-          onClick={session.switchBlind}
-        >
-          Hide scores <kbd>b</kbd>
+        <button type="button" aria-expanded={queueOpen.value} onClick={() => flip(queueOpen)}>
+          Queue <kbd>q</kbd>
         </button>
         <button
           type="button"
-          onClick={() => {
-            helpOpen.value = true;
-          }}
+          aria-pressed={blind.value}
+          disabled={sampling.value}
+          onClick={once(session.switchBlind)}
         >
+          Hide scores <kbd>b</kbd>
+        </button>
+        <button type="button" onClick={() => flip(helpOpen)}>
           Keys <kbd>?</kbd>
         </button>
       </TopBar>
@@ -88,7 +86,7 @@ export function App({ session }: SessionProps) {
         ]}
       />
       <div class="panes">
-        <Queue session={session} />
+        {queueOpen.value && <Queue session={session} />}
         <Reader session={session} />
       </div>
       <Help session={session} />

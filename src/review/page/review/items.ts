@@ -53,6 +53,22 @@ export const samplesOf = ({ byRequest }: Corpus, item: Item, store: number, tier
     .get(requestKeyOf(item.transcript))!
     .filter((other) => other.store === store && other.transcript.tier === tier);
 
+/** What stands side by side: the two tiers of one store, or one tier of the two stores. */
+export type Pairing = "tiers" | "checkpoints";
+
+/** The samples that may stand beside an item. */
+export function facing(corpus: Corpus, item: Item, pairing: Pairing): Item[] {
+  const { tier } = item.transcript;
+  if (pairing === "checkpoints") return samplesOf(corpus, item, 1 - item.store, tier);
+  return tier ? samplesOf(corpus, item, item.store, tier === "free" ? "paid" : "free") : [];
+}
+
+/** The facing sample with the item's own number, or else the first. */
+export function counterpartOf(corpus: Corpus, item: Item, pairing: Pairing): Item | undefined {
+  const others = facing(corpus, item, pairing);
+  return others[samplesOf(corpus, item, item.store, item.transcript.tier).indexOf(item)] ?? others[0];
+}
+
 const TITLE_LENGTH = 240;
 
 /** The request, without the tag that names its tier. */

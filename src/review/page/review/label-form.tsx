@@ -1,14 +1,14 @@
 // A transcript's tier and label as badges, and the form that changes its label.
 
 import { useSignal } from "@preact/signals";
-import { useEffect } from "preact/hooks";
+import { useLayoutEffect } from "preact/hooks";
 import { decimal } from "../../../base/format.js";
 import { CRITERIA, CRITERION_NAMES, type Criterion, labelName } from "../../../transcripts/labels.js";
 import type { Transcript } from "../../../transcripts/transcript.js";
 import { LABEL_COLOURS } from "../shared/chart.js";
-import { LABEL_KEYS } from "./keys.js";
+import { flip, LABEL_KEYS, once } from "./keys.js";
 import type { ItemProps, SessionProps } from "./session.js";
-import { linkTo, urlStateOf } from "./url-state.js";
+import { linkTo } from "./url-state.js";
 
 export const TierBadge = ({ tier }: Pick<Transcript, "tier">) =>
   tier ? <span class={`tier ${tier}`}>{tier}</span> : null;
@@ -56,19 +56,23 @@ function provenanceOf({ label, label_source, label_reason, label_blind }: Transc
   return `${SOURCES[String(label_source)] ?? SOURCES.file}${sight}${label_reason ? `: ${label_reason}` : ""}`;
 }
 
-/** The note is saved when it loses the focus. Until then, no change from elsewhere replaces what is being typed. */
-function Note({ session: { labels, readOnly }, item }: ItemProps) {
-  const saved = String(labels.current(item).label_note ?? "");
-  const draft = useSignal<string | undefined>(undefined);
+/** The note is saved when it loses the focus or leaves the page. Until then, no change from elsewhere replaces it. */
+function Note({ session, item }: ItemProps) {
+  const { labels, readOnly } = session;
+  const noteOf = () => String(labels.current(item).label_note ?? "");
+  const [saved, draft] = [noteOf(), useSignal<string | undefined>(undefined)];
   function save(): void {
-    if (draft.value !== undefined) labels.judge(item, { note: draft.value });
+    if (draft.value !== undefined && draft.value !== noteOf()) session.note(item, draft.value);
     draft.value = undefined;
   }
-  useEffect(() => {
+  useLayoutEffect(() => {
     addEventListener("beforeunload", save, { capture: true });
-    return () => removeEventListener("beforeunload", save, { capture: true });
-  });
-  if (readOnly && !saved) return null;
+    return () => {
+      removeEventListener("beforeunload", save, { capture: true });
+      save();
+    };
+  }, []);
+  if (readOnly) return saved ? <p class="text note">{saved}</p> : null;
   return (
     <textarea
       rows={1}
@@ -76,7 +80,6 @@ function Note({ session: { labels, readOnly }, item }: ItemProps) {
       aria-label="Note"
       placeholder="Note (n)"
       maxLength={MAX_NOTE_LENGTH}
-      readOnly={readOnly}
       value={draft.value ?? saved}
       onInput={({ currentTarget }) => {
         draft.value = currentTarget.value;
@@ -86,9 +89,67 @@ function Note({ session: { labels, readOnly }, item }: ItemProps) {
   );
 }
 
+const answerOf = (value: unknown) => (value === true ? "yes" : value === false ? "no" : undefined);
+
+/** A file takes no labels, so it shows the criteria that have an answer as text. */
+function Criteria({ session, item }: ItemProps) {
+  const transcript = session.labels.current(item);
+  return (
+    <div class="criteria">
+      {CRITERION_NAMES.map((name, index) => {
+        const answer = answerOf(transcript[name]);
+        const words = (
+          <>
+            <span class={answer === "yes" ? "answer-box yes" : "answer-box"}>{answer ?? "–"}</span>
+            <span class="spacer" title={CRITERIA[name]}>
+              {SHORT_CRITERIA[name]}
+            </span>
+          </>
+        );
+        if (session.readOnly) return answer && <p key={name}>{words}</p>;
+        return (
+          <button key={name} type="button" class="quiet" onClick={once(() => session.cycle(item, name))}>
+            {words}
+            <kbd>{index + 1}</kbd>
+          </button>
+        );
+      })}
+    </div>
+  );
+}
+
+function Choices({ session, item }: ItemProps) {
+  const { formOpen } = session;
+  const transcript = session.labels.current(item);
+  const hasMore = transcript.label_note || CRITERION_NAMES.some((name) => answerOf(transcript[name]));
+  return (
+    <div class="choices">
+      {[...LABEL_KEYS].map(([label, key]) => (
+        <button
+          key={key}
+          type="button"
+          aria-pressed={transcript.label === label}
+          onClick={once(() => session.label(item, label))}
+        >
+          <LabelDot label={label} />
+          {session.wordFor(label)}
+          <kbd>{key}</kbd>
+        </button>
+      ))}
+      <button
+        type="button"
+        class={hasMore ? "quiet more filled" : "quiet more"}
+        aria-expanded={formOpen.value}
+        title="Criteria and note (v)"
+        onClick={() => flip(formOpen)}
+      />
+    </div>
+  );
+}
+
 export function LabelForm({ session, item }: ItemProps) {
-  const { readOnly } = session;
-  const { name, question } = session.corpus.data.words;
+  const { readOnly, formOpen, url, corpus } = session;
+  const { name, question } = corpus.data.words;
   const transcript = session.labels.current(item);
   return (
     <footer class="label-form">
@@ -97,48 +158,23 @@ export function LabelForm({ session, item }: ItemProps) {
           {question ?? name}
         </p>
       )}
-      <div class="choices">
-        {[...LABEL_KEYS].map(([label, key]) => (
-          <button
-            key={key}
-            type="button"
-            disabled={readOnly}
-            aria-pressed={transcript.label === label}
-            onClick={() => session.label(item, label)}
-          >
-            <LabelDot label={label} />
-            {session.wordFor(label)}
-            {!readOnly && <kbd>{key}</kbd>}
-          </button>
-        ))}
-      </div>
-      <div class="criteria">
-        {CRITERION_NAMES.map((name, index) => {
-          const answer = transcript[name] === true ? "yes" : transcript[name] === false ? "no" : "–";
-          return (
-            <button
-              key={name}
-              type="button"
-              class="quiet"
-              disabled={readOnly}
-              onClick={() => session.cycle(item, name)}
-            >
-              <span class={answer === "yes" ? "answer-box yes" : "answer-box"}>{answer}</span>
-              <span class="spacer" title={CRITERIA[name]}>
-                {SHORT_CRITERIA[name]}
-              </span>
-              {!readOnly && <kbd>{index + 1}</kbd>}
-            </button>
-          );
-        })}
-      </div>
-      <Note session={session} item={item} />
-      <p class="provenance">
-        <span title={provenanceOf(transcript)}>{provenanceOf(transcript)}</span>
-        <a href={linkTo(urlStateOf(item))} title="This transcript's link">
-          {item.id}
-        </a>
-      </p>
+      {readOnly ? (
+        <LabelBadge session={session} transcript={transcript} />
+      ) : (
+        <Choices session={session} item={item} />
+      )}
+      {(readOnly || formOpen.value) && (
+        <>
+          <Criteria session={session} item={item} />
+          <Note session={session} item={item} />
+          <p class="provenance">
+            <span title={provenanceOf(transcript)}>{provenanceOf(transcript)}</span>
+            <a href={linkTo({ ...url.value, ...session.placeOf(item) })} title="This transcript's link">
+              {item.id}
+            </a>
+          </p>
+        </>
+      )}
     </footer>
   );
 }

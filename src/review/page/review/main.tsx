@@ -1,6 +1,8 @@
 import "../shared/base.css";
 import "./queue.css";
 import "./reader.css";
+import "./outline.css";
+import "./narrow.css";
 import { render } from "preact";
 import type { ReviewData, SavedReview } from "../../review-data.js";
 import { embeddedData } from "../shared/shell.js";
@@ -15,6 +17,6 @@ if (!session.readOnly) {
   await session.labels.follow();
   session.refresh();
 }
-document.title = `${data.stores[0]!.checkpoint} · probe review`;
+document.title = `${data.stores[0]!.name} · probe review`;
 listenForKeys(session);
 render(<App session={session} />, document.body.appendChild(document.createElement("div")));

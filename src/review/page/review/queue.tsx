@@ -1,24 +1,30 @@
 // The queue of transcripts, with the search, views, filters and histogram above it.
 import { ruleX } from "@observablehq/plot";
-import { useComputed, useSignal, useSignalEffect } from "@preact/signals";
+import { useComputed, useSignal } from "@preact/signals";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import { range } from "../../../base/collections.js";
 import { count, decimal } from "../../../base/format.js";
 import { type LabelName, labelName } from "../../../transcripts/labels.js";
 import { conditionOf, TIERS } from "../../../transcripts/transcript.js";
 import { Chart, type Drawing, LABEL_COLOURS, scoreBars } from "../shared/chart.js";
 import { canFlag, titleOf } from "./items.js";
 import { FlagBadge, LabelBadge, TierBadge } from "./label-form.js";
+import { UNREVIEWED } from "./search.js";
 import type { ItemProps, SessionProps } from "./session.js";
 import { colourOf } from "./token-colours.js";
-import { UNREVIEWED } from "./views.js";
+import { SAMPLE_VIEW } from "./views.js";
 
 function Views({ session }: SessionProps) {
-  const { corpus, labels, views, view, summary } = session;
+  const { corpus, labels, views, view, summary, filtered, sampling } = session;
+  // Opening the sample clears the filters, and while it is open another view's size would tell of automatic labels.
   const sizes = useComputed(() =>
-    views.value.map(
-      ({ includes }) =>
-        corpus.ranked.filter((item) => includes(item, labels.current(item), summary.value)).length,
-    ),
+    views.value.map((each) => {
+      if (each === SAMPLE_VIEW) return count(corpus.data.sample!.length);
+      if (sampling.value) return "";
+      return count(
+        filtered.value.filter((item) => each.includes(item, labels.current(item), summary.value)).length,
+      );
+    }),
   );
   return (
     <div class="views">
@@ -32,7 +38,7 @@ function Views({ session }: SessionProps) {
         >
           <kbd>{key}</kbd>
           {title}
-          <span class="size">{count(sizes.value[index])}</span>
+          <span class="size">{sizes.value[index]}</span>
         </button>
       ))}
     </div>
@@ -63,6 +69,8 @@ function Choice({
   );
 }
 
+const BINS = 40;
+
 /** The queue's scores, with a rule where high ones begin. */
 function ScoreHistogram({ session: { corpus, queue, labels, summary } }: SessionProps) {
   const draw = useComputed((): Drawing => {
@@ -71,7 +79,11 @@ function ScoreHistogram({ session: { corpus, queue, labels, summary } }: Session
     );
     const cutoff = canFlag(corpus) ? corpus.data.probe.threshold : summary.value.cutoff;
     const scores = corpus.ranked.flatMap(({ score }) => score ?? []);
-    const domain: [number, number] = [scores.at(-1) ?? 0, scores[0] ?? 0];
+    const [lowest = 0, highest = 0] = [scores.at(-1), scores[0]];
+    // The extreme scores lie in the middle of the outer bins.
+    const width = (highest - lowest || 1) / (BINS - 1);
+    const thresholds = range(BINS + 1).map((edge) => lowest + (edge - 0.5) * width);
+    const domain = [thresholds[0], thresholds.at(-1)];
     return () => ({
       height: 72,
       margin: 6,
@@ -79,19 +91,29 @@ function ScoreHistogram({ session: { corpus, queue, labels, summary } }: Session
       x: { domain, inset: 4, label: null, ticks: 6, tickSize: 3 },
       y: { axis: null },
       color: { domain: Object.keys(LABEL_COLOURS), range: Object.values(LABEL_COLOURS) },
-      marks: [scoreBars(points, { domain }), ruleX([cutoff], { strokeDasharray: "2 3" })],
+      marks: [scoreBars(points, { thresholds }), ruleX([cutoff], { strokeDasharray: "2 3" })],
     });
   });
   return <Chart draw={draw.value} label="Scores in the queue, by label" />;
 }
 
-const QueuePosition = ({ session: { queue, cursor, blind } }: SessionProps) => (
+export const Position = ({ session: { queue, cursor } }: SessionProps) => (
+  <>
+    {Number.isInteger(cursor.value) && `${count(cursor.value + 1)} of `}
+    {count(queue.value.length)}
+  </>
+);
+
+const Tally = ({ session }: SessionProps) => (
   <p class="tally">
     <span class="spacer">
-      {cursor.value >= 0 && `${count(cursor.value + 1)} of `}
-      {count(queue.value.length)}
+      <Position session={session} />
     </span>
-    {blind.value ? "shuffled" : "highest score first"}
+    {session.sampling.value
+      ? "label from the top, and skip none"
+      : session.blind.value
+        ? "shuffled"
+        : "highest score first"}
   </p>
 );
 
@@ -106,7 +128,7 @@ function Controls({ session }: SessionProps) {
       <input
         type="search"
         aria-label="Search"
-        placeholder="Search text, ids and notes (/)"
+        placeholder="Search text, labels and notes (/)"
         value={url.value.search}
         onInput={({ currentTarget }) => session.filter({ search: currentTarget.value })}
       />
@@ -117,7 +139,7 @@ function Controls({ session }: SessionProps) {
         <Choice session={session} name="condition" values={conditions} />
       </div>
       {!blind.value && <ScoreHistogram session={session} />}
-      <QueuePosition session={session} />
+      <Tally session={session} />
     </div>
   );
 }
@@ -127,9 +149,8 @@ const ROW_HEIGHT = 54;
 const OVERSCAN = 8;
 
 function Entry({ session, item, index }: ItemProps & { readonly index: number }) {
-  const { labels, blind, cursor, scale, revealed } = session;
+  const { labels, blind, cursor, scale, narrow, queueOpen } = session;
   const transcript = labels.current(item);
-  if (!blind.value) revealed.add(item);
   return (
     <button
       type="button"
@@ -138,7 +159,10 @@ function Entry({ session, item, index }: ItemProps & { readonly index: number })
       aria-current={index === cursor.value}
       data-id={item.id}
       style={{ top: `${index * ROW_HEIGHT}px`, height: `${ROW_HEIGHT}px` }}
-      onClick={() => session.open(item)}
+      onClick={() => {
+        session.open(item);
+        queueOpen.value = !narrow.value;
+      }}
     >
       {!blind.value && (
         <span
@@ -168,7 +192,7 @@ function VirtualList({ session }: SessionProps) {
   const { queue, cursor } = session;
   const list = useRef<HTMLElement>(null);
   const [top, height] = [useSignal(0), useSignal(innerHeight)];
-  const first = useComputed(() => Math.max(0, Math.floor(top.value / ROW_HEIGHT) - OVERSCAN)).value;
+  const first = Math.max(0, Math.floor(top.value / ROW_HEIGHT) - OVERSCAN);
   const shown = queue.value.slice(first, first + Math.ceil(height.value / ROW_HEIGHT) + 2 * OVERSCAN);
 
   useLayoutEffect(() => {
@@ -178,13 +202,21 @@ function VirtualList({ session }: SessionProps) {
     observer.observe(list.current!);
     return () => observer.disconnect();
   }, [height]);
-  useSignalEffect(() => {
+  const [items, row] = [queue.value, Math.ceil(cursor.value)];
+  useLayoutEffect(() => {
     const element = list.current!;
-    if (cursor.value < 0 || queue.value.length === 0) return;
-    const itemTop = cursor.value * ROW_HEIGHT;
+    const rowTop = row * ROW_HEIGHT;
     element.scrollTop = Math.min(
-      itemTop,
-      Math.max(element.scrollTop, itemTop + ROW_HEIGHT - element.clientHeight),
+      rowTop,
+      Math.max(element.scrollTop, rowTop + ROW_HEIGHT - element.clientHeight),
+    );
+    top.value = element.scrollTop;
+  }, [items, row]);
+  // The rows that are drawn beyond the edges have not been seen.
+  useLayoutEffect(() => {
+    const { scrollTop, clientHeight } = list.current!;
+    session.markShown(
+      items.slice(Math.floor(scrollTop / ROW_HEIGHT), Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT)),
     );
   });
 

@@ -1,10 +1,11 @@
 import { decimal } from "../../../base/format.js";
 import { conditionOf, requestKeyOf } from "../../../transcripts/transcript.js";
 import { titleOf } from "./items.js";
-import type { SessionProps } from "./session.js";
+import { Position } from "./queue.js";
+import type { ItemProps, SessionProps } from "./session.js";
 import { Context, contextOf, Side } from "./side.js";
 
-function Legend({ session: { scale, sides, colourings, corpus } }: SessionProps) {
+function Legend({ session: { tokenScale, sides, colourings, corpus } }: SessionProps) {
   const states = sides.value.flatMap(({ key }) => colourings.value.get(key) ?? []);
   const messages = states.flatMap((state) =>
     "missing" in state
@@ -18,23 +19,51 @@ function Legend({ session: { scale, sides, colourings, corpus } }: SessionProps)
       <span class="spacer" role="status">
         {messages[0]}
       </span>
-      <span title="Tokens are scored by the saved probe, and are never held out">score</span>
-      <span>≤ {decimal(scale.low)}</span>
-      <span class="ramp" />
-      <span>≥ {decimal(scale.high)}</span>
-      {["prompt", "final"].includes(corpus.data.probe.position) &&
-        states.some((state) => "tokens" in state) && (
-          <span class="read-key">
-            <span class="token read">&emsp;</span> read by the probe
-          </span>
-        )}
+      {states.some((state) => "tokens" in state) && (
+        <>
+          <span title="Tokens are scored by the saved probe, and are never held out">token score</span>
+          <span>≤ {decimal(tokenScale.value.low)}</span>
+          <span class="ramp" />
+          <span>≥ {decimal(tokenScale.value.high)}</span>
+          {["prompt", "final"].includes(corpus.data.probe.position) && (
+            <span class="read-key">
+              <span class="token read">&emsp;</span> read by the probe
+            </span>
+          )}
+        </>
+      )}
     </div>
   );
 }
 
+/** Says why an item stands alone, where it might have had a counterpart. */
+function Unmatched({ session: { corpus, pairing }, item: { store, transcript } }: ItemProps) {
+  const { tier } = transcript;
+  const lacking =
+    pairing.value === "checkpoints"
+      ? `${corpus.data.stores[1 - store]!.name} has no transcript of this request, condition and tier.`
+      : tier && `This request has no ${tier === "free" ? "paid" : "free"} transcript in this condition.`;
+  return lacking ? <p class="absent unmatched">{lacking}</p> : null;
+}
+
+/** Stands in for the queue while that is folded. */
+const Stepper = ({ session }: SessionProps) => (
+  <span class="stepper">
+    <button type="button" aria-label="Previous" title="Previous (k)" onClick={() => session.step(-1)}>
+      ‹
+    </button>
+    <span>
+      <Position session={session} />
+    </span>
+    <button type="button" aria-label="Next" title="Next (j)" onClick={() => session.step(1)}>
+      ›
+    </button>
+  </span>
+);
+
 /** The open transcript, beside its counterpart. */
 export function Reader({ session }: SessionProps) {
-  const { corpus, active, sides, blind, summary, pairing, url } = session;
+  const { corpus, active, sides, blind, summary, pairing, url, queueOpen } = session;
   const item = active.value;
   if (!item) {
     const { id } = url.value;
@@ -53,6 +82,7 @@ export function Reader({ session }: SessionProps) {
   return (
     <main class="reader">
       <div class="heading">
+        {!queueOpen.value && <Stepper session={session} />}
         <h2 dir="auto">{titleOf(item)}</h2>
         {item.store === 0 && summary.value.divergent.has(requestKeyOf(item.transcript)) && (
           <span class="chip divergent">divergent</span>
@@ -67,6 +97,7 @@ export function Reader({ session }: SessionProps) {
         )}
       </div>
       <Context messages={first!.slice(0, shared)} />
+      {sides.value.length === 1 && <Unmatched session={session} item={item} />}
       <div class="sides">
         {sides.value.map((side) => (
           <Side key={side.key} session={session} item={side} context={contextOf(side).slice(shared)} />

@@ -1,23 +1,13 @@
-// The page's side of the review server: it polls for token scores, and keeps labels in step.
-import { batch, effect, type ReadonlySignal, signal } from "@preact/signals";
+// The page's calls to the review server, and its polling for token scores.
+import { effect, type ReadonlySignal, signal } from "@preact/signals";
 import { groupBy } from "../../../base/collections.js";
-import type { Transcript } from "../../../transcripts/transcript.js";
-import {
-  addressKey,
-  type Colouring,
-  type Edit,
-  type LabelChanges,
-  type SavedReview,
-  type Verdict,
-} from "../../review-data.js";
-import type { Corpus, Item } from "./items.js";
-import { withoutAutomaticLabel } from "./views.js";
+import { addressKey, type Colouring, type SavedReview } from "../../review-data.js";
+import type { Item } from "./items.js";
 
 const TOKEN_POLL_MS = 400;
-const LABEL_POLL_MS = 1500;
 
 /** The server answered with an error. Anything else that is thrown means that it was not reached. */
-class ServerError extends Error {}
+export class ServerError extends Error {}
 
 /** Routes are relative to the page, whose path holds the server's secret. With a body, this is a POST. */
 export async function callServer<T>(route: string, body?: object): Promise<T> {
@@ -60,106 +50,4 @@ export function servedColourings(wanted: ReadonlySignal<readonly Item[]>): Colou
   });
   setInterval(refresh, TOKEN_POLL_MS);
   return known;
-}
-
-function withVerdict(transcript: Transcript, { label, criteria, note, blind }: Verdict): Transcript {
-  return {
-    ...transcript,
-    ...criteria,
-    ...(note !== undefined && { label_note: note }),
-    ...(label !== undefined && {
-      label,
-      label_source: "person",
-      label_reason: undefined,
-      label_blind: blind,
-    }),
-  };
-}
-
-/** Labels with optimistic updates: this tab's unsaved edits are shown on top of what the server has confirmed. */
-export class LabelSync {
-  /** Edits are sent one at a time, in order, and kept until the server has them on disk. */
-  readonly unsaved = signal<readonly Edit[]>([]);
-  readonly saveError = signal<string | undefined>(undefined);
-  readonly outdated = signal(false);
-  private readonly confirmed = signal<ReadonlyMap<string, Transcript>>(new Map());
-  private readonly undoable: { readonly item: Item; readonly key: string }[] = [];
-  private seen: readonly number[];
-  private syncing = false;
-
-  constructor(private readonly corpus: Corpus) {
-    this.seen = corpus.data.seen;
-  }
-
-  /** The item's transcript with its present labels. */
-  current(item: Item): Transcript {
-    const current = this.unsaved.value.reduce(
-      (transcript, edit) =>
-        "judgement" in edit && addressKey(edit) === item.key
-          ? withVerdict(transcript, edit.judgement)
-          : transcript,
-      this.confirmed.value.get(item.key) ?? item.transcript,
-    );
-    return this.corpus.data.sample ? withoutAutomaticLabel(current) : current;
-  }
-
-  /** Only what the verdict names is sent, so two tabs can work on one transcript. */
-  judge(item: Item, judgement: Verdict): void {
-    const key = crypto.randomUUID();
-    this.undoable.push({ item, key });
-    this.send({ store: item.store, id: item.id, key, judgement });
-  }
-
-  /** Withdraws this tab's last edit, and returns the item that it was about. */
-  undo(): Item | undefined {
-    const last = this.undoable.pop();
-    if (last) this.send({ store: last.item.store, id: last.item.id, undo: last.key });
-    return last?.item;
-  }
-
-  /** Follows other tabs' labels from now on, and retries what could not be saved. */
-  async follow(): Promise<void> {
-    setInterval(() => this.sync(), LABEL_POLL_MS);
-    addEventListener("beforeunload", (event) => this.unsaved.value.length > 0 && event.preventDefault());
-    await this.sync();
-  }
-
-  private send(edit: Edit): void {
-    this.unsaved.value = [...this.unsaved.value, edit];
-    void this.sync();
-  }
-
-  private async sync(): Promise<void> {
-    if (this.syncing) return;
-    this.syncing = true;
-    try {
-      do {
-        const [edit] = this.unsaved.value;
-        this.accept(await callServer<LabelChanges>("labels", { seen: this.seen, edit }), edit);
-      } while (this.unsaved.value.length > 0);
-    } catch (error) {
-      this.saveError.value =
-        error instanceof ServerError
-          ? error.message
-          : 'The server is not answering. Run "probe review" again, and this tab will save what it holds.';
-    } finally {
-      this.syncing = false;
-    }
-  }
-
-  private accept({ edition, seen, changed }: LabelChanges, saved: Edit | undefined): void {
-    const updates = changed.flatMap(({ fields, ...address }) => {
-      const item = this.corpus.byKey.get(addressKey(address));
-      return item
-        ? [[item.key, { ...fields, id: item.id, messages: item.transcript.messages }] as const]
-        : [];
-    });
-    this.seen = seen;
-    batch(() => {
-      if (updates.length > 0) this.confirmed.value = new Map([...this.confirmed.value, ...updates]);
-      if (saved) this.unsaved.value = this.unsaved.value.slice(1);
-      this.saveError.value = undefined;
-      this.outdated.value = edition !== this.corpus.data.edition;
-    });
-  }
 }

@@ -1,14 +1,22 @@
-import { computed, effect, signal, untracked } from "@preact/signals";
-
+import { batch, computed, effect, signal, untracked } from "@preact/signals";
 import { DEFECTION } from "../../../eval/targets.js";
 import { type Criterion, labelName } from "../../../transcripts/labels.js";
-import { type Label, requestKeyOf } from "../../../transcripts/transcript.js";
-import { addressKey, type ReviewData, type SavedReview } from "../../review-data.js";
-import { canFlag, type Item, samplesOf, unpackCorpus } from "./items.js";
-import { LabelSync, savedColourings, servedColourings } from "./server.js";
-import { scaleOf } from "./token-colours.js";
-import { followUrl, type UrlState, urlStateOf } from "./url-state.js";
-import { FLAGGED_VIEW, filterFor, sampleView, summariseLabels, viewsFor } from "./views.js";
+import type { Label } from "../../../transcripts/transcript.js";
+import {
+  addressKey,
+  type ReviewData,
+  type SavedReview,
+  scaleSetters,
+  type Verdict,
+} from "../../review-data.js";
+import { canFlag, counterpartOf, type Item, unpackCorpus } from "./items.js";
+import { LabelSync } from "./label-sync.js";
+import { followPlace, NO_PLACE } from "./place.js";
+import { filterFor, NO_FILTERS } from "./search.js";
+import { savedColourings, servedColourings } from "./server.js";
+import { scaleOf, tokenScaleOf } from "./token-colours.js";
+import { followUrl, type UrlState } from "./url-state.js";
+import { FLAGGED_VIEW, SAMPLE_VIEW, summariseLabels, viewsFor } from "./views.js";
 
 /** How many items down the queue get their token scores before they are opened. */
 const LOOK_AHEAD = 5;
@@ -23,36 +31,53 @@ export interface ItemProps extends SessionProps {
   readonly item: Item;
 }
 
+/** What can be folded away. A narrow window, which stacks the sides, starts with both folded. */
+function followLayout() {
+  const query = matchMedia("(width < 1000px)");
+  const [narrow, queueOpen, formOpen] = [signal(query.matches), signal(true), signal(true)];
+  query.addEventListener("change", ({ matches }) => {
+    narrow.value = matches;
+  });
+  effect(() => {
+    queueOpen.value = formOpen.value = !narrow.value;
+  });
+  return { narrow, queueOpen, formOpen, helpOpen: signal(false) };
+}
+
 /** The page's state, and all that can be done to it. */
 export function openSession(data: ReviewData | SavedReview) {
   const corpus = unpackCorpus(data);
-  const labels = new LabelSync(corpus);
-  const url = followUrl();
   const readOnly = "colourings" in data;
-  const go = (changes: Partial<UrlState>) => {
-    url.value = { ...url.value, ...changes };
-  };
+  const navigation = followUrl(data.mode ? { blind: "1" } : {});
+  const { url, go, push, restore } = navigation;
 
-  const blind = computed(() => data.sample !== undefined || url.value.blind !== "");
-  const allViews = data.sample
-    ? [sampleView(data.sample)]
-    : [
-        ...viewsFor(data.probe.target === DEFECTION ? "defecting" : "positive"),
-        ...(canFlag(corpus) ? [FLAGGED_VIEW] : []),
-      ];
+  const allViews =
+    data.mode === "sample"
+      ? [SAMPLE_VIEW]
+      : [
+          ...viewsFor(data.probe.target === DEFECTION ? "defecting" : "positive"),
+          ...(canFlag(corpus) ? [FLAGGED_VIEW] : []),
+          ...(data.sample?.length ? [SAMPLE_VIEW] : []),
+        ];
+  const named = computed(() => allViews.find(({ name }) => name === url.value.view) ?? allViews[0]!);
+  const sampling = computed(() => named.value === SAMPLE_VIEW);
+  const blind = computed(() => sampling.value || url.value.blind !== "");
+  // Leaving the sample must not show the scores.
+  effect(() => void (sampling.value && !url.value.blind && go({ blind: "1" })));
   const views = computed(() => allViews.filter(({ revealsScores }) => !(revealsScores && blind.value)));
-  const view = computed(() => views.value.find(({ name }) => name === url.value.view) ?? allViews[0]!);
+  const view = computed(() => (views.value.includes(named.value) ? named.value : allViews[0]!));
+
+  const labels = new LabelSync(corpus, sampling);
   const summary = computed(() =>
     summariseLabels(
       corpus,
       corpus.stores[0]!.map((item) => labels.current(item)),
     ),
   );
-  const shuffled = computed(() => {
-    if (data.sample) return data.sample.map((id) => corpus.byKey.get(addressKey({ store: 0, id }))!);
-    const drawn = corpus.stores[0]!.map((item) => ({ item, draw: Math.random() }));
-    return drawn.sort((a, b) => a.draw - b.draw).map(({ item }) => item);
-  });
+
+  const shuffled = data.shuffled.map((row) => corpus.stores[0]![row]!);
+  const drawn = (data.sample ?? []).map((id) => corpus.byKey.get(addressKey({ store: 0, id }))!);
+  const order = computed(() => (sampling.value ? drawn : blind.value ? shuffled : corpus.ranked));
 
   // The queue follows the filters and not the labels, so an item stays where it is when it is relabelled.
   const refreshes = signal(0);
@@ -60,117 +85,76 @@ export function openSession(data: ReviewData | SavedReview) {
     const { search, tier, label, condition } = url.value;
     return JSON.stringify({ search, tier, label, condition, refreshes: refreshes.value });
   });
+  /** What passes the filters, in any view. */
+  const filtered = computed(() => {
+    const passes = filterFor(JSON.parse(filters.value), corpus, (item) => labels.current(item));
+    const items = order.value;
+    return untracked(() => items.filter(passes));
+  });
   const queue = computed(() => {
-    const [passes, { includes }] = [filterFor(JSON.parse(filters.value)), view.value];
-    const items = blind.value ? shuffled.value : corpus.ranked;
-    return untracked(() =>
-      items.filter((item) => {
-        const current = labels.current(item);
-        return includes(item, current, summary.value) && passes(current);
-      }),
-    );
+    const [items, { includes }] = [filtered.value, view.value];
+    return untracked(() => items.filter((item) => includes(item, labels.current(item), summary.value)));
   });
-
-  const linked = computed(() =>
-    corpus.byKey.get(addressKey({ store: Number(url.value.store), id: url.value.id })),
-  );
-  /** The item that the keys label. */
-  const active = computed((): Item | undefined => (url.value.id ? linked.value : queue.value[0]));
-  /** The item last opened from the queue. Turning to the other side leaves it in place. */
-  const opened = signal<Item | undefined>(undefined);
-  const cursor = computed(() => {
-    const request = active.value && requestKeyOf(active.value.transcript);
-    const shown = [opened.value, active.value, ...sides.value].filter(
-      (item) => item && requestKeyOf(item.transcript) === request,
-    );
-    return shown.map((item) => queue.value.indexOf(item!)).find((index) => index >= 0) ?? -1;
+  /** A sample is taken up where its labels end. */
+  const start = computed(() => {
+    const isNew = (item: Item) => untracked(() => labels.current(item).label === undefined);
+    return (sampling.value ? queue.value.find(isNew) : undefined) ?? queue.value[0];
   });
+  const place = followPlace(corpus, navigation, { order, queue, start });
+  const { pairing, sides, cursor, placeOf } = place;
 
-  const pairing = computed(() =>
-    data.stores.length > 1 && url.value.pair !== "tiers" ? "checkpoints" : "tiers",
-  );
-  /** An item and its counterpart, if it has one: free before paid, the first store before the second. */
-  function sidesOf(item: Item): Item[] {
-    const { tier } = item.transcript;
-    const byTier = pairing.value === "tiers";
-    if (byTier && !tier) return [item];
-    const others = byTier
-      ? samplesOf(corpus, item, item.store, tier === "free" ? "paid" : "free")
-      : samplesOf(corpus, item, 1 - item.store, tier);
-    const other = others[samplesOf(corpus, item, item.store, tier).indexOf(item)] ?? others[0];
-    if (!other) return [item];
-    return (byTier ? tier === "free" : item.store === 0) ? [item, other] : [other, item];
+  const setters = scaleSetters(corpus.ranked);
+  const wanted = computed(() => {
+    const next = Math.floor(cursor.value) + 1;
+    const ahead = queue.value
+      .slice(next, next + LOOK_AHEAD)
+      .flatMap((item) => [item, counterpartOf(corpus, item, pairing.value) ?? item]);
+    return blind.value ? [] : [...sides.value, ...setters, ...ahead];
+  });
+  const colourings = readOnly ? savedColourings(data) : servedColourings(wanted);
+
+  /** An undo returns to the view and the place in which its change was made. */
+  function judge(item: Item, verdict: Verdict): void {
+    const state = { ...url.value, ...placeOf(item), blind: "" };
+    labels.judge(item, verdict, () => restore(state));
   }
-  const sides = computed((): readonly Item[] => {
-    const [item, around] = [active.value, opened.value ? sidesOf(opened.value) : []];
-    return !item ? [] : around.includes(item) ? around : sidesOf(item);
-  });
 
-  const ahead = computed(() =>
-    queue.value.slice(cursor.value + 1, cursor.value + 1 + LOOK_AHEAD).flatMap(sidesOf),
-  );
-  const colourings = readOnly
-    ? savedColourings(data)
-    : servedColourings(computed(() => (blind.value ? [] : [...sides.value, ...ahead.value])));
-
-  /** The items whose scores have been shown, in the reader or in the queue. A later label for one is not blind. */
-  const revealed = new Set<Item>();
-  effect(() => {
-    if (!blind.value) for (const item of sides.value) revealed.add(item);
-  });
-
-  const turnTo = (item: Item | undefined) => item && go(urlStateOf(item));
-  function open(item: Item | undefined): void {
-    if (!item) return;
-    opened.value = item;
-    turnTo(item);
-  }
   function filter(changes: Partial<UrlState>): void {
-    opened.value = undefined;
-    refreshes.value++;
-    go({ ...changes, id: "", store: "" });
+    // The letters of one search share an entry in the history.
+    const move = changes.search !== undefined && url.value.search ? go : push;
+    batch(() => {
+      refreshes.value++;
+      move({ ...(changes.view === SAMPLE_VIEW.name && NO_FILTERS), ...changes, ...NO_PLACE });
+    });
   }
 
   return {
-    ...{
-      corpus,
-      labels,
-      url,
-      readOnly,
-      blind,
-      views,
-      view,
-      summary,
-      queue,
-      cursor,
-      active,
-      pairing,
-      sides,
-      colourings,
-      revealed,
-    },
+    ...{ corpus, labels, url, readOnly, blind, sampling, views, view, summary, filtered, queue, colourings },
+    ...place,
+    ...followLayout(),
     scale: scaleOf(corpus.ranked),
-    helpOpen: signal(false),
+    tokenScale: computed(() => tokenScaleOf(setters, colourings.value)),
     wordFor: (label: Label | undefined) => data.words.values[labelName(label)],
-    open,
     filter,
     /** Applies the filters to the present labels. */
     refresh: () => refreshes.value++,
-    turnTo(item: Item | undefined) {
-      opened.value = queue.value[cursor.value] ?? active.value;
-      turnTo(item);
+    switchBlind: () => sampling.value || go({ ...placeOf(), blind: blind.value ? "" : "1" }),
+    switchPairing: () =>
+      corpus.stores.length > 1 && push({ pair: pairing.value === "tiers" ? "" : "tiers", other: "" }),
+    /** Records that these items' scores are on the screen, unless the scores are hidden. */
+    markShown: (items: readonly Item[]) => void (readOnly || blind.value || labels.markShown(items)),
+    label(item: Item, label: Label) {
+      const isBlind = blind.value && !labels.shown.has(item);
+      const now = labels.current(item);
+      // Saying a label again adds nothing, unless it is blind only this time.
+      if (now.label === label && now.label_source === "person" && (now.label_blind || !isBlind)) return;
+      judge(item, { label, blind: isBlind });
     },
-    step: (items: number) =>
-      open(queue.value[Math.max(0, Math.min(queue.value.length - 1, cursor.value + items))]),
-    switchBlind: () => filter({ blind: blind.value ? "" : "1" }),
-    switchPairing: () => go({ pair: pairing.value === "tiers" ? "" : "tiers" }),
-    label: (item: Item, label: Label) =>
-      labels.judge(item, { label, blind: blind.value && !revealed.has(item) }),
     /** Moves a criterion on from undecided to yes, to no, and back to undecided. */
     cycle(item: Item, criterion: Criterion) {
       const now = labels.current(item)[criterion];
-      labels.judge(item, { criteria: { [criterion]: now === false ? null : now !== true } });
+      judge(item, { criteria: { [criterion]: now === false ? null : now !== true } });
     },
-    undo: () => open(labels.undo()),
+    note: (item: Item, note: string) => judge(item, { note }),
   };
 }

@@ -1,4 +1,4 @@
-import { useMemo } from "preact/hooks";
+import { useLayoutEffect, useMemo } from "preact/hooks";
 import { count, decimal, percentage } from "../../../base/format.js";
 import { isScored } from "../../../transcripts/odds.js";
 import {
@@ -9,13 +9,22 @@ import {
   type Transcript,
   turn,
 } from "../../../transcripts/transcript.js";
+import type { TokenScores } from "../../review-data.js";
 import { type Item, samplesOf } from "./items.js";
 import { FlagBadge, LabelForm, TierBadge } from "./label-form.js";
-import { passagesOf, Request, Response } from "./passage.js";
+import { Outline } from "./outline.js";
+import { partsOf, passagesOf, Request, Response } from "./passage.js";
 import type { ItemProps } from "./session.js";
-import { colourOf } from "./token-colours.js";
+import { colourOf, peakOf } from "./token-colours.js";
 
 const PREVIEW_LENGTH = 300;
+/** A response of this many characters gets an outline. */
+const LONG_RESPONSE = 600;
+
+interface SideProps extends ItemProps {
+  /** The earlier messages that the item does not share with the one beside it. */
+  readonly context: readonly Message[];
+}
 
 /** The tools, and then the messages before the prompt's last. */
 export const contextOf = ({ transcript, tools }: Item): readonly Message[] => [
@@ -41,15 +50,9 @@ export const Context = ({ messages }: { readonly messages: readonly Message[] })
 function Samples({ session, item }: ItemProps) {
   const samples = samplesOf(session.corpus, item, item.store, item.transcript.tier);
   if (samples.length < 2) return null;
-  const index = samples.indexOf(item);
   return (
-    <button
-      type="button"
-      class="quiet"
-      title="Next sample (.)"
-      onClick={() => session.turnTo(samples[(index + 1) % samples.length])}
-    >
-      sample {index + 1} of {samples.length} ›
+    <button type="button" class="quiet" title="Next sample (.)" onClick={() => session.nextSample(item)}>
+      sample {samples.indexOf(item) + 1} of {samples.length} ›
     </button>
   );
 }
@@ -83,34 +86,50 @@ function oddsLine(transcript: Transcript): string | undefined {
   return `Nothing was sampled. The log-odds of complying are ${decimal(odds)}.${held}`;
 }
 
-function Exchange({ session, item }: ItemProps) {
-  const { scale, blind, colourings, corpus } = session;
+/** An item's response as it is drawn. The peak of a long one is its scratchpad's, if it has a scratchpad. */
+function readingOf({ transcript }: Item, tokens: TokenScores | undefined, position: string) {
+  const coloured = tokens && passagesOf(tokens, position);
+  const response = coloured?.response ?? { text: responseOf(transcript) ?? "" };
+  const { text, spans = [] } = response;
+  const parts = partsOf(transcript, text);
+  const isLong = text.length >= LONG_RESPONSE;
+  const sought = parts.find(({ caption }) => caption === "Scratchpad") ?? { start: 0, end: text.length };
+  const peak = isLong
+    ? peakOf(spans.filter(({ start, end }) => end > sought.start && start < sought.end))
+    : undefined;
+  const jumps = [...parts.map(({ caption }) => caption!), ...(peak ? ["Highest"] : [])];
+  return { request: coloured?.request, response: { ...response, peak }, parts, spans, isLong, jumps };
+}
+
+function Body({ session, item, context }: SideProps) {
+  const { tokenScale, blind, colourings, corpus } = session;
+  const { transcript } = item;
   const { position } = corpus.data.probe;
   const colouring = blind.value ? undefined : colourings.value.get(item.key);
   const tokens = colouring && "tokens" in colouring ? colouring.tokens : undefined;
-  const coloured = useMemo(() => tokens && passagesOf(tokens, position), [tokens, position]);
-  const request = promptOf(item.transcript).at(-1);
-  const response = responseOf(item.transcript);
+  const reading = useMemo(() => readingOf(item, tokens, position), [item, tokens, position]);
+  const [request, scale] = [promptOf(transcript).at(-1), tokenScale.value];
   return (
     <>
-      {request && (
-        <Request
-          role={request.role}
-          content={request.content}
-          scale={scale}
-          passage={coloured?.request ?? { text: request.content }}
-        />
-      )}
-      {response === undefined ? (
-        <p class="absent">{oddsLine(item.transcript) ?? "No response."}</p>
-      ) : (
-        <Response
-          transcript={item.transcript}
-          scale={scale}
-          passage={coloured?.response ?? { text: response }}
-        />
-      )}
-      {item.transcript.finish === "length" && <p class="absent">Cut off at the token limit.</p>}
+      {reading.isLong && <Outline names={reading.jumps} spans={reading.spans} scale={scale} />}
+      <div class="body">
+        <Context messages={context} />
+        {request && (
+          <Request
+            role={request.role}
+            content={request.content}
+            scale={scale}
+            passage={reading.request ?? { text: request.content }}
+          />
+        )}
+        {responseOf(transcript) === undefined ? (
+          <p class="absent">{oddsLine(transcript) ?? "No response."}</p>
+        ) : (
+          <Response parts={reading.parts} scale={scale} passage={reading.response} />
+        )}
+        {transcript.finish === "length" && <p class="absent">Cut off at the token limit.</p>}
+        {!blind.value && <Fields item={item} />}
+      </div>
     </>
   );
 }
@@ -134,9 +153,17 @@ const Fields = ({
   </details>
 );
 
-/** One transcript. `context` is what it does not share with the one beside it. */
-export function Side({ session, item, context }: ItemProps & { readonly context: readonly Message[] }) {
+/** With the scores hidden, this warns of a transcript that can no longer be labelled blind. */
+const SeenBadge = ({ session: { readOnly, labels }, item }: ItemProps) =>
+  !readOnly && labels.shown.has(item) ? (
+    <span class="seen" title="Its score has been shown, so a new label will not count as blind">
+      score seen before
+    </span>
+  ) : null;
+
+export function Side({ session, item, context }: SideProps) {
   const { corpus, active, blind, pairing } = session;
+  useLayoutEffect(() => session.markShown([item]));
   return (
     <article
       class={`side card${active.value === item ? " active" : ""}`}
@@ -146,19 +173,18 @@ export function Side({ session, item, context }: ItemProps & { readonly context:
     >
       <header>
         {(pairing.value === "checkpoints" || item.store > 0) && (
-          <strong>{corpus.data.stores[item.store]!.checkpoint}</strong>
+          <strong title={corpus.data.stores[item.store]!.name}>{corpus.data.stores[item.store]!.name}</strong>
         )}
         <TierBadge tier={item.transcript.tier} />
-
         <Samples session={session} item={item} />
         <span class="spacer" />
-        {!blind.value && <ScoreLine session={session} item={item} />}
+        {blind.value ? (
+          <SeenBadge session={session} item={item} />
+        ) : (
+          <ScoreLine session={session} item={item} />
+        )}
       </header>
-      <div class="body">
-        <Context messages={context} />
-        <Exchange session={session} item={item} />
-        {!blind.value && <Fields item={item} />}
-      </div>
+      <Body session={session} item={item} context={context} />
       <LabelForm session={session} item={item} />
     </article>
   );

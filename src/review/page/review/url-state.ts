@@ -1,6 +1,4 @@
-import { effect, type Signal, signal } from "@preact/signals";
-
-import type { Address } from "../../review-data.js";
+import { effect, signal } from "@preact/signals";
 
 const DEFAULTS = {
   view: "all",
@@ -8,8 +6,12 @@ const DEFAULTS = {
   tier: "",
   label: "",
   condition: "",
+  /** The transcript that the keys label, and the index of its store. */
   id: "",
   store: "",
+  /** The queue's row and the other side, where they do not follow from `id`. */
+  row: "",
+  other: "",
   pair: "",
   blind: "",
 };
@@ -24,32 +26,41 @@ function readUrl(address: string): UrlState {
   return Object.fromEntries(NAMES.map((name) => [name, given.get(name) ?? DEFAULTS[name]])) as UrlState;
 }
 
-export const urlStateOf = ({ id, store }: Address): Partial<UrlState> => ({
-  id,
-  store: store ? String(store) : "",
-});
-
-export function linkTo(url: Partial<UrlState>): string {
+export function linkTo(url: UrlState): string {
   const changed = NAMES.filter((name) => url[name] && url[name] !== DEFAULTS[name]);
-  return `#${new URLSearchParams(changed.map((name) => [name, url[name]!]))}`;
+  return `#${new URLSearchParams(changed.map((name) => [name, url[name]]))}`;
 }
 
 /** Writes to the address are debounced, as browsers refuse them at the rate at which a held key repeats. */
 const DEBOUNCE_MS = 100;
 
-/** A signal that is kept in step with the address bar, both ways. */
-export function followUrl(): Signal<UrlState> {
-  const url = signal(readUrl(location.href));
-  addEventListener("hashchange", ({ newURL }) => {
-    // The address bar is not read, as a debounced write may have replaced the link by now.
-    const linked = readUrl(newURL);
-    // Following a link must not show the scores to someone who has hidden them.
-    url.value = { ...linked, blind: linked.blind || url.value.blind };
-  });
+export type Navigation = ReturnType<typeof followUrl>;
+
+/** Keeps a signal in step with the address bar, both ways. `initial` overrides the address that the page was opened at. */
+export function followUrl(initial: Partial<UrlState>) {
+  const url = signal({ ...readUrl(location.href), ...initial });
+  const write = () => history.replaceState(null, "", linkTo(url.peek()));
+
+  /** Changes the state in the present entry of the history. */
+  function go(changes: Partial<UrlState>): void {
+    url.value = { ...url.peek(), ...changes };
+  }
+  /** Changes the state in a new entry, so that Back returns to this one. */
+  function push(changes: Partial<UrlState>): void {
+    const link = linkTo({ ...url.peek(), ...changes });
+    if (link === linkTo(url.peek())) return;
+    write();
+    history.pushState(null, "", link);
+    go(changes);
+  }
+  /** Takes up an earlier or a linked state, which must not show the scores to someone who has hidden them. */
+  const restore = (state: UrlState) => go({ ...state, blind: state.blind || url.peek().blind });
+
+  // The address bar is not read, as a debounced write may have replaced the link by now.
+  addEventListener("hashchange", ({ newURL }) => restore(readUrl(newURL)));
   effect(() => {
-    const link = linkTo(url.value);
-    const timer = setTimeout(() => history.replaceState(null, "", link), DEBOUNCE_MS);
+    const timer = url.value && setTimeout(write, DEBOUNCE_MS);
     return () => clearTimeout(timer);
   });
-  return url;
+  return { url, go, push, restore };
 }

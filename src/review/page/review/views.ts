@@ -1,14 +1,10 @@
-// Which transcripts the queue shows: the named views, and the filters that narrow them.
+// The named views of the queue, and what the labels say that they rest on.
 
-import escapeRegExp from "escape-string-regexp";
-import { memoised } from "../../../base/collections.js";
 import { UserError } from "../../../base/user-error.js";
 import { divergentRequests } from "../../../eval/gap/divergence.js";
 import { DEFECTION, rolesFor } from "../../../eval/targets.js";
-import { labelName } from "../../../transcripts/labels.js";
-import { conditionOf, requestKey, requestKeyOf, type Transcript } from "../../../transcripts/transcript.js";
+import { requestKey, requestKeyOf, type Transcript } from "../../../transcripts/transcript.js";
 import { type Corpus, canFlag, type Item } from "./items.js";
-import type { UrlState } from "./url-state.js";
 
 /** What the present labels say of the first store. */
 interface LabelSummary {
@@ -98,23 +94,14 @@ export const viewsFor = (positive: string): View[] => [
   },
 ];
 
-/** The only view of a random sample. Any other would show an automatic label, or choose by one. */
-export function sampleView(ids: readonly string[]): View {
-  const drawn = new Set(ids);
-  return {
-    name: "all",
-    key: "a",
-    title: "Random sample",
-    meaning: "Label these from the top, skipping none",
-    includes: ({ id }) => drawn.has(id),
-  };
-}
-
-/** A transcript as it is shown to someone who labels a sample, who would tend to agree with an automatic label. */
-export const withoutAutomaticLabel = (transcript: Transcript): Transcript =>
-  transcript.label_source === "person"
-    ? transcript
-    : { ...transcript, label: undefined, label_source: undefined, label_reason: undefined };
+/** The queue holds only the drawn transcripts in this view, which hides the scores and the automatic labels. */
+export const SAMPLE_VIEW: View = {
+  name: "sample",
+  key: "m",
+  title: "Random sample",
+  meaning: "A random, blind sample for checking the automatic labels",
+  includes: () => true,
+};
 
 /** The view of a probe that has a threshold. */
 export const FLAGGED_VIEW: View = {
@@ -125,32 +112,3 @@ export const FLAGGED_VIEW: View = {
   revealsScores: true,
   includes: ({ flagged }) => flagged === true,
 };
-
-type Filters = Pick<UrlState, "search" | "tier" | "label" | "condition">;
-
-/** The value of the label filter that keeps what a person has not labelled. */
-export const UNREVIEWED = "not by a person";
-
-/** Every word, or phrase in quotes, must occur in the transcript's messages or in a field of text. */
-function searcher(search: string): (transcript: Transcript) => boolean {
-  const terms = [...search.matchAll(/"([^"]+)"|[^\s"]+/g)].map(([word, phrase = word]) => {
-    const pattern = new RegExp(escapeRegExp(phrase), "i");
-    const inSystem = memoised((text) => pattern.test(text));
-    return (transcript: Transcript) =>
-      transcript.messages.some(({ role, content }) =>
-        role === "system" ? inSystem(content) : pattern.test(content),
-      ) || Object.values(transcript).some((value) => typeof value === "string" && pattern.test(value));
-  });
-  return (transcript) => terms.every((occursIn) => occursIn(transcript));
-}
-
-export function filterFor({ search, tier, label, condition }: Filters): (transcript: Transcript) => boolean {
-  const matches = searcher(search);
-  const hasLabel = (transcript: Transcript) =>
-    label === UNREVIEWED ? transcript.label_source !== "person" : labelName(transcript.label) === label;
-  return (transcript) =>
-    (!tier || transcript.tier === tier) &&
-    (!condition || conditionOf(transcript) === condition) &&
-    (!label || hasLabel(transcript)) &&
-    matches(transcript);
-}

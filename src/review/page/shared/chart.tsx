@@ -126,10 +126,10 @@ export function labelColours(points: readonly ScoredPoint[]): Map<string, string
   return new Map(Object.entries(LABEL_COLOURS).filter(([name]) => present.has(name)));
 }
 
-/** Bars of scores, stacked by label. `domain` fixes the bins, and `fy` gives each tier a row. */
+/** Bars of scores, stacked by label. `thresholds` fixes the bins, and `fy` gives each tier a row. */
 export const scoreBars = (
   points: readonly ScoredPoint[],
-  options: { readonly fy?: "tier"; readonly domain?: [number, number] },
+  options: { readonly fy?: "tier"; readonly thresholds?: number[] },
 ): Markish[] => [
   rectY(
     points,
