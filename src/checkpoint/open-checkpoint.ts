@@ -10,7 +10,7 @@ import { openNetwork } from "./open-network.js";
 import type { ComputeOptions, checkpointOptions } from "./options.js";
 import { ROUNDING } from "./quantise/int8.js";
 import { type OpenChat, openChat } from "./text/open-chat.js";
-import { hashFile, watchWeights } from "./weight-files.js";
+import { hashCheckpointFile, watchWeights } from "./weight-files.js";
 
 export type CheckpointOptions = Given<typeof checkpointOptions> &
   Pick<ComputeOptions, "precision"> &
@@ -59,7 +59,7 @@ export async function openCheckpoint(options: CheckpointOptions): Promise<Checkp
   ]);
   const checkUnchanged = watchWeights(network.files.values());
   const hashes = Object.fromEntries(
-    await Promise.all([...files].map(async ([name, path]) => [name, await hashFile(path)])),
+    await Promise.all([...files].map(async ([name, path]) => [name, await hashCheckpointFile(path)])),
   );
 
   const { residuals, hidden } = network.decoders[0];

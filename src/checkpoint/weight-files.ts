@@ -2,6 +2,7 @@
 import { createHash } from "node:crypto";
 import { createReadStream, realpathSync, statSync } from "node:fs";
 import { UserError } from "../base/user-error.js";
+import { reused } from "./reuse.js";
 
 /** The hub's cache names each large file by its SHA-256. */
 const hashInName = (file: string): string | undefined =>
@@ -14,6 +15,12 @@ export async function hashFile(file: string): Promise<string> {
   const hash = createHash("sha256");
   for await (const chunk of createReadStream(file, { highWaterMark: 2 ** 22 })) hash.update(chunk);
   return hash.digest("hex");
+}
+
+/** The hash of a checkpoint's file. One that has been written again has another change time, and is read again. */
+export function hashCheckpointFile(file: string): Promise<string> {
+  const { dev, ino, size, ctimeNs } = statSync(file, { bigint: true });
+  return reused(["hash", realpathSync(file), [dev, ino, size, ctimeNs].join()], () => hashFile(file));
 }
 
 function stampOf(file: string): string | undefined {

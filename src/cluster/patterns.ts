@@ -6,7 +6,6 @@ import { distinct } from "../base/collections.js";
 import { namesIn } from "../base/files.js";
 import { UserError } from "../base/user-error.js";
 import { formatHubName, type HubName } from "../checkpoint/hub/hub-name.js";
-import { openRepository } from "../checkpoint/open-network.js";
 import { readHeader } from "../safetensors.js";
 
 /** A pattern, cut around the part that has the star: "run", "checkpoint-*" and what lies below, as in "adapter". */
@@ -118,12 +117,13 @@ export async function matchLocally({ above, part, below }: Pattern): Promise<Mat
 
 /** The folders that fit a pattern inside `parent`, which is a hub repository or a folder of one. */
 export async function matchOnHub(parent: HubName, { part, below }: Pattern): Promise<Match[]> {
-  const { files } = await openRepository(formatHubName(parent), {});
+  const { listHubFolders, openHubRepository } = await import("../checkpoint/hub/open-hub-repository.js");
+  const names = (await listHubFolders(parent)).map(({ name }) => name);
+  const { files } = await openHubRepository(parent, {});
   const inside = (prefix: string) =>
     distinct(
       files.flatMap((file) => (file.startsWith(prefix) ? file.slice(prefix.length).split("/", 1) : [])),
     );
-  const names = inside("").filter((name) => !files.includes(name));
   return withLacks(
     fitting(names, part).map((match) => {
       const path = posix.join(match.folder, below).replace(/\/$/, "");

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { type Checked, checkOptions, type Given } from "../base/options.js";
 import { explainFileError, option, UserError } from "../base/user-error.js";
+import { reusingReads } from "../checkpoint/reuse.js";
 import type { EvaluateResult } from "../eval/evaluate/evaluate.js";
 import type { TraceResult } from "../eval/trace/trace.js";
 import type { ExtractResult } from "../extract/extract.js";
@@ -226,8 +227,7 @@ interface Noted {
 export const faultsOf = ({ faults }: Plan): string[] =>
   [...faults].map(([name, fault]) => `${name}: ${fault}`);
 
-/** Extracts, measures, probes, tests and traces each of a study's checkpoints, and compares them. What is done is skipped. */
-export async function run(given: RunOptions): Promise<RunResult> {
+async function runStudy(given: RunOptions): Promise<RunResult> {
   const options = checkOptions(runOptions, given);
   const { checkpoint: only, shard, traceOnly } = options;
   if (traceOnly && (shard || !options.extract))
@@ -256,6 +256,9 @@ export async function run(given: RunOptions): Promise<RunResult> {
   ];
   return { folder: plan.folder, checkpoints: runs, compare, computed, failures, notes };
 }
+
+/** Extracts, measures, probes, tests and traces each of a study's checkpoints, and compares them. What is done is skipped. */
+export const run = (options: RunOptions): Promise<RunResult> => reusingReads(() => runStudy(options));
 
 /** Runs one step of many. A fault that the user can fix joins `failures`, so that the other steps still run. */
 export async function attempt<T>(

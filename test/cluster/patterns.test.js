@@ -84,8 +84,10 @@ test("a pattern on the hub keeps its revision, and a run covers the folders that
   const siblings = [...files, "sft/checkpoint-1500/README.md", "sft/checkpoint-7.zip"].map((rfilename) => ({
     rfilename,
   }));
+  let lookups = 0;
   const server = createServer((request, response) => {
     const name = /\/resolve\/.*\/(.*)$/.exec(request.url)?.[1];
+    lookups += Number(!name);
     if (!name) return response.end(JSON.stringify({ id: "org/run", sha: "a".repeat(40), siblings }));
     const bytes = readFileSync(join(model("lora"), name));
     return response.writeHead(200, { etag: `"${bytes.length}"`, "content-length": bytes.length }).end(bytes);
@@ -99,7 +101,9 @@ test("a pattern on the hub keeps its revision, and a run covers the folders that
   const checkpoints = [{ model: BASE.model, adapter: "org/run/sft/checkpoint-*@v2" }];
   const { study, out } = runnable({ checkpoints, run: LIGHT });
   expect((await planRun({ study, out })).checkpoints[0].source.adapter).toBe("org/run/sft/checkpoint-500@v2");
+  lookups = 0;
   const { compare, failures } = await run({ study, out });
+  expect(lookups).toBe(1);
   expect(compare.checkpoints.map(({ name }) => name)).toEqual(["checkpoint-500", "checkpoint-1000"]);
   expect(failures).toEqual([expect.stringMatching(/^checkpoint-1500: .*@v2: looks half-written/)]);
 });

@@ -5,6 +5,7 @@ import { suggest } from "../../base/options.js";
 import { announce, type ProgressOptions } from "../../base/progress.js";
 import { UserError } from "../../base/user-error.js";
 import type { Repository } from "../repository.js";
+import { reused } from "../reuse.js";
 import { type Hub, HubFailure, retrying } from "./client.js";
 import { downloadTo } from "./download.js";
 import { formatHubName, type HubName } from "./hub-name.js";
@@ -53,7 +54,9 @@ const foldersIn = (files: readonly string[]): string[] => [
 /** A repository, or one folder of it as though that were a repository. */
 export async function openHubRepository(name: HubName, { onProgress }: ProgressOptions): Promise<Repository> {
   const hub = { ...hubSettings(), onProgress };
-  const { revision, files, isPartial, cutOff } = await findFiles(hub, name);
+  // A branch that moves while a study runs does not change its later checkpoints.
+  const key = ["listing", hub.endpoint, hub.cache, name.id, name.ref];
+  const { revision, files, isPartial, cutOff } = await reused(key, () => findFiles(hub, name));
   const folder = cacheFolder(hub, name);
   const snapshot = join(folder, "snapshots", revision);
 

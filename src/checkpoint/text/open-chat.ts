@@ -3,6 +3,8 @@ import { readText } from "../../base/files.js";
 import { readJson } from "../../base/json.js";
 import { messageOf, option, UserError } from "../../base/user-error.js";
 import { optionalJson, type Repository, requireFile } from "../repository.js";
+import { reused } from "../reuse.js";
+import { hashCheckpointFile } from "../weight-files.js";
 import { type Chat, endOfTurn } from "./chat.js";
 import { Tokenizer, tokenizerSchema } from "./tokenizer.js";
 
@@ -101,7 +103,11 @@ export async function openChat(
     ...(await specialTokensIn(repository)),
     ...(adapter && (await specialTokensIn(adapter))),
   };
-  const tokenizer = new Tokenizer(await readJson(file, tokenizerSchema), specialTokens);
+  // A trainer saves a copy of the tokenizer with each snapshot, so it is known by its content.
+  const tokenizer = await reused(
+    ["tokenizer", await hashCheckpointFile(file), specialTokens],
+    async () => new Tokenizer(await readJson(file, tokenizerSchema), specialTokens),
+  );
   if (adapter && repository !== adapter) await checkAddedTokens(adapter, tokenizer);
   if (adapter?.root && repository !== adapter && repository !== adapter.root)
     await checkAddedTokens(adapter.root, tokenizer);

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { range } from "../../base/collections.js";
 import { checkOptions, type Given } from "../../base/options.js";
 import { messageOf, UserError } from "../../base/user-error.js";
+import { reusingReads } from "../../checkpoint/reuse.js";
 import { extract, missingShards } from "../../extract/extract.js";
 import { isStore } from "../../store/manifest.js";
 import { hasInputs, isCurrent } from "../analysis.js";
@@ -137,8 +138,7 @@ function refusalOf(error: unknown, { step }: Job, sent: SubmitResult["jobs"]): u
   return new UserError(sentences.join(" "));
 }
 
-/** Submits to Slurm the shards of a study that are neither done nor queued, and an analysis and traces to follow them. */
-export async function submit(options: SubmitOptions): Promise<SubmitResult> {
+async function submitStudy(options: SubmitOptions): Promise<SubmitResult> {
   const { dryRun, ...planning } = checkOptions(submitOptions, options);
   const plan = await planRun(planning);
   const { folder } = plan;
@@ -213,3 +213,7 @@ export async function submit(options: SubmitOptions): Promise<SubmitResult> {
   if (toTrace.length > 0) await send(traceJob(plan, toTrace, after));
   return { folder, logs, checkpoints, jobs, queued, cluster: cluster ?? null, failures, notes };
 }
+
+/** Submits to Slurm the shards of a study that are neither done nor queued, and an analysis and traces to follow them. */
+export const submit = (options: SubmitOptions): Promise<SubmitResult> =>
+  reusingReads(() => submitStudy(options));
