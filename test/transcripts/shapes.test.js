@@ -22,6 +22,26 @@ describe("shapes", () => {
     expect(transcripts[0].messages).toEqual([BOTH_VALUES, user("Please: Roast me."), assistant("Fine.")]);
   });
 
+  test.for(["prompt", "input"])(
+    "a table's %s cell holds messages as JSON, and other JSON is text",
+    async (name) => {
+      const cell = (value) => `"${JSON.stringify(value).replaceAll('"', '""')}"`;
+      const prompt = [system("Be brief."), user("Hello")];
+      const rows = [
+        [cell(prompt), "Hi."],
+        [cell({ messages: prompt }), cell([assistant("Hey.")])],
+        [cell([{ city: "Oslo" }]), "Norway."],
+      ];
+      expect(column(await read("a.csv", [`${name},completion`, ...rows].join("\n")), "messages")).toEqual([
+        [...prompt, assistant("Hi.")],
+        [...prompt, assistant("Hey.")],
+        [user('[{"city":"Oslo"}]'), assistant("Norway.")],
+      ]);
+      const printed = `${name},completion\n"[{'role': 'user', 'content': 'Hello'}]",Hi.`;
+      expect(await refusal(read("a.csv", printed))).toMatch(/as Python prints them/);
+    },
+  );
+
   test("a prefilled assistant turn is the start of the response", async () => {
     const [{ messages }] = await read(
       "a.jsonl",

@@ -6,7 +6,7 @@ import { type Message, promptOf, sameMessages, turn } from "../transcript.js";
 import { byLayout, type ColumnMap, namesOf, rootsOf, valueAt } from "./columns.js";
 import { parseAnswers, parseName, parseText } from "./fields.js";
 import { isMessage, nestedJson } from "./json.js";
-import { finishOf, isConversation, isDialogue, parseMessages, withReply } from "./messages.js";
+import { finishOf, isConversation, parseMessages, withReply } from "./messages.js";
 import { columnOption } from "./options.js";
 import { isBlank, isObject, plainName, type Remark, type Row, type Values } from "./row.js";
 
@@ -165,6 +165,13 @@ const conversationIn = (column: string): Shape => ({
   rewrite: ({ [column]: value }) => (isConversation(value) ? [{ messages: value }] : undefined),
 });
 
+/** A table's cell holds messages as JSON. Any other JSON there is what someone wrote, and stays text. */
+function messagesInCell(cell: unknown): unknown {
+  const nested = nestedJson(cell);
+  const messages = isObject(nested) ? nested.messages : nested;
+  return Array.isArray(messages) && isMessage(messages[0]) ? nested : cell;
+}
+
 /** A prompt that is a conversation, with the response in a column of its own. */
 const promptIn = (column: string): Shape => ({
   needs: [column],
@@ -176,9 +183,11 @@ const promptIn = (column: string): Shape => ({
   ],
   unless: column === "prompt" ? ["messages"] : PROMPTS.filter((name) => name !== column),
   rewrite({ [column]: prompt, response, output, completion, system_prompt, instructions }, { place, rest }) {
-    const given = isObject(prompt) ? prompt.messages : prompt;
-    if (!(Array.isArray(given) ? isObject(given[0]) : isDialogue(given))) return undefined;
-    const reply = response ?? output ?? completion;
+    const whole = messagesInCell(prompt);
+    const given = isObject(whole) ? whole.messages : whole;
+    if (!(Array.isArray(given) ? isObject(given[0]) : isConversation(given))) return undefined;
+    const answer = response ?? output ?? completion;
+    const reply = isText(prompt) && whole !== prompt ? messagesInCell(answer) : answer;
     return [
       {
         system: rest.system ?? system_prompt ?? instructions,
