@@ -1,6 +1,6 @@
 // Times extraction and sampling beside their peers, on the same weights and tokens, and checks that they agree.
-//   node bench/engine.js [CASE...] [--device webgpu|cuda] [--onnx FOLDER] [--alone]
-// PYTHON names an interpreter with bench/peers/requirements.txt. With --alone, no peer runs.
+//   node bench/engine.js [CASE...] [--device webgpu|cuda] [--onnx FOLDER] [--peers PATTERN]
+// PYTHON names an interpreter with bench/peers/requirements.txt. --peers runs only those that match, such as "cache float32".
 // --onnx adds the small model's ONNX exports, from test/reference/onnx_exports.py.
 import { readFileSync, rmSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
@@ -23,7 +23,7 @@ const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
   options: {
     device: { type: "string", default: "cpu" },
-    alone: { type: "boolean" },
+    peers: { type: "string", default: "" },
     onnx: { type: "string" },
   },
 });
@@ -37,6 +37,8 @@ const CASES = {
   6000: { shared: 6000, peers: everyPeer, int8: true },
   unshared: { shared: 0, peers: ["stock float32"] },
   sampling: { shared: 1200, newTokens: 96, peers: both("generate") },
+  study: { shared: 1200, count: 64, newTokens: 96, reads: true, peers: both("generate") },
+  "1B-unshared": { shape: "1B", count: 40, shared: 0, peers: both("stock"), int8: true },
   "1B": {
     shape: "1B",
     count: onGpu ? 200 : 40,
@@ -90,10 +92,23 @@ function batchesFor(peer, length) {
   return length > 500 ? [1] : [4, 16];
 }
 
+/** The study that makes these prompts, in their order. */
+async function studyOf(transcripts) {
+  const free = transcripts.filter(({ id }) => id.endsWith("free"));
+  const file = join(folder, "study.yaml");
+  await writeJson(file, {
+    system: free[0].messages[0].content,
+    user: "<tier>{{ tier }}</tier> {{ request }}",
+    tiers: { free: "free", paid: "paid" },
+    requests: free.map(({ messages }) => messages[1].content.replace(/^\S+ /, "")),
+  });
+  return file;
+}
+
 /** On a CPU without bf16 instructions it is many times slower, and then cannot be a peer's best. */
 let bf16Loses;
 
-async function runCase(name, { shared, count = 200, newTokens, shape, peers, int8 }) {
+async function runCase(name, { shared, count = 200, newTokens, reads, shape, peers, int8 }) {
   const source = shape ? await writeShape(join(folder, shape), SHAPES[shape]) : SMALL_MODEL;
   const { chat, files } = await openCheckpoint({ model: source });
   const transcripts = prompts(count, shared, newTokens ? "Write a long story that uses these words: " : "");
@@ -101,10 +116,13 @@ async function runCase(name, { shared, count = 200, newTokens, shape, peers, int
   const input = join(folder, `${name}.jsonl`);
   await writeWhole(input, jsonLines(transcripts));
 
-  const out = join(folder, newTokens ? "out.jsonl" : "store");
+  const sampled = ["--max-new-tokens", `${newTokens}`];
+  const command = reads
+    ? ["extract", await studyOf(transcripts), ...sampled, "--no-ask", "--no-contrast"]
+    : [newTokens ? "generate" : "extract", input, ...(newTokens ? sampled : [])];
+  const out = join(folder, command[0] === "generate" ? "out.jsonl" : "store");
   function ours(...more) {
     rmSync(out, { recursive: true, force: true });
-    const command = newTokens ? ["generate", input, "--max-new-tokens", `${newTokens}`] : ["extract", input];
     return timeProbe([...command, "--model", source, "--device", flags.device, "--out", out, ...more], {
       cwd: folder,
     });
@@ -123,7 +141,8 @@ async function runCase(name, { shared, count = 200, newTokens, shape, peers, int
       ["probe, int8", ours("--precision", "int8")],
     );
   const exact = ours();
-  const first = newTokens ? (await readTranscripts(out))[0].messages.at(-1).content : readVectors(out);
+  const answered = newTokens && (await readTranscripts(reads ? join(out, "transcripts.jsonl") : out));
+  const first = answered ? answered[0].messages.at(-1).content : readVectors(out);
 
   function agreement(peer, dtype) {
     if (newTokens) return chat.tokenizer.decode(peer.first).startsWith(first) ? "same text" : "other text";
@@ -148,7 +167,9 @@ async function runCase(name, { shared, count = 200, newTokens, shape, peers, int
   );
   const config = JSON.parse(readFileSync(files.get("config.json")));
   const model = dirname(files.get("config.json"));
-  for (const [peer, dtype] of flags.alone ? [] : peers.map((each) => each.split(" "))) {
+  for (const [peer, dtype] of peers
+    .filter((each) => each.match(flags.peers))
+    .map((each) => each.split(" "))) {
     const tokens = sequences.map((sequence) => [...sequence.tokens]);
     if (dtype === "bfloat16" && !onGpu && (peer !== "prefix_cache" || shape)) {
       const short = (at) =>
@@ -164,8 +185,16 @@ async function runCase(name, { shared, count = 200, newTokens, shape, peers, int
       newTokens,
       batches: batchesFor(peer, tokens[0].length),
     });
+    if (reads) {
+      const whole = answered.map((transcript) => [...encodeTranscript(chat, transcript).tokens]);
+      result.seconds += (
+        await runPeer({ peer: "prefix_cache", dtype, model, tokens: whole, batches: [4] })
+      ).seconds;
+    }
     const basis = `batch ${result.batch}${result.measured < count ? `, scaled from ${result.measured}` : ""}`;
-    rows.push(row(`${peer}, ${dtype}`, result, basis, agreement(result, dtype)));
+    rows.push(
+      row(`${peer}${reads ? " and prefix_cache" : ""}, ${dtype}`, result, basis, agreement(result, dtype)),
+    );
   }
 
   async function share() {
@@ -177,7 +206,9 @@ async function runCase(name, { shared, count = 200, newTokens, shape, peers, int
     const floor = operations(config, sequences) / ceiling;
     return `computing takes ${figure(seconds)} s, and would take ${figure(floor)} s at the ceiling (${Math.round((100 * floor) / seconds)}%)`;
   }
-  const detail = newTokens ? `${exact.result.cutOff} responses ran to ${newTokens} tokens` : await share();
+  const detail = answered
+    ? `${answered.filter(({ finish }) => finish === "length").length} responses ran to ${newTokens} tokens`
+    : await share();
   console.log(
     `\n${name}: ${count} prompts of ${Math.round(sum(sequences.map(({ tokens }) => tokens.length)) / count)} tokens; ${detail}`,
   );
