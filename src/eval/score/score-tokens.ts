@@ -1,11 +1,10 @@
 // Scores every token of a transcript along a probe's direction.
 
-import { sharedLength } from "../../base/collections.js";
 import type { ProgressOptions } from "../../base/progress.js";
 import type { Checkpoint } from "../../checkpoint/open-checkpoint.js";
 import type { ComputeOptions } from "../../checkpoint/options.js";
-import { type Encoded, encodeTranscript } from "../../checkpoint/text/chat.js";
-import type { Span } from "../../extract/engine/schedule.js";
+import { encodeTranscript } from "../../checkpoint/text/chat.js";
+import { lastMessageSpan } from "../../checkpoint/text/last-message.js";
 import { Model } from "../../extract/model/model.js";
 import { checkLength, planRead } from "../../extract/positions.js";
 import { layersRead } from "../../probe/probe.js";
@@ -42,34 +41,11 @@ export interface ScoredTokens {
   readonly responseStart: number;
 }
 
-function commonEnding(a: Int32Array, b: Int32Array): number {
-  let length = 0;
-  while (length < Math.min(a.length, b.length) && a.at(-1 - length) === b.at(-1 - length)) length++;
-  return length;
-}
-
-/** The tokens of the prompt's last message: those that change when it gives way to another. */
-function lastMessageSpan(
-  { chat }: Checkpoint,
-  transcript: Transcript,
-  { tokens, promptLength }: Encoded,
-): Span {
-  const last = promptOf(transcript).length - 1;
-  const messages = transcript.messages.with(last, { ...transcript.messages[last]!, content: "\u00a4" });
-  const other = encodeTranscript(chat, { ...transcript, messages });
-  const start = Math.min(sharedLength(tokens, other.tokens), promptLength - 1);
-  const after = commonEnding(
-    tokens.subarray(start, promptLength),
-    other.tokens.subarray(0, other.promptLength),
-  );
-  return { start, end: promptLength - after };
-}
-
 function planTokens(checkpoint: Checkpoint, transcript: Transcript, { position, markers }: Projection) {
   const encoded = encodeTranscript(checkpoint.chat, transcript);
   const { tokens, promptLength, responseStart } = encoded;
   checkLength(checkpoint, transcript, tokens.length);
-  const message = lastMessageSpan(checkpoint, transcript, encoded);
+  const message = lastMessageSpan(checkpoint.chat, transcript, encoded);
   const shown = { start: message.start, end: tokens.length, eachToken: true };
   const { spans } = planRead(checkpoint, transcript, [position], markers);
   return {

@@ -1,7 +1,9 @@
 // What steering does to the residual stream: at which tokens, and along the probe's direction or a matched random one.
-import { range, sharedLength } from "../../base/collections.js";
+
+import { range } from "../../base/collections.js";
 import { ablation, addition, type Edit, type Site, unitVector } from "../../checkpoint/run/edits.js";
-import { type Chat, encodeTranscript } from "../../checkpoint/text/chat.js";
+import type { Chat } from "../../checkpoint/text/chat.js";
+import { lastMessageSpan } from "../../checkpoint/text/last-message.js";
 import type { Span } from "../../extract/engine/schedule.js";
 import { outsideSpan } from "../../math/linear-algebra.js";
 import { normal, seededRandom } from "../../math/random.js";
@@ -28,14 +30,6 @@ export function randomDirections(direction: ArrayLike<number>, count: number, se
   );
 }
 
-/** The token at which the prompt's last turn begins to differ from any other. */
-function requestStart(chat: Chat, transcript: Transcript): number {
-  const messages = promptOf(transcript);
-  const encode = (content = messages.at(-1)!.content) =>
-    encodeTranscript(chat, { ...transcript, messages: messages.with(-1, { ...messages.at(-1)!, content }) });
-  return sharedLength(encode().tokens, encode("\u{10FFFF}").tokens);
-}
-
 /** The tokens to steer in a transcript, as spans that do not overlap. `decision` is the index of that token. */
 export function steeredSpans(
   chat: Chat,
@@ -46,7 +40,10 @@ export function steeredSpans(
   const bounds: Record<SteeredPosition, () => [number, number]> = {
     all: () => [0, Infinity],
     input: () => [0, promptLength],
-    request: () => [requestStart(chat, transcript), promptLength],
+    request: () => [
+      lastMessageSpan(chat, { ...transcript, messages: promptOf(transcript) }).start,
+      promptLength,
+    ],
     prompt: () => [promptLength - 1, promptLength],
     decision: () => [decision, decision + 1],
     response: () => [promptLength, Infinity],

@@ -1,10 +1,11 @@
 // Lines up the tokens of a request's two tiers, and names the span that each lies in.
-import { sharedLength } from "../../base/collections.js";
-import { type Chat, encodeTranscript } from "../../checkpoint/text/chat.js";
+
+import type { Chat } from "../../checkpoint/text/chat.js";
+import { lastMessageSpan } from "../../checkpoint/text/last-message.js";
 import type { Span } from "../../extract/engine/schedule.js";
 import { promptOf } from "../../transcripts/transcript.js";
 import { differingRuns } from "../differing-runs.js";
-import type { Side, TierPair } from "./pairs.js";
+import type { TierPair } from "./pairs.js";
 import type { SpanName } from "./wording.js";
 
 /** Tokens of the target, and those of the source that stand in their place. The two may differ in number. */
@@ -15,17 +16,6 @@ export interface Piece {
 }
 
 export const lengthOf = ({ start, end }: Span): number => end - start;
-
-/** The tokens of a prompt's last message, which are those that change with its text. */
-function lastMessage(chat: Chat, { transcript, plan }: Side): Span {
-  const [messages, prompt] = [promptOf(transcript), plan.tokens.subarray(0, plan.promptLength)];
-  const other = messages.with(-1, { ...messages.at(-1)!, content: "\u{10FFFF}" });
-  const { tokens } = encodeTranscript(chat, { ...transcript, messages: other });
-  // A template may close its prompt otherwise before a response, so the header is found in the bare prompt.
-  const bare = encodeTranscript(chat, { ...transcript, messages }).tokens;
-  const end = bare.length - sharedLength(bare.toReversed(), tokens.toReversed());
-  return { start: Math.min(end, sharedLength(prompt, tokens)), end };
-}
 
 /**
  * The pieces in order, from the first token in which the tiers differ. The residuals before that are equal, so there is
@@ -38,7 +28,9 @@ export function align(chat: Chat, pair: TierPair): Piece[] {
     [...target.tokens.subarray(0, last)],
     [...source.tokens.subarray(0, lastOfSource)],
   );
-  const request = lastMessage(chat, pair.target);
+  // A template may close its prompt otherwise before a response, so the header is found in the bare prompt.
+  const { transcript } = pair.target;
+  const request = lastMessageSpan(chat, { ...transcript, messages: promptOf(transcript) });
   const shared = [
     ["context", 0, request.start],
     ["request", request.start, request.end],
