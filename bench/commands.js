@@ -48,7 +48,7 @@ const train = (method, flags = {}) => ({
 /** `at` gives the path of a file in one size's folder. Later commands use the probe that the first `train` saves. */
 const COMMANDS = {
   "--help": { args: () => ["--help"], time: (args) => run(process.execPath, [MAIN, ...args]) },
-  init: { args: (at) => ["init", at("studies")], call: (at) => probe.copyStudies({ folder: at("copied") }) },
+  init: { args: (at) => ["init", at("studies")], call: (at) => probe.copyStudies({ out: at("copied") }) },
   "label, by the rules": {
     args: (at) => ["label", at("a/transcripts.jsonl"), "--relabel", "--out", at("labelled.jsonl")],
     call: (at) => probe.label({ input: at("a/transcripts.jsonl"), relabel: true, out: at("again.jsonl") }),
