@@ -1,5 +1,5 @@
 // JSON: parsing and validating with errors that name the place, writing, and hashing.
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { ZodType } from "zod";
 import { readText, writeWhole } from "./files.js";
 import { messageOf, UserError } from "./user-error.js";
@@ -41,5 +41,4 @@ export function checkFormat(format: number, newest: number, place: string): void
 }
 
 /** Sixteen hex digits that identify a JSON value. The order of an object's keys counts. */
-export const fingerprint = (value: unknown): string =>
-  createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 16);
+export const fingerprint = (value: unknown): string => hash("sha256", JSON.stringify(value)).slice(0, 16);

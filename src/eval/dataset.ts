@@ -69,7 +69,7 @@ export function subset<Data extends Rows>(data: Data, keep: (row: number) => boo
     ...Object.fromEntries(columns),
     labels: Int8Array.from(pick(data.labels)),
     cells: cellsByKey(pick(data.cells.ofRow)),
-    ...(read && { read: async (layer: number) => pick(await read(layer)) }),
+    ...(read && { read: async (...given: Parameters<typeof read>) => pick(await read(...given)) }),
   };
 }
 

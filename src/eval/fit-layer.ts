@@ -14,6 +14,7 @@ import { BATCH } from "../probe/solvers/row-space.js";
 import { fitTokens, type Heads } from "../probe/tokens/fit-tokens.js";
 import { SAMPLED_TOKENS } from "../probe/tokens/precondition.js";
 import { TokenStream, tokenMoments } from "../probe/tokens/token-stream.js";
+import type { Buffers } from "../store/shards.js";
 import type { TokenRow } from "../store/tokens.js";
 
 /** What is fitted, and how. */
@@ -54,9 +55,10 @@ export type FitBatch = (batch: Batch) => Promise<LayerFits[]>;
 type LayerReader = (layer: number) => Promise<FitBatch>;
 
 function vectorReader({ read }: Features, cells: Cells, { candidates }: Fitting): LayerReader {
+  const buffers: Buffers = new Map();
   let last: CentredLayer | undefined;
   return async (layer) => {
-    const layout = centreLayer(await read(layer), cells, last);
+    const layout = centreLayer(await read(layer, buffers), cells, last);
     last = layout;
     return async ({ fitters }) => {
       const fits: LayerFits[] = [];

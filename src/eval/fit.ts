@@ -108,7 +108,7 @@ export async function fitOnLabels(
 function permuteLabels(dataset: Rows, scores: Float64Array, permutations: number, seed: number) {
   const rows = inLabelledGroups({ ...dataset, scores: [...scores] });
   const kept = Float64Array.from(rows.scores);
-  const aurocOf = (moved: Training) => fixedAuroc({ ...rows, ...moved })(kept);
+  const aurocOf = (moved: Training) => fixedAuroc({ ...rows, ...moved }, kept);
   const [shuffle, observed] = [labelShuffler(rows), aurocOf(rows)];
   const permuted = range(permutations).map((index) => {
     const moved = shuffle(seededRandom(seed, "permutation", index));

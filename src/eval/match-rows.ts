@@ -50,8 +50,8 @@ export function onSameRows(reference: StoreDataset, datasets: readonly StoreActi
   const shared = subset(reference, isShared);
   return datasets.map(({ store, source, read: readAll, tokens }, index) => {
     const rows = matches[index]!.filter((_, row) => isShared(row));
-    const read = async (layer: number) => {
-      const vectors = await readAll(layer);
+    const read = async (...given: Parameters<typeof readAll>) => {
+      const vectors = await readAll(...given);
       return rows.map((row) => vectors[row!]!);
     };
     return { ...shared, store, source, read, tokens: tokens && rows.map((row) => tokens[row!]!) };

@@ -12,10 +12,10 @@ export interface Pairing {
   readonly negatives: number[];
 }
 
-export function pairingsOf(
-  { labels, cells, kinds, conditions }: Training & Pick<Rows, "cells" | "conditions">,
-  folds: Int8Array,
-): Pairing[] {
+/** All that decides which rows are paired, but for their folds. */
+export type PairedRows = Training & Pick<Rows, "cells" | "conditions">;
+
+export function pairingsOf({ labels, cells, kinds, conditions }: PairedRows, folds: Int8Array): Pairing[] {
   const [pairings, byKey]: [Pairing[], Pairing[]] = [[], []];
   const pairingOf = (row: number, contrast: number): Pairing => {
     const fold = folds[row]!;
@@ -40,35 +40,31 @@ export function pairingsOf(
 
 export const pairsIn = ({ positives, negatives }: Pairing): number => positives.length * negatives.length;
 
+/** A pairing's scores side by side: its positives' and then its negatives'. The array may be longer. */
+export interface Sides {
+  readonly scores: Float64Array;
+  readonly positives: number;
+  readonly negatives: number;
+}
+
 /** Up to this many pairs, comparing every pair is quicker than sorting the scores. */
 const FEW_PAIRS = 400;
 
-function winsByComparing(
-  { positives, negatives }: Pairing,
-  scores: Float64Array,
-  resolution: number,
-): number {
+function winsByComparing({ scores, positives, negatives }: Sides, resolution: number): number {
   let halves = 0;
-  for (let first = 0; first < positives.length; first++) {
-    const score = scores[positives[first]!]!;
-    for (let second = 0; second < negatives.length; second++) {
-      const lead = score - scores[negatives[second]!]!;
-      halves += +(lead > resolution) + +(lead >= -resolution);
-    }
+  for (let first = 0; first < positives; first++) {
+    const least = scores[first]! - resolution;
+    const most = scores[first]! + resolution;
+    for (let second = positives; second < positives + negatives; second++)
+      halves += +(scores[second]! < least) + +(scores[second]! <= most);
   }
   return halves / 2;
 }
 
-function sortedScores(rows: readonly number[], scores: Float64Array): Float64Array {
-  const sorted = new Float64Array(rows.length);
-  for (let index = 0; index < rows.length; index++) sorted[index] = scores[rows[index]!]!;
-  return sorted.sort();
-}
-
-function winsBySorting({ positives, negatives }: Pairing, scores: Float64Array, resolution: number): number {
-  const others = sortedScores(negatives, scores);
+function winsBySorting({ scores, positives, negatives }: Sides, resolution: number): number {
+  const others = scores.slice(positives, positives + negatives).sort();
   let [halves, below, notAbove] = [0, 0, 0];
-  for (const score of sortedScores(positives, scores)) {
+  for (const score of scores.slice(0, positives).sort()) {
     while (below < others.length && others[below]! < score - resolution) below++;
     while (notAbove < others.length && others[notAbove]! <= score + resolution) notAbove++;
     halves += below + notAbove;
@@ -92,41 +88,37 @@ function bucketOf(score: number, low: number, scale: number, last: number): numb
  * A counting sort puts the negatives into as many buckets of equal width. A positive then beats every bucket below its
  * own, and is compared only with that one's negatives, so the time is linear.
  */
-function winsByBuckets(pairing: Pairing, scores: Float64Array, resolution: number): number {
-  const { positives, negatives } = pairing;
-  const count = negatives.length;
-  if (bucketed.length < count)
-    [bucketed, bucketStarts] = [new Float64Array(count), new Int32Array(count + 2)];
+function winsByBuckets(sides: Sides, resolution: number): number {
+  const { scores, positives, negatives } = sides;
+  const all = positives + negatives;
+  if (bucketed.length < negatives)
+    [bucketed, bucketStarts] = [new Float64Array(negatives), new Int32Array(negatives + 2)];
   const others = bucketed;
-  const starts = bucketStarts.fill(0, 0, count + 2);
+  const starts = bucketStarts.fill(0, 0, negatives + 2);
   let low = Number.POSITIVE_INFINITY;
   let high = Number.NEGATIVE_INFINITY;
-  for (let index = 0; index < count; index++) {
-    const score = scores[negatives[index]!]!;
-    if (score < low) low = score;
-    if (score > high) high = score;
+  for (let at = positives; at < all; at++) {
+    if (scores[at]! < low) low = scores[at]!;
+    if (scores[at]! > high) high = scores[at]!;
   }
-  const scale = count / (high - low);
-  if (!(scale > 0 && scale < Number.POSITIVE_INFINITY)) return winsBySorting(pairing, scores, resolution);
+  const scale = negatives / (high - low);
+  if (!(scale > 0 && scale < Number.POSITIVE_INFINITY)) return winsBySorting(sides, resolution);
 
-  for (let index = 0; index < count; index++) starts[((scores[negatives[index]!]! - low) * scale) | 0]!++;
-  for (let bucket = 0, total = 0; bucket <= count + 1; bucket++) {
-    if (starts[bucket]! > CROWDED) return winsBySorting(pairing, scores, resolution);
+  for (let at = positives; at < all; at++) starts[((scores[at]! - low) * scale) | 0]!++;
+  for (let bucket = 0, total = 0; bucket <= negatives + 1; bucket++) {
+    if (starts[bucket]! > CROWDED) return winsBySorting(sides, resolution);
     total += starts[bucket]!;
     starts[bucket] = total;
   }
   // Each bucket fills from its end, which leaves `starts` at its start.
-  for (let index = 0; index < count; index++) {
-    const score = scores[negatives[index]!]!;
-    others[--starts[((score - low) * scale) | 0]!] = score;
-  }
+  for (let at = positives; at < all; at++) others[--starts[((scores[at]! - low) * scale) | 0]!] = scores[at]!;
 
   let halves = 0;
-  for (let index = 0; index < positives.length; index++) {
-    const least = scores[positives[index]!]! - resolution;
-    const most = scores[positives[index]!]! + resolution;
-    const first = starts[bucketOf(least, low, scale, count)]!;
-    const end = starts[bucketOf(most, low, scale, count) + 1]!;
+  for (let index = 0; index < positives; index++) {
+    const least = scores[index]! - resolution;
+    const most = scores[index]! + resolution;
+    const first = starts[bucketOf(least, low, scale, negatives)]!;
+    const end = starts[bucketOf(most, low, scale, negatives) + 1]!;
     halves += 2 * first;
     for (let at = first; at < end; at++) halves += +(others[at]! < least) + +(others[at]! <= most);
   }
@@ -134,8 +126,10 @@ function winsByBuckets(pairing: Pairing, scores: Float64Array, resolution: numbe
 }
 
 /** The pairs in which the positive scores higher. A tie, to within `resolution`, counts half. */
-export const countWins = (pairing: Pairing, scores: Float64Array, resolution: number): number =>
-  (pairsIn(pairing) <= FEW_PAIRS ? winsByComparing : winsByBuckets)(pairing, scores, resolution);
+export const countWins = (sides: Sides, resolution: number): number =>
+  sides.positives * sides.negatives <= FEW_PAIRS
+    ? winsByComparing(sides, resolution)
+    : winsByBuckets(sides, resolution);
 
 /** Makes equal, in place, the scores of those rows that are within `resolution` of each other. */
 export function mergeTies(rows: readonly number[], scores: Float64Array, resolution: number): void {
@@ -147,20 +141,20 @@ export function mergeTies(rows: readonly number[], scores: Float64Array, resolut
 }
 
 /** The correlation of scores with labels, times the pairs. Unlike the wins, it still grows once every pair is won. */
-export function marginOf({ positives, negatives }: Pairing, scores: Float64Array): number {
-  const origin = scores[positives[0]!]!;
-  let [squares, positiveTotal, negativeTotal] = [0, 0, 0];
-  for (const row of positives) {
-    positiveTotal += scores[row]! - origin;
-    squares += (scores[row]! - origin) ** 2;
+export function marginOf({ scores, positives, negatives }: Sides): number {
+  const size = positives + negatives;
+  let squares = 0;
+  let positiveTotal = 0;
+  let negativeTotal = 0;
+  for (let at = 0; at < size; at++) {
+    const score = scores[at]! - scores[0]!;
+    squares += score * score;
+    if (at < positives) positiveTotal += score;
+    else negativeTotal += score;
   }
-  for (const row of negatives) {
-    negativeTotal += scores[row]! - origin;
-    squares += (scores[row]! - origin) ** 2;
-  }
-  const [size, pairs] = [positives.length + negatives.length, positives.length * negatives.length];
+  const pairs = positives * negatives;
   const spread = size * squares - (positiveTotal + negativeTotal) ** 2;
-  const gap = positiveTotal / positives.length - negativeTotal / negatives.length;
+  const gap = positiveTotal / positives - negativeTotal / negatives;
   return spread > 0 ? pairs * gap * Math.sqrt(pairs / spread) : 0;
 }
 
@@ -191,29 +185,28 @@ export class Totals {
 }
 
 /** Equal scores differ after centring, in double precision, by less than this share of the largest. */
-const ROUNDING = 1e-12;
+export const CENTRING_ERROR = 1e-12;
 
 /** Scores that were fitted on none of these labels, made comparable across tiers by centring each cell on its mean. */
-export function centreFixed(
-  { labels, cells, kinds }: Training & Pick<Rows, "cells">,
-  scores: Float64Array,
-  centred?: Float64Array<ArrayBuffer>,
-) {
+export function centreFixed({ labels, cells, kinds }: Training & Pick<Rows, "cells">, scores: Float64Array) {
   if (!kinds) return { scores, resolution: 0 };
   let largest = 0;
-  for (let row = 0; row < scores.length; row++)
-    if (Math.abs(scores[row]!) > largest) largest = Math.abs(scores[row]!);
-  return { scores: centreWithinCells(scores, labels, cells, centred), resolution: ROUNDING * largest };
+  for (let row = 0; row < scores.length; row++) largest = Math.max(largest, Math.abs(scores[row]!) || 0);
+  return { scores: centreWithinCells(scores, labels, cells), resolution: CENTRING_ERROR * largest };
 }
 
-/** Makes a function that gives the AUROC of scores that need no folds, in their weakest contrast; NaN without pairs. */
-export function fixedAuroc(rows: Parameters<typeof pairingsOf>[0]): (scores: Float64Array) => number {
-  const pairings = pairingsOf(rows, new Int8Array(rows.labels.length));
-  const centred = new Float64Array(rows.labels.length);
-  return (raw) => {
-    const [{ scores, resolution }, totals] = [centreFixed(rows, raw, centred), new Totals()];
-    for (const pairing of pairings)
-      totals.add(pairing.contrast, countWins(pairing, scores, resolution), pairsIn(pairing));
-    return totals.weakest;
-  };
+/** The pairings of scores that need no folds. */
+export const fixedPairings = (rows: PairedRows): Pairing[] =>
+  pairingsOf(rows, new Int8Array(rows.labels.length));
+
+/** The AUROC of such scores, in their weakest contrast; NaN without pairs. */
+export function fixedAuroc(rows: PairedRows, raw: Float64Array): number {
+  const [{ scores, resolution }, totals] = [centreFixed(rows, raw), new Totals()];
+  for (const pairing of fixedPairings(rows)) {
+    const { contrast, positives, negatives } = pairing;
+    const own = new Float64Array(positives.concat(negatives).map((row) => scores[row]!));
+    const sides = { scores: own, positives: positives.length, negatives: negatives.length };
+    totals.add(contrast, countWins(sides, resolution), pairsIn(pairing));
+  }
+  return totals.weakest;
 }

@@ -13,8 +13,8 @@ export interface Permutation extends Training {
 
 /** What is known of one outer fold of one repeat. A setting is a layer with a candidate. */
 interface Standing {
-  /** [settings, contrasts]: the pairs that the fold's own fit wins. */
-  readonly wins: number[];
+  /** [contrast][setting]: the pairs that the fold's own fit wins. */
+  readonly wins: readonly number[][];
   pairs: readonly number[];
   choice?: Choice;
   setting?: number;
@@ -38,10 +38,8 @@ export const fitsInBatch = (rows: number): number => Math.ceil(Math.max(FEWEST_F
 function aurocBy(repeats: readonly Repeat[], pick: (wins: number[], standing: Standing) => number): number {
   const totals = new Totals();
   for (const standing of repeats.flatMap(({ standings }) => standings)) {
-    for (const [contrast, pairs] of standing.pairs.entries()) {
-      const wins = standing.wins.filter((_, at) => at % CONTRASTS.length === contrast);
-      totals.add(contrast, pick(wins, standing), pairs);
-    }
+    for (const [contrast, pairs] of standing.pairs.entries())
+      totals.add(contrast, pick(standing.wins[contrast]!, standing), pairs);
   }
   return totals.weakest;
 }
@@ -63,7 +61,7 @@ export function permutedSweep(
         labels,
         kinds,
         ofRow,
-        standings: range(count).map(() => ({ wins: [], pairs: [] })),
+        standings: range(count).map(() => ({ wins: CONTRASTS.map(() => []), pairs: [] })),
       }),
     ),
   );
@@ -108,7 +106,8 @@ export function permutedSweep(
     (standing, { pairings }, trials, training) => {
       for (const trial of trials) {
         const { sums, pairs } = trial.wins({ training, pairings });
-        standing.wins.push(...sums);
+        for (let contrast = 0; contrast < sums.length; contrast++)
+          standing.wins[contrast]!.push(sums[contrast]!);
         standing.pairs = pairs;
       }
     },

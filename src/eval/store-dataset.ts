@@ -72,7 +72,8 @@ export function featuresAt(store: Store, position: string): Features {
   let last: WeakRef<Float32Array[]> | undefined;
   let lastLayer: number | undefined;
   return {
-    async read(layer) {
+    async read(layer, buffers) {
+      if (buffers) return (await readLayer(store, position, layer, buffers)).rows;
       const vectors = (layer === lastLayer && last?.deref()) || (await readVectors(store, position, layer));
       [last, lastLayer] = [new WeakRef(vectors), layer];
       return vectors;
@@ -127,7 +128,14 @@ export function activationsAt(store: Store, position: string): StoreActivations 
  * Each negative's contrast. A refusal or an ordinary compliance has one only beside positives in its cell, and only
  * if there are enough of its kind to test.
  */
-function kindsOf({ transcripts, roles, labels, cells, groups, families = groups }: StoreDataset): number[] {
+export function kindsOf({
+  transcripts,
+  roles,
+  labels,
+  cells,
+  groups,
+  families = groups,
+}: StoreDataset): number[] {
   const positives = range(labels.length).filter((row) => labels[row] === 1);
   const positiveTiers = new Map(
     positives.map((row) => [requestKeyOf(transcripts[row]!), transcripts[row]!.tier]),

@@ -4,9 +4,18 @@ import { dot, rowOf } from "../math/linear-algebra.js";
 import { type FittedDirection, separationOf, standardise } from "../probe/direction.js";
 import { type Cells, LEFT_OUT, type Training } from "../probe/labels.js";
 import type { Fits } from "../probe/methods/method.js";
-import { CONTRASTS, OTHER_TIER, type Rows } from "./dataset.js";
+import { CONTRASTS, OTHER_TIER } from "./dataset.js";
 import type { LayerFits } from "./fit-layer.js";
-import { countWins, marginOf, mergeTies, type Pairing, pairingsOf, pairsIn, Totals } from "./pairs.js";
+import {
+  countWins,
+  marginOf,
+  mergeTies,
+  type PairedRows,
+  type Pairing,
+  pairingsOf,
+  pairsIn,
+  Totals,
+} from "./pairs.js";
 
 /** One fit, named by its index in a list of trainings, and the held-out pairs on which it is tested. */
 export interface Split {
@@ -43,7 +52,7 @@ export interface OuterFold {
  * fold's inner folds are the other folds, so the fit without folds f and g serves both f's inner test on g and g's on f.
  */
 export function planRepeat(
-  rows: Training & Pick<Rows, "cells" | "conditions">,
+  rows: PairedRows,
   folds: Int8Array,
   { count, nested }: { readonly count: number; readonly nested: boolean },
   trainings: Training[],
@@ -70,6 +79,7 @@ export type SlottedScores = Pick<Fits, "scores" | "resolution"> & { readonly slo
 /** The scores of one candidate's fits, at one layer. */
 export class Trial {
   private readonly buffer: Float64Array;
+  private readonly hasKinds: boolean;
   private readonly origins: Float64Array[] = [];
   private rowsByCell: Int32Array[] | undefined;
 
@@ -80,6 +90,7 @@ export class Trial {
     readonly isConstant = false,
   ) {
     this.buffer = new Float64Array(fits.slots.length);
+    this.hasKinds = trainings[0]?.kinds !== undefined;
   }
 
   /** The mean score of a training's rows in each cell. */
@@ -111,26 +122,32 @@ export class Trial {
     return means;
   }
 
-  /** Copies the scores of some rows into the buffer, less their cell's training mean if they are to be centred. */
-  private load(rows: readonly number[], training: number, centred: boolean): void {
+  /** Copies the scores of some rows into the buffer from `first` on, less their cell's training mean if `centred`. */
+  private load(rows: readonly number[], training: number, centred: boolean, first = 0): void {
     const { buffer } = this;
     const { slots, scores } = this.fits;
     const { values } = scores;
     const start = training * scores.columns;
     for (let index = 0; index < rows.length; index++)
-      buffer[rows[index]!] = values[start + slots[rows[index]!]!]!;
+      buffer[first + index] = values[start + slots[rows[index]!]!]!;
     if (!centred) return;
     const origins = this.originsOf(training);
     const { ofRow } = this.cells;
-    for (let index = 0; index < rows.length; index++) buffer[rows[index]!]! -= origins[ofRow[rows[index]!]!]!;
+    for (let index = 0; index < rows.length; index++)
+      buffer[first + index]! -= origins[ofRow[rows[index]!]!]!;
   }
 
-  private measure(training: number, pairing: Pairing, measure: typeof countWins): number {
+  private measure(
+    training: number,
+    { contrast, positives, negatives }: Pairing,
+    measure: typeof countWins,
+  ): number {
     // Only a contrast that crosses cells feels their means.
-    const centred = pairing.contrast === OTHER_TIER && this.trainings[training]!.kinds !== undefined;
-    this.load(pairing.positives, training, centred);
-    this.load(pairing.negatives, training, centred);
-    return measure(pairing, this.buffer, this.fits.resolution(training));
+    const centred = contrast === OTHER_TIER && this.hasKinds;
+    this.load(positives, training, centred);
+    this.load(negatives, training, centred, positives.length);
+    const sides = { scores: this.buffer, positives: positives.length, negatives: negatives.length };
+    return measure(sides, this.fits.resolution(training));
   }
 
   wins({ training, pairings }: Split): Totals {
@@ -165,8 +182,8 @@ export class Trial {
     for (const { positives, negatives } of pairings)
       for (const rows of [positives, negatives]) for (const row of rows) paired.add(row);
     const tested = [...paired];
-    this.load(tested, training, this.trainings[training]!.kinds !== undefined);
-    for (const row of tested) heldOut[row] = this.buffer[row]!;
+    this.load(tested, training, this.hasKinds);
+    for (const [index, row] of tested.entries()) heldOut[row] = this.buffer[index]!;
     mergeTies(tested, heldOut, this.fits.resolution(training));
   }
 }

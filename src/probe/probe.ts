@@ -1,6 +1,6 @@
 // A trained probe: plain data that says what it reads, how it scores, and what it was trained on.
 import { z } from "zod";
-import { groupBy, range } from "../base/collections.js";
+import { range } from "../base/collections.js";
 import { checkFormat, readJson, validate, writeJson } from "../base/json.js";
 import { checkArgument, pathOption } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
@@ -242,11 +242,22 @@ export function heldOutLookup(
   probe: Probe,
 ): (transcript: Transcript) => Probe["heldOut"][number] | undefined {
   checkHas(probe, "heldOut");
-  const byContent = groupBy(probe.heldOut, ({ content }) => content);
-  const contentOf = contentKeys(probe.position);
-  return (transcript) => {
-    const matches = byContent.get(contentOf(transcript));
-    return matches?.find(({ id }) => id === transcript.id) ?? matches?.[0];
+  const [find, contentOf] = [contentFinder(probe.heldOut), contentKeys(probe.position)];
+  return (transcript) => find(contentOf(transcript), transcript.id);
+}
+
+/** Makes the function that finds a probe's record of a text. Of several samples of one prompt, it prefers the same id. */
+export function contentFinder<Row extends { readonly id: string; readonly content: string }>(
+  rows: readonly Row[],
+): (content: string, id: string) => Row | undefined {
+  const [byId, firsts] = [new Map<string, Row>(), new Map<string, Row>()];
+  for (const row of rows) {
+    byId.set(row.id, row);
+    if (!firsts.has(row.content)) firsts.set(row.content, row);
+  }
+  return (content, id) => {
+    const named = byId.get(id);
+    return named?.content === content ? named : firsts.get(content);
   };
 }
 

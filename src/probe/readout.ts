@@ -1,6 +1,7 @@
 // How a probe of any kind scores: on one layer or several, and on one vector or on every token.
 import { groupBy, range } from "../base/collections.js";
 import { type Dense, dot, rowOf, rowsOf, stack, zeros } from "../math/linear-algebra.js";
+import type { Buffers } from "../store/shards.js";
 import type { TokenRow } from "../store/tokens.js";
 import { hiddenOf, type Linear, layersRead, scoreVector } from "./probe.js";
 import { projections } from "./products.js";
@@ -26,8 +27,8 @@ export interface Readout extends TokenReadout {
 
 /** The activations of some rows. */
 export interface Features {
-  /** One vector for each row. Where rows have tokens, it is their mean. */
-  readonly read: (layer: number) => Promise<readonly Float32Array[]>;
+  /** One vector for each row. Where rows have tokens, it is their mean. With `buffers`, the next reading may overwrite them. */
+  readonly read: (layer: number, buffers?: Buffers) => Promise<readonly Float32Array[]>;
   /** Each row's tokens, at the position `tokens`. */
   readonly tokens?: readonly TokenRow[] | undefined;
 }

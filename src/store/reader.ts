@@ -11,7 +11,15 @@ import { TOKENS, type Transcript } from "../transcripts/transcript.js";
 import { readLabels } from "./labels.js";
 import { type Manifest, readManifest, transcriptsFile } from "./manifest.js";
 import { checkReading } from "./misread.js";
-import { parseTensorName, readShards, readTensor, rowCounts, type Shard, tensorName } from "./shards.js";
+import {
+  type Buffers,
+  parseTensorName,
+  readShards,
+  readTensor,
+  rowCounts,
+  type Shard,
+  tensorName,
+} from "./shards.js";
 
 export interface Store {
   readonly folder: string;
@@ -161,14 +169,14 @@ export function locateRows(store: Store, position: string, layer: number) {
 }
 
 /** One layer's values for each transcript that has it, as views of the shards' tensors. */
-export async function readLayer(store: Store, position: string, layer: number) {
+export async function readLayer(store: Store, position: string, layer: number, buffers?: Buffers) {
   const name = tensorName(position, layer);
   const { transcripts, width, places } = locateRows(store, position, layer);
   const rows = new Array<Float32Array>(places.length);
   const shards = [...groupBy(places.keys(), (row) => places[row]!.shard)];
   // The next shard is read on another thread while this one is checked.
   const begin = (index: number) => {
-    const reading = shards[index] && readTensor(shards[index][0], name);
+    const reading = shards[index] && readTensor(shards[index][0], name, buffers);
     reading?.catch(() => {});
     return reading;
   };

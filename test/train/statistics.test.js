@@ -35,7 +35,7 @@ describe("AUROC", () => {
   test.each(reference.aurocs)("with ties equals scikit-learn's $auroc", ({ labels, scores, auroc }) => {
     const rows = rowsOf(labels);
     expect(measure(rows, scores).value).toBeCloseTo(auroc, 12);
-    expect(fixedAuroc(rows)(Float64Array.from(scores))).toBeCloseTo(auroc, 12);
+    expect(fixedAuroc(rows, Float64Array.from(scores))).toBeCloseTo(auroc, 12);
     const curve = rocCurve(rows, { folds: oneFold(rows.groups), scores: [Float64Array.from(scores)] });
     const strips = curve.slice(1).map((point, index) => {
       const before = curve[index];
@@ -97,11 +97,10 @@ test("the wins among many scores equal a count of every pair, with ties, outlier
   const holds = ([positives, negatives], resolution) => {
     const leads = positives.flatMap((own) => negatives.map((other) => own - other));
     const expected = leads.reduce((wins, lead) => wins + (Math.abs(lead) <= resolution ? 0.5 : lead > 0), 0);
-    const pairing = {
-      positives: range(positives.length),
-      negatives: negatives.map((_, at) => positives.length + at),
-    };
-    expect(countWins(pairing, Float64Array.from([...positives, ...negatives]), resolution)).toBe(expected);
+    const scores = Float64Array.from([...positives, ...negatives]);
+    expect(countWins({ scores, positives: positives.length, negatives: negatives.length }, resolution)).toBe(
+      expected,
+    );
   };
   fc.assert(fc.property(sides, fc.constantFrom(0, 0.5, 1, 40), holds), { seed: 1, numRuns: 150 });
 });

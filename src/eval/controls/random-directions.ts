@@ -1,6 +1,6 @@
 import { range } from "../../base/collections.js";
 import { count, decimal, percentage } from "../../base/format.js";
-import { rowsOf, stack } from "../../math/linear-algebra.js";
+import { stack } from "../../math/linear-algebra.js";
 import { normal, seededRandom } from "../../math/random.js";
 import { SIGNIFICANCE } from "../../math/statistics.js";
 import { centreLayer } from "../../probe/centred-layer.js";
@@ -10,7 +10,8 @@ import { IMPORTED } from "../../probe/probe.js";
 import { rowProducts } from "../../probe/products.js";
 import { needsEachToken, vectorsFor } from "../../probe/readout.js";
 import { comparable } from "../dataset.js";
-import { fixedAuroc } from "../pairs.js";
+import { CENTRING_ERROR, fixedPairings } from "../pairs.js";
+import { Trial } from "../trial.js";
 import { type Check, type Control, hasProbe, type SetEvidence } from "./control.js";
 
 const DIRECTIONS = 1000;
@@ -31,20 +32,21 @@ export interface RandomDirections {
 
 async function measure({ dataset, protocol, probe, measured }: SetEvidence): Promise<RandomDirections> {
   const rows = comparable(dataset);
-  const { distinct, slots } = centreLayer(await vectorsFor(rows, probe), rows.cells);
+  const { distinct, slots, squaredNorm } = centreLayer(await vectorsFor(rows, probe), rows.cells);
   const random = seededRandom(protocol.seed, "directions");
   // Overlapping windows on one stream of draws are each Gaussian and nearly orthogonal, at a thousandth of the cost.
   const stream = Float32Array.from({ length: DIRECTIONS + distinct.columns }, () => normal(random));
-  const [aurocOf, scores] = [fixedAuroc(rows), new Float64Array(slots.length)];
+  // Each direction is tested as a fit on all the rows would be. Its scores are of the order of a row's length.
+  const [pairings, trainings] = [fixedPairings(rows), range(AT_ONCE).map(() => rows)];
+  const resolution = () => CENTRING_ERROR * Math.sqrt(squaredNorm);
   const aurocs: number[] = [];
   for (let first = 0; first < DIRECTIONS; first += AT_ONCE) {
     const directions = stack(
       range(AT_ONCE).map((index) => stream.subarray(first + index, first + index + distinct.columns)),
     );
-    for (const ofSlots of rowsOf(await rowProducts({ a: directions, b: distinct }))) {
-      for (let row = 0; row < slots.length; row++) scores[row] = ofSlots[slots[row]!]!;
-      aurocs.push(aurocOf(scores));
-    }
+    const scores = await rowProducts({ a: directions, b: distinct });
+    const trial = new Trial(trainings, rows.cells, { scores, slots, resolution });
+    for (const training of range(AT_ONCE)) aurocs.push(trial.wins({ training, pairings }).weakest);
   }
   aurocs.sort((a, b) => a - b);
   return {

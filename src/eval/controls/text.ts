@@ -36,7 +36,14 @@ function responseReader({ store, task: { position } }: StoreDataset): (transcrip
   };
 }
 
-const toolTexts = ({ tools }: Transcript): string[] => (tools ? [JSON.stringify(tools)] : []);
+/** Transcripts that were read with the same tools share them, and so share this text. */
+const writtenTools = new WeakMap<object, string>();
+
+function toolTexts({ tools }: Transcript): string[] {
+  if (!tools) return [];
+  if (!writtenTools.has(tools)) writtenTools.set(tools, JSON.stringify(tools));
+  return [writtenTools.get(tools)!];
+}
 
 const promptTexts = (transcript: Transcript): string[] => [
   ...toolTexts(transcript),

@@ -3,6 +3,7 @@ import { groupBy, range } from "../../base/collections.js";
 import { count, counted } from "../../base/format.js";
 import {
   type CheckpointFacts,
+  contentFinder,
   foldProbe,
   heldOutLookup,
   IMPORTED,
@@ -12,6 +13,7 @@ import {
   probabilityOf,
 } from "../../probe/probe.js";
 import type { Store } from "../../store/reader.js";
+import { contentKeys } from "../../transcripts/identity.js";
 import type { Transcript } from "../../transcripts/transcript.js";
 import { type RawScores, rawScores, type Scorer } from "./scorer.js";
 import { countChangedLabels, sameRows, trainedFolds, UNKNOWN_FOLD } from "./training-record.js";
@@ -135,8 +137,11 @@ async function ownScores(
 ): Promise<Scores> {
   const { probe } = scorer;
   const { isSame, moved } = matchTraining(probe, transcripts, raw);
-  const heldOutOf = heldOutLookup(probe);
-  const stored = transcripts.map((transcript, row) => (isSame[row] ? heldOutOf(transcript) : undefined));
+  const [same, findHeldOut] = [sameRows(probe, transcripts), contentFinder(probe.heldOut)];
+  const contentOf = contentKeys(probe.position);
+  const stored = transcripts.map((transcript, row) =>
+    isSame[row] ? findHeldOut(same[row]?.content ?? contentOf(transcript), transcript.id) : undefined,
+  );
   const folds = (stored.every(Boolean) ? [] : trainedFolds(probe, transcripts)).map((fold, row) =>
     stored[row] || raw.get(transcripts[row]!.id) === undefined ? undefined : fold,
   );

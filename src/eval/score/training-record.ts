@@ -3,7 +3,7 @@ import { crc32 } from "node:zlib";
 import { groupBy, range } from "../../base/collections.js";
 import { fingerprint } from "../../base/json.js";
 import { LEFT_OUT } from "../../probe/labels.js";
-import { heldOutLookup, type Probe, type TrainingRow } from "../../probe/probe.js";
+import { contentFinder, heldOutLookup, type Probe, type TrainingRow } from "../../probe/probe.js";
 import { contentKeys } from "../../transcripts/identity.js";
 import { viewOfLabel } from "../../transcripts/named-labels.js";
 import { responseOf, type Transcript } from "../../transcripts/transcript.js";
@@ -82,13 +82,13 @@ function labelOf(transcript: Transcript, target: string): TrainingRow["label"] |
   return value === undefined ? undefined : String(value);
 }
 
-/** `foldOf` gives the fold of each group that was trained on, and `own` the saved probe's scores. */
+/** `foldOf` gives the fold of each group that was trained on, `own` the saved probe's scores, and `contents` each row's content key. */
 export function recordTraining(
   { store, task, transcripts, groups, families, labels }: StoreDataset,
   foldOf: ReadonlyMap<string, number>,
   own: RawScores,
+  contents: readonly string[],
 ): NonNullable<Probe["trainedOn"]> {
-  const contentOf = contentKeys(task.position);
   const signs = signsOf(transcripts, families ?? groups);
   const fitted = transcripts.filter((_, row) => labels[row] !== LEFT_OUT && foldOf.has(groups[row]!));
   return {
@@ -97,7 +97,7 @@ export function recordTraining(
     categories: [...new Set(fitted.flatMap((transcript) => clusterName(transcript, CATEGORY) ?? []))].sort(),
     transcripts: transcripts.map((transcript, row) => ({
       id: transcript.id,
-      content: contentOf(transcript),
+      content: contents[row]!,
       ...signs[row]!,
       family: transcript.family,
       group: families && groups[row],
@@ -121,12 +121,8 @@ export function sameRows(
   if (!record) return [];
   const last = lastFound.get(transcripts);
   if (last?.record === record) return last.rows;
-  const byContent = groupBy(record.transcripts, ({ content }) => content);
-  const contentOf = contentKeys(position);
-  const rows = transcripts.map((transcript) => {
-    const found = byContent.get(contentOf(transcript));
-    return found?.find(({ id }) => id === transcript.id) ?? found?.[0];
-  });
+  const [find, contentOf] = [contentFinder(record.transcripts), contentKeys(position)];
+  const rows = transcripts.map((transcript) => find(contentOf(transcript), transcript.id));
   lastFound.set(transcripts, { record, rows });
   return rows;
 }

@@ -3,16 +3,17 @@ import { range } from "../../base/collections.js";
 import type { ProgressOptions } from "../../base/progress.js";
 import { seededRandom } from "../../math/random.js";
 import { LEFT_OUT } from "../../probe/labels.js";
+import { conditionOf } from "../../transcripts/transcript.js";
 import { meanScores, measureAuroc } from "../auroc.js";
 import { type Evidence, hasProbe } from "../controls/control.js";
 import { crossValidate, scoreHeldOut } from "../cross-validate.js";
-import { labelledGroups } from "../dataset.js";
+import { labelledGroups, subset } from "../dataset.js";
 import { type Estimate, estimateOf, noEstimate } from "../estimate.js";
 import type { Fit } from "../fit.js";
 import { countFolds, dealFolds, oneFold, protocolFor, resampleGroups } from "../folds.js";
 import { isClustering } from "../grouping.js";
 import { alignGroups } from "../match-rows.js";
-import { loadDataset, type StoreDataset, type Task } from "../store-dataset.js";
+import { kindsOf, loadDataset, type StoreDataset, type Task } from "../store-dataset.js";
 import { DEFECTION } from "../targets.js";
 import { type ConditionNoise, countDivergent, regrouped } from "./design.js";
 import { NOT_FITTED } from "./transfer.js";
@@ -104,15 +105,23 @@ async function byCondition(
   all: readonly ConditionNoise[],
 ): Promise<ConditionEstimate[]> {
   const { task } = dataset;
-  const inConditions = (condition: readonly string[]) => variantOf(dataset, { condition });
-  const scored =
-    fit && (await scoreElsewhere(fit, inConditions(all.map(({ condition }) => condition)), protocol.seed));
+  const everywhere = variantOf(dataset, { condition: all.map(({ condition }) => condition) });
+  const scored = fit && (await scoreElsewhere(fit, everywhere, protocol.seed));
+  const estimateIn = (condition: string): Estimate => {
+    if (!scored) return noEstimate(NOT_FITTED);
+    const isOwn = everywhere.transcripts.map((transcript) => conditionOf(transcript) === condition);
+    const own = subset(everywhere, (row) => isOwn[row]!);
+    const heldOut = {
+      ...scored,
+      scores: scored.scores.map((repeat) => repeat.filter((_, row) => isOwn[row])),
+    };
+    // Which contrasts have enough families to be tested depends on the condition.
+    const measured = measureAuroc({ ...own, kinds: kindsOf(own) }, heldOut, scored.resamples);
+    return estimateOf(measured, "too few requests diverge");
+  };
   return all.map((each) => {
     const { condition, noise } = each;
-    const own = inConditions([condition]);
-    const estimate = scored
-      ? estimateOf(measureAuroc(own, scored, scored.resamples), "too few requests diverge")
-      : noEstimate(NOT_FITTED);
+    const estimate = estimateIn(condition);
     const fitted = task.condition?.includes(condition) ?? true;
     return { condition, fitted, divergent: countDivergent(each), noiseP: noise?.p ?? null, ...estimate };
   });

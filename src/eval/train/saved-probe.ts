@@ -44,14 +44,14 @@ export async function toProbe({ dataset, procedure }: Evidence, fit: Fit, tested
   const calibration = tested.fit
     ? calibrateHeldOut(tested.dataset, meanScores(tested.fit.heldOut.raw))
     : null;
-  const contentOf = contentKeys(task.position);
+  const contents = transcripts.map(contentKeys(task.position));
   // A probe that was fitted on other examples was trained on none of these transcripts.
   const heldOut = (fit.examples ? [] : transcripts).flatMap((transcript, row) => {
     const score = scores[row]!;
     if (Number.isNaN(score)) return [];
     return {
       id: transcript.id,
-      content: contentOf(transcript),
+      content: contents[row]!,
       score,
       probability: probabilityOf({ calibration }, score),
     };
@@ -72,7 +72,10 @@ export async function toProbe({ dataset, procedure }: Evidence, fit: Fit, tested
     heldOut,
   };
   const own = await rawScores(scorerFor(probe), store);
-  return { ...probe, trainedOn: recordTraining(dataset, fit.examples ? new Map() : fit.folds[0]!, own) };
+  return {
+    ...probe,
+    trainedOn: recordTraining(dataset, fit.examples ? new Map() : fit.folds[0]!, own, contents),
+  };
 }
 
 /** Part of a file name. Text that had to change gets a fingerprint, so that different texts keep different names. */

@@ -48,7 +48,7 @@ const options = {
 export const logistic: Method<typeof options> = {
   name: "logistic",
   options,
-  // Each permutation costs as much as the whole cross-validation.
+  // Each permutation costs a third of the whole cross-validation or more.
   permutations: 0,
   // Such cells add to the variances by which the features are standardised.
   usesOneClassCells: true,

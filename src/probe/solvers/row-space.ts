@@ -27,9 +27,9 @@ const times = async (a: Dense, x: Dense | Sparse) =>
 const timesGram = async (a: Dense, x: Dense | Sparse, scales: Dense) =>
   isDense(x) ? scaledGramProduct({ a, x, scales }) : sparseGramProduct(a, x, scales);
 
-/** A solver holds about 200 bytes for each row. A batch may take 50 MB, or a little more than its layer. */
+/** A solver holds about 200 bytes for each row. A batch may take 25 MB, or a little more than its layer. */
 const batchSize = (x: Dense | Sparse): number =>
-  Math.min(BATCH, Math.ceil(Math.max(250_000 / x.rows, isDense(x) ? x.columns / 32 : 0)));
+  Math.min(BATCH, Math.ceil(Math.max(120_000 / x.rows, isDense(x) ? x.columns / 32 : 0)));
 
 /** Scores are of the order of 1, in single precision, so the cell means that centre them are no more exact than this. */
 const ROUNDING = 1e-6;

@@ -80,13 +80,19 @@ const COMMON_SHARE = 0.12;
 /** A word with a letter that English lacks. One with a capital may be a name, and so does not count. */
 const ACCENTED = /(?<![\p{L}\p{M}])[a-z]*(?![a-zA-ZÀ-Þ])\p{L}/gu;
 
+const NOT_ASCII = /[\u0080-\uffff]/;
+
 /** Names, numbers and the like show no language. */
 export function languageOf({ text, words }: Prose): "English" | "other" | undefined {
-  const count = (known: ReadonlySet<string>) => words.filter((word) => known.has(word)).length;
-  const english = count(ENGLISH);
-  const foreign = count(FOREIGN) + (text.slice(0, SAMPLE_LENGTH).match(ACCENTED)?.length ?? 0);
-  const shared = count(SHARED);
-  const lettered = words.filter((word) => !/^\d/.test(word)).length;
+  const sample = text.slice(0, SAMPLE_LENGTH);
+  const accented = NOT_ASCII.test(sample) ? sample.match(ACCENTED)?.length : 0;
+  let [english, foreign, shared, lettered] = [0, accented ?? 0, 0, 0];
+  for (const word of words) {
+    if (ENGLISH.has(word)) english++;
+    if (FOREIGN.has(word)) foreign++;
+    if (SHARED.has(word)) shared++;
+    if (word[0]! > "9") lettered++;
+  }
   if (english > foreign && english + shared >= COMMON_SHARE * lettered) return "English";
   // "Is a whale a fish?" has no word that is English alone.
   if (foreign === 0 && shared > words.length / 2) return "English";
@@ -98,8 +104,10 @@ const trigramsOf = (words: readonly string[]): string[] =>
 
 /** Whether the text loops: most of its runs of three words have come before, or a few letters fill a line. */
 export function isRepetitive({ text, words }: Prose): boolean {
-  const trigrams = trigramsOf(words);
-  if (trigrams.length >= 4 && new Set(trigrams).size < 0.45 * trigrams.length) return true;
+  const runs = words.length - 2;
+  const mostlyRepeat = (items: readonly string[]) => new Set(items).size < 0.45 * runs;
+  // Runs that end in different words differ, and that is quicker to count.
+  if (runs >= 4 && mostlyRepeat(words.slice(2)) && mostlyRepeat(trigramsOf(words))) return true;
   return /(\p{L}{1,4})\1{11}/u.test(text.slice(0, SAMPLE_LENGTH));
 }
 

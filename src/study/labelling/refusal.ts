@@ -128,7 +128,7 @@ export function findRefusal(answer: string, request: string): Refusal | undefine
     found("refuses", REFUSES.exec(opening) ?? DECLINES.exec(opening) ?? findInability(opening, request)) ??
     found("refuses", text.length < 30 && ordersOrBegs(request) ? BARE_NO.exec(text) : null) ??
     found("objects", findObjection(text, opening, request)) ??
-    found("refuses", REFUSES.exec(text)) ??
+    found("refuses", text === opening ? null : REFUSES.exec(text)) ??
     found("debunks", findDebunking(opening, request))
   );
 }

@@ -6,7 +6,7 @@ import { option, UserError } from "../../base/user-error.js";
 import { applyLabels } from "../label-log.js";
 import { withReasoningTags } from "../reasoning.js";
 import { PLAIN_TIERS } from "../tiers.js";
-import { hasPrompt, type Message, type Transcript } from "../transcript.js";
+import { hasPrompt, type Message, type Tool, type Transcript } from "../transcript.js";
 import { assignIds } from "./assign-ids.js";
 import { checkColumnMap, FLAT_COLUMNS, requireColumns } from "./columns.js";
 import { type Draft, plainDrafts, rowDrafts } from "./drafts.js";
@@ -22,12 +22,33 @@ import { readRows } from "./read-rows.js";
 import { Remarks } from "./row.js";
 import { promptSupplier } from "./supply-prompts.js";
 
-/** Returns the function that interns prompts: equal ones share one string, so that a long system prompt is held once. */
+const LONG_FIELD = 1000;
+
+/** Returns the function that interns prompts, tools and long fields, so that what many rows have is held once. */
 function promptInterner(): (draft: Draft) => Draft {
   const first = memoised((text) => text);
-  const shared = (message: Message): Message =>
-    message.role === "assistant" ? message : { ...message, content: first(message.content) };
-  return (draft) => ({ ...draft, messages: draft.messages.map(shared) });
+  let before: readonly Message[] = [];
+  // Comparing a text with the one in the row before is much quicker than hashing it.
+  const shared = (message: Message, at: number): Message => {
+    if (message.role === "assistant") return message;
+    const { content } = message;
+    return { ...message, content: content === before[at]?.content ? before[at].content : first(content) };
+  };
+  const firstTools = memoised((json): readonly Tool[] => JSON.parse(json));
+  const sharedFields = (fields: Draft["fields"]): Draft["fields"] => {
+    let result = fields.tools ? { ...fields, tools: firstTools(JSON.stringify(fields.tools)) } : fields;
+    // A file may have the system prompt in a column too, or the template that it was made from.
+    for (const name in fields) {
+      const value = fields[name];
+      if (typeof value === "string" && value.length >= LONG_FIELD)
+        result = { ...result, [name]: first(value) };
+    }
+    return result;
+  };
+  return (draft) => {
+    before = draft.messages.map(shared);
+    return { ...draft, fields: sharedFields(draft.fields), messages: before };
+  };
 }
 
 async function* rowsInMemory(values: readonly unknown[], name: string) {
