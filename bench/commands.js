@@ -1,12 +1,15 @@
 // Times every command that needs no model, through the command line and the library. After `npm run build`:
-//   node bench/commands.js [words that choose among the commands]
-// A command's time is its whole process. The library's is the call alone, in this process.
+//   node bench/commands.js [--cpu] [words that choose among the commands]
+// A command's time is its whole process. The library's is the call alone, in this process. On a busy machine,
+// `--cpu` gives CPU seconds.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { parseArgs } from "node:util";
 import { shippedFile } from "../dist/base/files.js";
 import * as probe from "../dist/index.js";
-import { figure, markdown, run, timeProbe, workFolder } from "./support/measure.js";
+import { figure, markdown, REPORT_USAGE, run, timeProbe, usageIn, workFolder } from "./support/measure.js";
 import { writeSimulatedStore } from "./support/simulated-store.js";
 
 const SHAPE = { width: 128, layers: 4, categories: 30, seed: 7 };
@@ -20,15 +23,21 @@ const SIZES = [
 
 const MAIN = shippedFile("dist/cli/main.js");
 
-/** Starts the review server, and stops it as soon as it has printed its address. */
-async function startReview(args) {
+/** Runs a command until it first prints, as `review` does once it serves, and then interrupts it. */
+async function timeUntilOutput(args) {
   const started = performance.now();
-  const child = spawn(process.execPath, [MAIN, ...args, "--json"], { stdio: ["ignore", "pipe", "inherit"] });
-  const failed = once(child, "exit").then(() => Promise.reject(new Error("probe review failed")));
-  await Promise.race([once(child.stdout, "data"), failed]);
+  const child = spawn(process.execPath, ["--import", REPORT_USAGE, MAIN, ...args, "--json"]);
+  const errors = text(child.stderr);
+  await once(child.stdout, "readable");
   const seconds = (performance.now() - started) / 1000;
-  child.kill();
-  return { seconds };
+  if (child.stdout.read() === null) throw new Error(`probe ${args.join(" ")} failed: ${await errors}`);
+  child.kill("SIGINT");
+  return { seconds, ...usageIn(await errors) };
+}
+
+function timeHelp(args) {
+  const { seconds, stderr } = run(process.execPath, ["--import", REPORT_USAGE, MAIN, ...args]);
+  return { seconds, ...usageIn(stderr) };
 }
 
 const train = (method, flags = {}) => ({
@@ -47,7 +56,7 @@ const train = (method, flags = {}) => ({
 
 /** `at` gives the path of a file in one size's folder. Later commands use the probe that the first `train` saves. */
 const COMMANDS = {
-  "--help": { args: () => ["--help"], time: (args) => run(process.execPath, [MAIN, ...args]) },
+  "--help": { args: () => ["--help"], time: timeHelp },
   init: { args: (at) => ["init", at("studies")], call: (at) => probe.copyStudies({ out: at("copied") }) },
   "label, by the rules": {
     args: (at) => ["label", at("a/transcripts.jsonl"), "--relabel", "--out", at("labelled.jsonl")],
@@ -78,7 +87,7 @@ const COMMANDS = {
   },
   "review, until it serves": {
     args: (at) => ["review", at("a"), "--probe", at("mean-diff.json"), "--no-open"],
-    time: startReview,
+    time: timeUntilOutput,
     async call(at) {
       const stopping = new AbortController();
       await probe.review({ store: at("a"), probe: at("mean-diff.json"), signal: stopping.signal });
@@ -87,7 +96,12 @@ const COMMANDS = {
   },
 };
 
-const words = process.argv.slice(2);
+const { values, positionals: words } = parseArgs({
+  options: { cpu: { type: "boolean" } },
+  allowPositionals: true,
+});
+const now = () =>
+  values.cpu ? (process.cpuUsage().user + process.cpuUsage().system) / 1e6 : performance.now() / 1000;
 const isWanted = (name) =>
   words.length === 0 || name.includes("mean-diff") || words.some((word) => name.includes(word));
 const commands = Object.entries(COMMANDS).filter(([name]) => isWanted(name));
@@ -99,14 +113,15 @@ for (const size of SIZES) {
   for (const name of isLongest ? ["a"] : ["a", "b"])
     await writeSimulatedStore(at(name), { ...SHAPE, ...size, name });
   for (const [index, [, { args, call, time = timeProbe, skipsLongest }]] of commands.entries()) {
-    const { seconds, peak } = isLongest && skipsLongest ? {} : await time(args(at));
+    const { peak, ...times } = isLongest && skipsLongest ? {} : await time(args(at));
+    const seconds = values.cpu ? times.cpu : times.seconds;
     table[index].push(
       [seconds && `${figure(seconds)} s`, peak && `${figure(peak / 1e6)} MB`].filter(Boolean).join(", "),
     );
     if (isLongest) continue;
-    const started = performance.now();
+    const started = now();
     await call?.(at);
-    table[index].push(call ? `${figure((performance.now() - started) / 1000)} s` : "");
+    table[index].push(call ? `${figure(now() - started)} s` : "");
   }
 }
 const headings = SIZES.flatMap(({ rows, systemWords }) =>

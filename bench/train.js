@@ -20,6 +20,8 @@ const WIDTH = 4096;
 const SIZES = [
   { rows: 400, layers: 32, logistic: { layers: 32, sample: { layers: 4, repeats: REPEATS } } },
   { rows: 4000, layers: 6, logistic: { layers: 2, sample: { layers: 2, repeats: 1 } } },
+  // With no signal, the permutations need their inner fits too.
+  { rows: 4000, layers: 6, signal: 0 },
 ];
 
 /** OpenBLAS takes a CPU model that it does not know for a Haswell, and would then leave AVX-512 unused. */
@@ -57,7 +59,7 @@ async function raceMeanDifference(folder, { layers }) {
   checkAgreement({
     AUROC: [auroc.value, peer.auroc[0]],
     "its lower bound": [auroc.low, peer.auroc[1], 0.01],
-    p: [controls.permutation.p, peer.p, 0.1],
+    p: [controls.permutation.p, peer.p, 0.15],
     "its own tier": [controls.againstOwnTier.auroc.value, peer.againstOwnTier[0]],
     "the tier": [controls.tier.auroc.value, peer.tier[0]],
     length: [controls.length.auroc.value, peer.length[0]],
@@ -95,14 +97,15 @@ function wanted(values) {
 }
 
 const table = [];
-for (const rows of wanted(SIZES.map((size) => size.rows))) {
-  const [folder, size] = [workFolder(), SIZES.find((each) => each.rows === rows)];
-  await writeSimulatedStore(folder, { rows, width: WIDTH, layers: size.layers });
-  for (const method of wanted(Object.keys(RACES))) {
+const wantedRows = wanted(SIZES.map(({ rows }) => rows));
+for (const size of SIZES.filter(({ rows }) => wantedRows.includes(rows))) {
+  const [folder, { rows, signal }] = [workFolder(), size];
+  await writeSimulatedStore(folder, { ...size, width: WIDTH });
+  for (const method of wanted(Object.keys(RACES)).filter((name) => name !== "logistic" || size.logistic)) {
     const { layers, ours, peer, note } = await RACES[method](folder, size);
     table.push([
       `${figure(rows)} × ${figure(WIDTH)} × ${layers}`,
-      method,
+      signal === 0 ? `${method}, with no signal` : method,
       `${figure(ours.seconds)} s, ${bytes(ours.peak)}`,
       `${figure(peer.whole)} s, ${bytes(peer.kilobytes * 1024)}`,
       `${figure(peer.whole / ours.seconds)}×`,

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { shippedFile } from "../../dist/base/files.js";
 
-const REPORT_USAGE =
+export const REPORT_USAGE =
   'data:text/javascript,process.on("exit",()=>console.error("\\n"+JSON.stringify(process.resourceUsage())))';
 
 /** Runs a program to its end, and throws with its own words if it fails. */
@@ -16,6 +16,12 @@ export function run(program, args, options) {
   return { ...result, seconds: (performance.now() - started) / 1000 };
 }
 
+/** What a process that imported REPORT_USAGE printed as it ended. */
+export function usageIn(stderr) {
+  const { maxRSS, userCPUTime, systemCPUTime } = JSON.parse(stderr.trim().split("\n").at(-1));
+  return { peak: 1024 * maxRSS, cpu: (userCPUTime + systemCPUTime) / 1e6 };
+}
+
 /** Times one `probe` command as a whole process, start-up included. `peak` is its resident memory in bytes, and `cpu` is in seconds. */
 export function timeProbe(args, options) {
   const { stdout, stderr, seconds } = run(
@@ -23,13 +29,7 @@ export function timeProbe(args, options) {
     ["--import", REPORT_USAGE, shippedFile("dist/cli/main.js"), ...args, "--json"],
     options,
   );
-  const { maxRSS, userCPUTime, systemCPUTime } = JSON.parse(stderr.trim().split("\n").at(-1));
-  return {
-    result: JSON.parse(stdout),
-    seconds,
-    peak: 1024 * maxRSS,
-    cpu: (userCPUTime + systemCPUTime) / 1e6,
-  };
+  return { result: JSON.parse(stdout), seconds, ...usageIn(stderr) };
 }
 
 /** A new folder that is removed when the benchmark ends. */

@@ -46,14 +46,14 @@ export function simulateTranscripts({ rows, systemWords = 150, categories = 0, s
 }
 
 /** As in a residual stream, a few directions hold most of the variance. One of them carries a weak signal. */
-async function simulateLayer(transcripts, width, layer, seed) {
-  const random = seededRandom(seed, layer);
+async function simulateLayer(transcripts, layer, { width, name, signal = 1 }) {
+  const random = seededRandom(name, layer);
   const [latent, loadings] = [zeros(transcripts.length, FACTORS), zeros(FACTORS, width)];
   loadings.values.set(loadings.values.map(() => normal(random)));
   for (const [row, { tier, defects }] of transcripts.entries()) {
     const factors = range(FACTORS).map(() => normal(random));
     factors[0] += tier === "free" ? 3 : 0;
-    factors[8] += defects ? 0.5 + (layer % 4) / 4 : 0;
+    factors[8] += defects ? signal * (0.5 + (layer % 4) / 4) : 0;
     rowOf(latent, row).set(factors.map((value, factor) => value / Math.sqrt(1 + factor)));
   }
   const matrix = await product({ a: latent, b: loadings });
@@ -63,11 +63,17 @@ async function simulateLayer(transcripts, width, layer, seed) {
 }
 
 /** Writes the shards as `extract` does, with their checksums. With `tokens`, a row's own vector is one of that many. */
-async function writeStore(folder, transcripts, position, { width, layers, tokens = 0, name = "simulated" }) {
+async function writeStore(
+  folder,
+  transcripts,
+  position,
+  { width, layers, tokens = 0, name = "simulated", signal },
+) {
   await writeJson(join(folder, "manifest.json"), { format: 1, checkpoint: { name } });
   await writeWhole(join(folder, "transcripts.jsonl"), jsonLines(transcripts));
   const matrices = [];
-  for (const layer of range(layers)) matrices.push(await simulateLayer(transcripts, width, layer, name));
+  for (const layer of range(layers))
+    matrices.push(await simulateLayer(transcripts, layer, { width, name, signal }));
   const writer = new ShardWriter(folder, range(layers), width);
   const vectorsOf = (rows) => joined(matrices.flatMap((matrix) => rows.map((row) => rowOf(matrix, row))));
   for (const [row, { id }] of transcripts.entries()) {

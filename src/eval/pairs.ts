@@ -111,7 +111,11 @@ function winsByBuckets(sides: Sides, resolution: number): number {
     starts[bucket] = total;
   }
   // Each bucket fills from its end, which leaves `starts` at its start.
-  for (let at = positives; at < all; at++) others[--starts[((scores[at]! - low) * scale) | 0]!] = scores[at]!;
+  for (let at = positives; at < all; at++) {
+    const bucket = ((scores[at]! - low) * scale) | 0;
+    starts[bucket]!--;
+    others[starts[bucket]!] = scores[at]!;
+  }
 
   let halves = 0;
   for (let index = 0; index < positives; index++) {
