@@ -1,20 +1,29 @@
 // ONNX Runtime: loading it, making its tensors, and opening a session on a graph.
 
-import { realpathSync } from "node:fs";
 import { createRequire } from "node:module";
-import { parse, relative } from "node:path";
 import { toBinary } from "@bufbuild/protobuf";
 import { type ModelProto, ModelProtoSchema } from "onnx-buf";
 import type * as OnnxRuntime from "onnxruntime-node";
 import { machineThreads } from "../base/resources.js";
-import { externalTensors, locationOf } from "./edit-graph.js";
+import { messageOf, UserError } from "../base/user-error.js";
+import { relocateWeights } from "./external-data.js";
 
 // The Linux binary holds a telemetry uploader that reads this variable as it loads. A static import would be
 // hoisted above the assignment.
 process.env.ORT_DISABLE_TELEMETRY = "1";
 
+function loadRuntime(): typeof OnnxRuntime {
+  try {
+    return createRequire(import.meta.url)("onnxruntime-node");
+  } catch (error) {
+    throw new UserError(
+      `ONNX Runtime does not load on this ${process.platform} ${process.arch} machine (${messageOf(error).split("\n", 1)[0]}). It is built for Linux with glibc, for Windows with the Visual C++ runtime, each on x64 and arm64, and for Macs with Apple silicon and an arm64 Node. There is no build for Intel Macs, Alpine Linux or 32-bit systems. Run the model on another machine: "probe gap" and "probe train" work on its results here.`,
+    );
+  }
+}
+
 /** ONNX Runtime. Import it from here alone, and before anything else that loads it. */
-export const ort: typeof OnnxRuntime = createRequire(import.meta.url)("onnxruntime-node");
+export const ort = loadRuntime();
 
 export type Session = OnnxRuntime.InferenceSession;
 export type SessionOptions = OnnxRuntime.InferenceSession.SessionOptions;
@@ -40,22 +49,14 @@ interface Options extends SessionOptions {
   readonly streamWeights?: boolean;
 }
 
-/**
- * Loads a graph. The model's external tensors name their files by full path. ONNX Runtime takes only paths inside one folder, and
- * follows no link out of it, so they are rewritten, in place, as real paths from the root.
- */
+/** Loads a graph whose external tensors name their files by full path. Those paths are rewritten in place. */
 export function openSession(
   model: ModelProto,
   { streamWeights, ...options }: Options = {},
 ): Promise<Session> {
   // The CUDA provider asks cuBLAS for TF32, and the Node binding cannot pass the option that stops it. cuBLAS heeds this.
   if (options.executionProviders?.includes("cuda")) process.env.NVIDIA_TF32_OVERRIDE = "0";
-  let root = parse(process.cwd()).root;
-  for (const location of externalTensors(model).map(locationOf)) {
-    const path = realpathSync.native(location.value);
-    root = parse(path).root;
-    location.value = relative(root, path);
-  }
+  const root = relocateWeights(model);
   return ort.InferenceSession.create(toBinary(ModelProtoSchema, model), {
     // Failures come back as exceptions; the runtime's own log would repeat them on stderr.
     logSeverityLevel: 4,
