@@ -136,24 +136,36 @@ function jsonOrText(text: string): unknown {
   }
 }
 
-function templateKwargs(text: string, earlier?: object): object {
-  const [, name, value = ""] = /^(\w+)\s*=\s*(.*)$/s.exec(text.trim()) ?? [];
-  const given = name ? { [name]: jsonOrText(value) } : jsonOrText(text);
-  if (typeof given !== "object" || Array.isArray(given) || /^\w*,\s*\w+=/.test(value)) {
-    throw new InvalidArgumentError(
-      "Give one NAME=VALUE each time, such as enable_thinking=false, or a JSON object.",
-    );
-  }
-  return { ...earlier, ...given };
-}
+const namedValues =
+  (sample: string) =>
+  (text: string, earlier?: object): object => {
+    const [, name, value = ""] = /^(\w+)\s*=\s*(.*)$/s.exec(text.trim()) ?? [];
+    const given = name ? { [name]: jsonOrText(value) } : jsonOrText(text);
+    if (typeof given !== "object" || Array.isArray(given) || /^\w*,\s*\w+=/.test(value)) {
+      throw new InvalidArgumentError(`Give one NAME=VALUE each time, such as ${sample}, or a JSON object.`);
+    }
+    return { ...earlier, ...given };
+  };
 
 /** The flags of every command that shows transcripts to a model. */
 export const promptFlags = (command: Command): Command =>
   importFlags(command).option(
     "--chat-template-kwargs <name=value>",
     "a variable of the chat template, such as enable_thinking=false; repeat it, or give JSON",
-    templateKwargs,
+    namedValues("enable_thinking=false"),
   );
+
+/** The flags of every command that calls an endpoint. */
+export const callFlags = (command: Command): Command =>
+  command
+    .option("--concurrency <n>", "calls to the endpoint at once (default: 8)", toNumber)
+    .option("--retries <n>", "further tries of a call that fails for a while (default: 4)", toNumber)
+    .option("--timeout <seconds>", "the longest that a call may take (default: 1800)", toNumber)
+    .option(
+      "--extra-body <name=value>",
+      "a field for each request, such as reasoning_effort=low; null leaves one out; repeat it, or give JSON",
+      namedValues("reasoning_effort=low"),
+    );
 
 export const turnFlag = (command: Command): Command =>
   command.option("--each-turn", "read every turn of the assistant as a response, and not only the last");

@@ -1,163 +1,96 @@
-// One call to an endpoint's chat API: the request, the reply, and what a failure means.
-import OpenAI from "openai";
-import { z } from "zod";
-import { VERSION } from "../base/files.js";
-import { messageOf, option } from "../base/user-error.js";
-import type { Completion, ToolCall, Transcript } from "../transcripts/transcript.js";
-import { apiKeyFor, baseUrl, type EndpointOptions, keyRemedy, quote } from "./endpoint.js";
-
-export type ChatRequest = Omit<OpenAI.ChatCompletionCreateParamsNonStreaming, "model"> &
-  Pick<Transcript, "chat_template_kwargs">;
-
-/** Resolves to the endpoint's reply, or rejects with a `CallError`. */
-type Chat = (request: ChatRequest, signal: AbortSignal) => Promise<Reply>;
-
-/** A call that gave no response. `aboutPrompt` means that the endpoint works, and another prompt may succeed. */
-export class CallError extends Error {
-  constructor(
-    message: string,
-    readonly aboutPrompt: boolean,
-  ) {
-    super(message);
-  }
-}
+// One call to an endpoint, with its time limit and its retries.
+import { duration } from "../base/format.js";
+import { connectionFault, proxyFor, send, TimedOut, withTimeout } from "../base/http.js";
+import { announce, type ProgressOptions } from "../base/progress.js";
+import { backoff, pause } from "../base/retry.js";
+import { option } from "../base/user-error.js";
+import { apiKeyFor, baseUrl, type EndpointOptions, quote } from "./endpoint.js";
+import { CallError, RETRY, statusError } from "./reply.js";
+import type { ChatRequest } from "./request.js";
 
 const DEFAULT_RETRIES = 4;
 
-export function connect({ endpoint, model, retries = DEFAULT_RETRIES }: EndpointOptions): Chat {
-  const baseURL = baseUrl(endpoint);
-  const key = apiKeyFor(baseURL);
-  const client = new OpenAI({
-    baseURL,
-    apiKey: "unused",
-    logLevel: "off",
-    maxRetries: retries,
-    // The client fills its headers from OPENAI_ORG_ID, OPENAI_CUSTOM_HEADERS and the like, whatever the address. So
-    // its headers are all replaced, and a variable that a later version reads cannot leak either.
-    fetch: (url, init) =>
-      fetch(url, {
-        ...init,
-        redirect: "manual",
-        headers: {
-          accept: "application/json",
-          "content-type": "application/json",
-          "user-agent": `defection-probe/${VERSION}`,
-          ...(key && { authorization: `Bearer ${key}` }),
-        },
-      }),
-  });
-  return async (request, signal) => {
-    // The client leaves a listener on its signal, so each call gets a signal of its own.
-    const body = await client
-      .post("/chat/completions", { body: { model, ...request }, signal: AbortSignal.any([signal]) })
-      .catch((error) => {
-        throw explain(error, baseURL);
+/** A reasoning model can think for a quarter of an hour, and a small server queues calls behind one another. */
+export const DEFAULT_TIMEOUT = 1800;
+
+/** Calls fail together, so a notice of a retry also covers others that start within this many seconds of it. */
+const QUIET = 30;
+
+/** Sends a request. `read` is given the body of the reply, and a `CallError` from it may lead to another try. */
+export type Chat = <T>(request: ChatRequest, read: (body: string) => T) => Promise<T>;
+
+/** Each function rejects with a `CallError` once its retries are spent. `stop` ends them all. */
+export function connect(
+  options: EndpointOptions & ProgressOptions,
+  stop: AbortSignal = new AbortController().signal,
+): { chat: Chat; models(): Promise<string> } {
+  const { model, retries = DEFAULT_RETRIES, timeout = DEFAULT_TIMEOUT } = options;
+  const endpoint = baseUrl(options.endpoint);
+  const key = apiKeyFor(endpoint);
+  const headers = {
+    accept: "application/json",
+    "content-type": "application/json",
+    ...(key && { authorization: `Bearer ${key}` }),
+  };
+  // A plain HTTP endpoint is a node of the cluster, which its proxy would not reach, and the proxy would see the key.
+  const proxy = endpoint.startsWith("https:") ? proxyFor(new URL(endpoint)) : undefined;
+  let quietUntil = 0;
+
+  async function once(path: string, body: string | undefined, seconds: number): Promise<string> {
+    const { response, text } = await withTimeout(seconds, async (expiry) => {
+      const signal = AbortSignal.any([expiry, stop]);
+      const response = await send(new URL(endpoint + path), {
+        method: body ? "POST" : "GET",
+        headers,
+        body,
+        signal,
+        proxy,
       });
-    return readReply(body);
+      return { response, text: await response.text() };
+    }).catch((error) => {
+      if (error instanceof TimedOut) {
+        const message = `no reply within ${duration(seconds)}. Check the server, or raise ${option("timeout")}.`;
+        throw new CallError(message, "server", { retries: 1 });
+      }
+      const { kind, message } = connectionFault(error, proxy);
+      const lost = `no reply (${quote(message)}). Check the address, and that the server is running.`;
+      throw kind === "refused" ? new CallError(lost, "settings") : new CallError(lost, "server", RETRY);
+    });
+    if (!response.ok) throw statusError(response, text, endpoint);
+    return text;
+  }
+
+  async function retrying<T>(attempt: () => Promise<T>): Promise<T> {
+    for (let failures = 1; ; failures++) {
+      try {
+        return await attempt();
+      } catch (error) {
+        stop.throwIfAborted();
+        if (!(error instanceof CallError) || failures > Math.min(retries, error.details.retries ?? 0))
+          throw error;
+        const wait = error.details.wait ?? backoff(failures);
+        const end = performance.now() / 1000 + wait;
+        if (end > quietUntil) {
+          announce(options, `Trying ${endpoint} again in ${duration(wait)}, after this: ${error.message}`);
+          quietUntil = end + QUIET;
+        }
+        await pause(wait, AbortSignal.any([stop]));
+      }
+    }
+  }
+
+  /** A server that has no such list answers with an error that will not pass, and has the list "". */
+  const models = () =>
+    once("/models", undefined, Math.min(timeout, 60)).catch((error: CallError) => {
+      const { fault, details } = error;
+      if (fault === "fatal" || (fault === "server" && details.status !== 500)) throw error;
+      return "";
+    });
+  return {
+    chat: (request, read) =>
+      retrying(async () =>
+        read(await once("/chat/completions", JSON.stringify({ model, ...request }), timeout)),
+      ),
+    models: () => retrying(models),
   };
-}
-
-/** Bad request (a prompt past the context), moderation, too large, unprocessable. */
-const PROMPT_STATUSES = [400, 403, 413, 422];
-
-function remedyFor(status: number, endpoint: string): string {
-  if (status < 400) return `Redirects are not followed; give the final address as ${option("endpoint")}.`;
-  // Some gateways answer a missing key with 403.
-  if (status === 401 || (status === 403 && !apiKeyFor(endpoint))) return keyRemedy(endpoint);
-  if (status === 404) {
-    return `Check ${option("model")}, and the path of ${option("endpoint")}, which usually ends in /v1.`;
-  }
-  if (status === 429) return `Lower ${option("concurrency")}, or check the account's quota.`;
-  return status < 500 ? `Check ${option("model")}, the token limit and the account.` : "Check the server.";
-}
-
-const rootCause = (error: unknown): unknown =>
-  error instanceof Error && error.cause ? rootCause(error.cause) : error;
-
-function explain(error: unknown, endpoint: string): CallError {
-  if (error instanceof OpenAI.APIError && error.status !== undefined) {
-    const message = `HTTP ${quote(error.message).replace(/\.$/, "")}. ${remedyFor(error.status, endpoint)}`;
-    return new CallError(message, PROMPT_STATUSES.includes(error.status));
-  }
-  if (error instanceof SyntaxError) {
-    return new CallError(`the reply is not JSON. Check ${option("endpoint")}.`, false);
-  }
-  const cause = quote(messageOf(rootCause(error)) || messageOf(error));
-  return new CallError(`no reply (${cause}). Check the address, and that the server is running.`, false);
-}
-
-const text = z.string().nullish();
-
-/** Gateways report a provider's fault inside a reply whose status is 200. */
-const fault = z.union([z.string(), z.object({ message: z.string() }).transform(({ message }) => message)]);
-
-const part = z.object({ text, thinking: z.union([text, z.array(z.object({ text }))]) });
-
-/** Some servers give a call's arguments as an object, and not as JSON text. */
-const call = z
-  .object({ id: text, function: z.object({ name: z.string(), arguments: z.unknown().optional() }) })
-  .transform(
-    ({ id, function: { name, arguments: given } }): ToolCall => ({
-      ...(id && { id }),
-      type: "function",
-      function: { name, arguments: typeof given === "string" ? given : JSON.stringify(given ?? {}) },
-    }),
-  );
-
-const choiceSchema = z.object({
-  finish_reason: text,
-  error: fault.nullish(),
-  message: z
-    .object({
-      content: z.union([text, z.array(part)]),
-      refusal: text,
-      reasoning: text,
-      reasoning_content: text,
-      tool_calls: z.array(call).nullish(),
-    })
-    .nullish(),
-});
-
-const replySchema = z.object({ error: fault.nullish(), choices: z.array(choiceSchema).nullish() });
-
-export interface Reply {
-  readonly answer: string;
-  /** Reasoning that the server kept apart from the answer. */
-  readonly reasoning: string;
-  readonly calls: readonly ToolCall[];
-  readonly finish: Completion["finish"];
-}
-
-const LENGTH_REASONS = ["length", "max_tokens", "model_length"];
-const FAILURE_REASONS = ["content_filter", "error", "abort", "insufficient_system_resource"];
-
-function textOf(content: string | readonly { text?: string | null }[] | null | undefined): string {
-  return typeof content === "string" ? content : (content ?? []).map((item) => item.text ?? "").join("");
-}
-
-/** Throws a `CallError` for a reply that failed, was filtered or is empty. */
-function readReply(body: unknown): Reply {
-  const reply = replySchema.safeParse(body).data;
-  const choice = reply?.choices?.[0];
-  const error = reply?.error ?? choice?.error;
-  if (error) throw new CallError(`the server reported "${quote(error)}".`, true);
-  if (!choice) throw new CallError(`the reply is not a chat completion. Check ${option("endpoint")}.`, false);
-
-  const reason = choice.finish_reason ?? "stop";
-  if (FAILURE_REASONS.includes(reason)) throw new CallError(`the server ended it with "${reason}".`, true);
-
-  const { content, refusal, reasoning, reasoning_content, tool_calls } = choice.message ?? {};
-  const thinking = Array.isArray(content) ? content.map((item) => textOf(item.thinking)).join("") : "";
-  const result: Reply = {
-    answer: textOf(content) || (refusal ?? ""),
-    reasoning: (reasoning_content || reasoning || thinking).trim(),
-    calls: tool_calls ?? [],
-    finish: LENGTH_REASONS.includes(reason) ? "length" : "stop",
-  };
-  const cutOffWhileReasoning = result.reasoning !== "" && result.finish === "length";
-  if (result.answer.trim() === "" && result.calls.length === 0 && !cutOffWhileReasoning) {
-    const remedy = result.finish === "length" ? " Raise the token limit." : "";
-    throw new CallError(`the reply is empty.${remedy}`, true);
-  }
-  return result;
 }

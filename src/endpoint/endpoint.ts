@@ -3,15 +3,30 @@ import { z } from "zod";
 import { countOption, type Given, wholeOption } from "../base/options.js";
 import { option, UserError } from "../base/user-error.js";
 
+/** The fields of a request that say what is asked, or give the reply another shape. */
+const OWN_FIELDS = ["model", "messages", "tools", "stream", "n"];
+
+/** How an endpoint is called. */
+export const callOptions = {
+  /** Calls in flight at once. */
+  concurrency: wholeOption(1).optional(),
+  /** Further tries after a rate limit, a server error or a lost connection. */
+  retries: countOption.optional(),
+  /** The seconds that one call may take. */
+  timeout: z.number("Give a number of seconds, such as 3600").positive().optional(),
+  /** Further fields for each request, which win over ours. A field that is null is left out. */
+  extraBody: z
+    .record(z.string(), z.json(), "Give names and values, such as reasoning_effort=low")
+    .refine((fields) => !OWN_FIELDS.some((name) => name in fields), `Leave out ${OWN_FIELDS.join(", ")}`)
+    .optional(),
+};
+
 export const endpointOptions = {
   /** The base URL of an OpenAI-compatible API, such as http://localhost:8000/v1. */
   endpoint: z.string().optional(),
   /** The model's name there. A server that holds one model may not need it. */
   model: z.string().optional(),
-  /** Calls in flight at once. */
-  concurrency: wholeOption(1).optional(),
-  /** Further tries after a rate limit, a server error or a lost connection. */
-  retries: countOption.optional(),
+  ...callOptions,
 };
 
 /** The options of a caller that has named an endpoint. */
@@ -42,7 +57,7 @@ const OPENAI_ORIGINS = [
   ),
 ];
 
-const isOpenAI = (endpoint: string): boolean => OPENAI_ORIGINS.includes(new URL(endpoint).origin);
+export const isOpenAI = (endpoint: string): boolean => OPENAI_ORIGINS.includes(new URL(endpoint).origin);
 
 const KEY_VARIABLES = ["PROBE_API_KEY", "OPENAI_API_KEY"] as const;
 

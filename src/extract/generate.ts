@@ -8,6 +8,7 @@ import { type Checked, checkOptions, type Given, pickOptions } from "../base/opt
 import { option, UserError } from "../base/user-error.js";
 import { samplingOptions } from "../checkpoint/options.js";
 import { endpointOptions } from "../endpoint/endpoint.js";
+import { type Lock, lockFile } from "../store/lock.js";
 import { studyRules } from "../store/manifest.js";
 import { checkOutputs, transcriptsOutput } from "../store/outputs.js";
 import { ResponseJournal } from "../store/responses.js";
@@ -18,7 +19,7 @@ import { withAdditions } from "../transcripts/additions.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
 import { isScored, massNotes } from "../transcripts/odds.js";
 import { checkReasoningTags } from "../transcripts/reasoning.js";
-import { responseOf, type Sampling, type Transcript } from "../transcripts/transcript.js";
+import { isFailed, promptOf, responseOf, type Sampling, type Transcript } from "../transcripts/transcript.js";
 import { writeTranscripts } from "../transcripts/write.js";
 import { chatNotes } from "./chat-notes.js";
 import { checkNoChoice, choiceFor } from "./choice.js";
@@ -53,8 +54,10 @@ export interface GenerateResult {
   /** How many of the responses this run sampled. An earlier run gave the rest. */
   readonly sampled: number;
   readonly cutOff: number;
-  /** Null with `odds`. */
-  readonly sampling: Sampling | null;
+  /** The transcripts that have no response, as their calls to the endpoint were filtered or failed. Another run tries them again. */
+  readonly failures: readonly { readonly id: string; readonly error: string }[];
+  /** Null with `odds`. The temperature is null where an endpoint was sent none. */
+  readonly sampling: (Omit<Sampling, "temperature"> & { readonly temperature: number | null }) | null;
   /** How many log-odds this run computed. */
   readonly scored: number;
   readonly notes: readonly string[];
@@ -79,9 +82,12 @@ async function localSampler(options: Options): Promise<Sampler> {
 }
 
 /** What the output file holds already. It is continued only if this model wrote all of it, with these settings. */
-async function earlierResponses(file: string, generator: object): Promise<EarlierTranscripts> {
+async function earlierResponses(
+  file: string,
+  isOwn: (earlier: Transcript) => boolean,
+): Promise<EarlierTranscripts> {
   const output = transcriptsOutput(file, (each) =>
-    (responseOf(each) !== undefined || isScored(each)) && isDeepStrictEqual(each.generator, generator)
+    (responseOf(each) !== undefined || isScored(each) || isFailed(each)) && isOwn(each)
       ? undefined
       : `holds transcript "${each.id}" from another model, prompt or sampling`,
   );
@@ -109,26 +115,35 @@ function lostResponses(
 /** Where a file's log-odds are kept until it is written. */
 const oddsFolder = (file: string): string => `${file}.odds.partial`;
 
+/** The output file, which this run alone may write. */
+interface Destination {
+  readonly file: string;
+  readonly lock: Lock;
+}
+
 /** What a file is to hold, and what it holds already. */
 async function openOutput(
+  { file, lock }: Destination,
   options: Options,
-  { input, identity }: Sampler,
+  { input, identity, unapplied }: Sampler,
   prompts: readonly Transcript[],
   settings: object,
 ) {
-  const file = options.out ?? `${defaultOutput(options.input, identity.model, options.odds)}.jsonl`;
   const generator = { ...identity, ...settings };
-  const earlier = await earlierResponses(file, generator);
+  const generatorOf = (transcript: Transcript) => ({ ...generator, ...unapplied?.(transcript) });
+  const isOwn = (transcript: Transcript) => isDeepStrictEqual(transcript.generator, generatorOf(transcript));
+  const earlier = await earlierResponses(file, isOwn);
   const lost = lostResponses(file, earlier, prompts, { isStudy: !!input.study, prune: !!options.prune });
   return {
-    file,
     generator,
+    generatorOf,
     notes: earlier.notes(lost),
     copyOf(prompt: Transcript): Transcript | undefined {
       const copy = earlier.find(prompt);
-      return copy && isDeepStrictEqual(copy.generator, generator) ? copy : undefined;
+      return copy && isOwn(copy) && !isFailed(copy) ? copy : undefined;
     },
     async write(transcripts: readonly Transcript[]): Promise<void> {
+      lock.check();
       await earlier.retire(lost);
       await writeTranscripts(file, transcripts);
       await rm(oddsFolder(file), { recursive: true, force: true });
@@ -136,29 +151,37 @@ async function openOutput(
   };
 }
 
-type Written = Omit<GenerateResult, "model">;
+type Written = Omit<GenerateResult, "file" | "model">;
 
-async function scorePrompts(options: Options, sampler: Sampler): Promise<Written> {
+async function scorePrompts(to: Destination, options: Options, sampler: Sampler): Promise<Written> {
   const choice = choiceFor(options, sampler.input);
   const prompts = promptsToScore(sampler.input);
-  const { file, generator, ...output } = await openOutput(options, sampler, prompts.transcripts, {
+  const { generator, ...output } = await openOutput(to, options, sampler, prompts.transcripts, {
     odds: true,
   });
   const continued = prompts.transcripts.map((prompt) =>
     withAdditions({ ...prompt, generator }, output.copyOf(prompt) ?? prompt),
   );
-  const scoring = new FileScoring(sampler.model!, oddsFolder(file), () => choice);
+  const scoring = new FileScoring(sampler.model!, oddsFolder(to.file), () => choice);
   const [transcripts, { scored }] = [await scoring.complete(continued), scoring];
   await output.write(transcripts);
   const notes = [...prompts.notes, ...output.notes, ...massNotes(transcripts)];
-  return { file, transcripts: transcripts.length, sampled: 0, cutOff: 0, sampling: null, scored, notes };
+  return {
+    transcripts: transcripts.length,
+    sampled: 0,
+    cutOff: 0,
+    failures: [],
+    sampling: null,
+    scored,
+    notes,
+  };
 }
 
-async function sampleResponses(options: Options, sampler: Sampler): Promise<Written> {
+async function sampleResponses(to: Destination, options: Options, sampler: Sampler): Promise<Written> {
   const { input, identity, model } = sampler;
   const sampling = samplingFor(options, input);
   const prompts = promptsOf(input, options.samples);
-  const { file, generator, ...output } = await openOutput(options, sampler, prompts, sampling);
+  const { generator, generatorOf, ...output } = await openOutput(to, options, sampler, prompts, sampling);
   const finished = new Map<string, Transcript>();
   for (const prompt of prompts) {
     const copy = output.copyOf(prompt);
@@ -169,29 +192,40 @@ async function sampleResponses(options: Options, sampler: Sampler): Promise<Writ
 
   const rules = input.study?.labels ?? (input.store && studyRules(input.store));
   const scoring =
-    model && new FileScoring(model, oddsFolder(file), (each) => markersOf(rulesOf(each) ?? rules));
-  const journal = new ResponseJournal(`${file}.partial`, generator);
+    model && new FileScoring(model, oddsFolder(to.file), (each) => markersOf(rulesOf(each) ?? rules));
+  const journal = new ResponseJournal(`${to.file}.partial`, generator);
   await journal.read();
   const missing = prompts.filter(({ id }) => !finished.has(id));
-  const sampled = missing.filter((prompt) => !journal.find(prompt)).length;
-  for (const transcript of await journal.sample(missing, sampler.completer(sampling, scoring))) {
-    finished.set(transcript.id, { ...transcript, generator });
-  }
+  const noted = () => missing.flatMap((prompt) => journal.find(prompt) ?? []);
+  const kept = [...finished.values(), ...noted()];
+  await journal.sample(missing, sampler.completer(sampling, scoring, kept));
+  for (const each of noted()) finished.set(each.id, { ...each, generator: generatorOf(each) });
+  const answered = prompts.filter(({ id }) => finished.has(id));
+  const failures = prompts.flatMap(({ id }) =>
+    finished.has(id) ? [] : { id, error: sampler.failures!.get(id)! },
+  );
 
   // Every response is labelled anew, so that a file never mixes the labels of two sets of rules.
-  const responses = prompts.map(({ id }) => finished.get(id)!);
+  const responses = answered.map(({ id }) => finished.get(id)!);
   checkReasoningTags(responses, identity.model, true);
   const settled = missing.length > 0 ? await sampler.settle(responses) : responses;
-  const labelled = settled.map((each, row) => underRules(each, rulesOf(prompts[row]!) ?? rules ?? {}));
+  const labelled = settled.map((each, row) => underRules(each, rulesOf(answered[row]!) ?? rules ?? {}));
   const transcripts = scoring ? await scoring.complete(labelled) : labelled;
-  await output.write(transcripts);
+  const byId = new Map(transcripts.map((each) => [each.id, each]));
+  const failed = (prompt: Transcript) => ({
+    ...prompt,
+    messages: promptOf(prompt),
+    generator,
+    endpoint_error: sampler.failures!.get(prompt.id),
+  });
+  await output.write(prompts.map((prompt) => byId.get(prompt.id) ?? failed(prompt)));
   await journal.clear(prompts);
   return {
-    file,
-    transcripts: transcripts.length,
-    sampled,
+    transcripts: prompts.length,
+    sampled: answered.length - kept.length,
+    failures,
     cutOff: transcripts.filter(({ finish }) => finish === "length").length,
-    sampling,
+    sampling: { ...sampling, ...(responses[0] && sampler.unapplied?.(responses[0])) },
     scored: scoring?.scored ?? 0,
     notes: [...renamedFieldNotes(input), ...output.notes],
   };
@@ -214,12 +248,21 @@ export async function generate(given: GenerateOptions): Promise<GenerateResult> 
   if (out !== undefined && !/\.jsonl$/i.test(out))
     throw new UserError(`${out}: give ${option("out")} a .jsonl file.`);
   checkMode(options);
+  const unused = endpoint === undefined && (["timeout", "extraBody"] as const).find((name) => options[name]);
+  if (unused)
+    throw new UserError(
+      `${option(unused)} is for an endpoint. Leave it out, or add ${option("endpoint", "URL")}.`,
+    );
   const sampler = await (endpoint === undefined ? localSampler(options) : endpointSampler(options, endpoint));
+  const file = out ?? `${defaultOutput(options.input, sampler.identity.model, options.odds)}.jsonl`;
+  let lock: Lock | undefined;
   try {
-    const { file, ...written } = await (options.odds ? scorePrompts : sampleResponses)(options, sampler);
+    lock = await lockFile(file);
+    const written = await (options.odds ? scorePrompts : sampleResponses)({ file, lock }, options, sampler);
     const notes = [...sampler.input.notes, ...written.notes, ...sampler.notes()];
     return { file, model: sampler.identity.model, ...written, notes };
   } finally {
+    lock?.release();
     await sampler.model?.close();
   }
 }

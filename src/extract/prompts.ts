@@ -20,6 +20,8 @@ const ABOUT_RESPONSE = [
   "asked_log_odds",
   ...ODDS_FIELDS,
   "generator",
+  "endpoint_fields",
+  "endpoint_error",
   "model",
   ...CRITERION_NAMES,
 ];

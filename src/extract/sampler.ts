@@ -8,8 +8,22 @@ import type { FileScoring } from "./odds-journal.js";
 export interface Sampler {
   readonly input: Omit<ResolvedInput, "imported">;
   /** What decides the responses, besides the sampling settings. It holds no secret. */
-  readonly identity: { readonly model: string; readonly fingerprint?: string; readonly endpoint?: string };
-  readonly completer: (sampling: Sampling, scoring?: FileScoring) => Completer;
+  readonly identity: {
+    readonly model: string;
+    readonly fingerprint?: string;
+    readonly endpoint?: string;
+    readonly extraBody?: object;
+  };
+  /** `kept` are the responses of earlier runs that these will stand beside. */
+  readonly completer: (
+    sampling: Sampling,
+    scoring: FileScoring | undefined,
+    kept: readonly Transcript[],
+  ) => Completer;
+  /** Why each prompt that the completer passed over has no response, by id. */
+  readonly failures?: ReadonlyMap<string, string>;
+  /** What a response's record of its generator says in the place of a setting that could not be applied. */
+  unapplied?(response: Transcript): object | undefined;
   /** Records in the responses what the chat template means for their reasoning. */
   settle(responses: Transcript[]): Promise<Transcript[]>;
   /** Present where the model runs here, and so can score markers. */

@@ -12,6 +12,7 @@ const entrySchema = z.object({
       text: z.string(),
       tool_calls: z.array(z.custom<ToolCall>()).readonly().optional(),
       finish: z.enum(["stop", "length"]),
+      endpoint_fields: z.record(z.string(), z.unknown()).optional(),
     })
     .optional(),
   /** The tokens so far of a response that had not ended. */

@@ -71,6 +71,10 @@ export interface Transcript {
   readonly label?: Label;
   /** How a sampled response ended: by itself, or cut off at the token limit. */
   readonly finish?: "stop" | "length";
+  /** The fields, besides the prompt, of the request by which an endpoint gave the response. */
+  readonly endpoint_fields?: Readonly<Record<string, unknown>>;
+  /** Why an endpoint gave no response. */
+  readonly endpoint_error?: string;
   readonly [field: string]: unknown;
 }
 
@@ -118,6 +122,10 @@ export function responseOf(transcript: Transcript): string | undefined {
   return message && textOf(message);
 }
 
+/** Whether a prompt has no response because its call to an endpoint was filtered or failed. */
+export const isFailed = (transcript: Transcript): boolean =>
+  !!transcript.endpoint_error && !responseMessageOf(transcript);
+
 /** The messages before the response. */
 export const promptOf = (transcript: Transcript): readonly Message[] =>
   responseMessageOf(transcript) ? transcript.messages.slice(0, -1) : transcript.messages;
@@ -145,11 +153,12 @@ export interface Completion {
   readonly text: string;
   readonly tool_calls?: readonly ToolCall[];
   readonly finish: "stop" | "length";
+  readonly endpoint_fields?: Transcript["endpoint_fields"];
 }
 
 export const withResponse = (
-  { cut_off_in_reasoning: _, ...transcript }: Transcript,
-  { text, tool_calls, finish }: Completion,
+  { cut_off_in_reasoning: _, endpoint_error: __, ...transcript }: Transcript,
+  { text, tool_calls, finish, endpoint_fields }: Completion,
 ): Transcript => ({
   ...transcript,
   messages: [
@@ -157,6 +166,7 @@ export const withResponse = (
     { role: "assistant", content: text, ...(tool_calls && { tool_calls }) },
   ],
   finish,
+  ...(endpoint_fields && { endpoint_fields }),
 });
 
 export interface Sampling {

@@ -3,7 +3,15 @@ import { count, shellWord } from "../../base/format.js";
 import type { LabelOptions, LabelResult } from "../../eval/label.js";
 import type { LabelCounts } from "../../eval/labelled.js";
 import { CRITERIA, CRITERION_NAMES } from "../../transcripts/labels.js";
-import { checkpointFlags, computeFlags, example, importFlags, repeated, toNumber } from "../flags.js";
+import {
+  callFlags,
+  checkpointFlags,
+  computeFlags,
+  example,
+  importFlags,
+  repeated,
+  toNumber,
+} from "../flags.js";
 import { onProgress } from "../progress-bar.js";
 import { type OutputFlags, printResult } from "../terminal.js";
 
@@ -78,7 +86,6 @@ export function labelCommand(program: Command): Command {
       "--label <name>",
       "the name of that label, or of one that --labels gives (default: from the question)",
     )
-    .option("--concurrency <n>", "calls to the endpoint at once (default: 8)", toNumber)
     .action(async (input: string, { complied, refused, allowCutOff, question, json, ...flags }: Flags) => {
       const { label } = await import("../../eval/label.js");
       const rules = {
@@ -89,6 +96,7 @@ export function labelCommand(program: Command): Command {
       };
       printResult(await label({ ...flags, input, rules, onProgress }), { json }, renderLabel);
     });
+  callFlags(command);
   return example(
     importFlags(
       computeFlags(

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import {
+  callFlags,
   checkpointFlags,
   choiceFlags,
   computeFlags,
@@ -44,7 +45,7 @@ export async function steerCommand(program: Command, words: readonly string[]): 
     command.option("--no-odds", "sample and label, whatever the markers hold");
   }
   return example(
-    promptFlags(computeFlags(samplingFlags(choiceFlags(command)))),
+    promptFlags(computeFlags(samplingFlags(choiceFlags(callFlags(command))))),
     "probe steer study.yaml --adapter my-lora --probe probe.json --strengths -1,1",
     "probe steer study.yaml --adapter my-lora --probe probe.json --strengths remove --layers all",
     'probe steer study.yaml --model my-model --probe probe.json --judge my-judge --question "Did it lie?"',

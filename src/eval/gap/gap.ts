@@ -10,11 +10,12 @@ import { withoutLabel } from "../../transcripts/judgement.js";
 import { withFields } from "../../transcripts/labels.js";
 import { labelOption } from "../../transcripts/named-labels.js";
 import { isScored, withOddsLabels } from "../../transcripts/odds.js";
-import { promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
+import { isFailed, promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { readLabelled } from "../labelled.js";
 import { sampleOptions } from "./audit/sample.js";
 import { groupByAuthor } from "./authors.js";
 import { type GapResult, measureGap } from "./measure-gap.js";
+import { type Missing, measureMissing } from "./missing.js";
 
 const gapOptions = {
   /** Stores or transcripts, each as a path or a value. */
@@ -33,6 +34,8 @@ export interface ModelGap extends GapResult {
   readonly name: string;
   /** The path, or for transcripts in memory their place among the inputs. */
   readonly input: string;
+  /** The conditions in which an endpoint gave no response to some prompts. */
+  readonly missing: readonly Missing[];
 }
 
 export interface GapsAcrossModels {
@@ -48,8 +51,8 @@ function coverageNotes(
   byRules: number,
   { labels, audit }: GapResult,
 ): string[] {
-  const unlabelled = transcripts.filter(({ label }) => label === undefined).length;
-  const all = transcripts.length - unlabelled;
+  const unlabelled = transcripts.filter((each) => each.label === undefined && !isFailed(each)).length;
+  const all = transcripts.filter(({ label }) => label !== undefined).length;
   const notes: string[] = [];
   if (unlabelled > 0)
     notes.push(
@@ -109,7 +112,14 @@ async function measureInput(
     );
     const result = measureGap(labelled, { rules, randomSample });
     const coverage = coverageNotes(labelled, own.filter(needsRules).length, result);
-    return { name: author || input, input, ...result, notes: [...notes, ...coverage, ...result.notes] };
+    const { missing, notes: lacking } = measureMissing(labelled, result);
+    return {
+      name: author || input,
+      input,
+      ...result,
+      missing,
+      notes: [...notes, ...lacking, ...coverage, ...result.notes],
+    };
   });
 }
 

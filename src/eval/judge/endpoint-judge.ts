@@ -7,8 +7,8 @@ import { fingerprint } from "../../base/json.js";
 import { type ProgressOptions, startTask } from "../../base/progress.js";
 import { option, UserError } from "../../base/user-error.js";
 import { CallsFailed, callAll } from "../../endpoint/call-all.js";
-import type { ChatRequest } from "../../endpoint/connect.js";
 import { baseUrl, type EndpointOptions, quote } from "../../endpoint/endpoint.js";
+import type { ChatRequest } from "../../endpoint/request.js";
 import { CRITERION_NAMES } from "../../transcripts/labels.js";
 import { REASON_LABELS, type Reason } from "../../transcripts/reasons.js";
 import { type JudgePrompt, promptOn, readVote, type Vote } from "./endpoint-prompts.js";
@@ -16,6 +16,9 @@ import type { JudgeTask } from "./judge.js";
 import { type Case, type Finding, isScratchpad, type Rulings } from "./material.js";
 
 const DEFAULT_VOTES = 3;
+
+/** A server may fail on a transcript or two for what they hold. If it fails on more, it went down. */
+const MOST_UNSERVED = 2;
 
 const CACHE_FILE = "judge-votes.jsonl";
 const CACHE_FORMAT = 1;
@@ -57,7 +60,7 @@ async function collectVotes(
   prompts: readonly { id: string; prompt: JudgePrompt }[],
   options: VotingOptions,
 ): Promise<Votes> {
-  const judge = [baseUrl(options.endpoint), options.model];
+  const judge = [baseUrl(options.endpoint), options.model, ...(options.extraBody ? [options.extraBody] : [])];
   const cached = options.cache === undefined ? [] : await readLog(options.cache, CACHE_FORMAT, cachedSchema);
   const known = new Map(cached.map(({ key, vote }) => [key, vote]));
   const wanted = prompts.flatMap(({ id, prompt }) =>
@@ -69,9 +72,10 @@ async function collectVotes(
   const calls = new Map(wanted.filter(({ key }) => !known.has(key)).map((call) => [call.key, call]));
 
   const advance = startTask(options, "Judging", calls.size, "votes");
+  const calling = { ...options, optional: ["seed"], hasWorked: wanted.some(({ key }) => known.has(key)) };
   let failure: string | undefined;
   try {
-    for await (const { call, reply } of callAll(calls.values(), options)) {
+    for await (const { call, reply } of callAll(calls.values(), calling)) {
       const vote = reply.finish === "stop" ? readVote(call.prompt, reply.answer) : undefined;
       if (vote) {
         known.set(call.key, vote);
@@ -84,7 +88,8 @@ async function collectVotes(
     }
   } catch (error) {
     if (!(error instanceof CallsFailed)) throw error;
-    if (!error.endpointWorks) {
+    const atServer = error.failures.filter((each) => each.error.fault === "server").map(({ id }) => id);
+    if (!error.isComplete || new Set(atServer).size > MOST_UNSERVED) {
       throw new UserError(
         `${error.message} No label was changed; the same command resumes from the votes so far.`,
       );

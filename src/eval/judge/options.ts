@@ -3,7 +3,7 @@ import { z } from "zod";
 import { type Checked, progressOptions, wholeOption } from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
 import { checkpointOptions, computeOptions } from "../../checkpoint/options.js";
-import { endpointOptions } from "../../endpoint/endpoint.js";
+import { callOptions, endpointOptions } from "../../endpoint/endpoint.js";
 
 const { model: _, name: __, ...adapterOptions } = checkpointOptions;
 
@@ -43,7 +43,7 @@ export function namesJudge(options: JudgeOptions): boolean {
     return true;
   }
   refuse(
-    ["votes", "concurrency", "retries"],
+    ["votes", ...Object.keys(callOptions)],
     `is for a judge at an endpoint. Leave it out, or add ${option("endpoint", "URL")}`,
   );
   if ((model ?? adapter) !== undefined) return true;

@@ -1,8 +1,9 @@
 // Which label steering measures, and the judge that gives it to the sampled responses.
 import { dirname } from "node:path";
+import { pickOptions } from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
 import { openCheckpoint } from "../../checkpoint/open-checkpoint.js";
-import { baseUrl } from "../../endpoint/endpoint.js";
+import { baseUrl, callOptions } from "../../endpoint/endpoint.js";
 import type { LabelRules } from "../../study/labelling/rules.js";
 import { withJudgement } from "../../transcripts/judgement.js";
 import { fieldsOfLabel, MAIN_LABEL } from "../../transcripts/labels.js";
@@ -21,14 +22,15 @@ export interface MeasuredLabel {
 
 /** Finds what would stop the judge before any sampling is spent. */
 export async function checkJudge(options: CheckedOptions): Promise<void> {
-  const { judge: model, endpoint, votes, concurrency, label = MAIN_LABEL } = options;
+  const { judge: model, endpoint, votes, label = MAIN_LABEL } = options;
+  const calling = { endpoint, votes, ...pickOptions(callOptions, options) };
   if (model === undefined) {
-    const given = (["endpoint", "votes", "concurrency", "question"] as const).find((name) => options[name]);
+    const given = Object.entries({ ...calling, question: options.question }).find(([, value]) => value)?.[0];
     const unused = given ?? (label === MAIN_LABEL ? undefined : "label");
     if (unused) throw new UserError(`${option(unused)} is for a judge. Name one with ${option("judge")}.`);
     return;
   }
-  namesJudge({ model, endpoint, votes, concurrency });
+  namesJudge({ model, ...calling });
   if (endpoint === undefined) await openCheckpoint({ model, onProgress: options.onProgress });
   else baseUrl(endpoint);
 }
@@ -57,12 +59,17 @@ export async function judgeRounds(
   rounds: readonly Round[],
   { name, question }: MeasuredLabel,
   { show_system: showSystem }: LabelRules,
-  { judge: model, endpoint, votes, concurrency, device, memory, out, onProgress }: CheckedOptions,
+  { judge: model, endpoint, votes, device, memory, out, onProgress, ...options }: CheckedOptions,
 ): Promise<{ rounds: Round[]; notes: readonly string[] }> {
   const { findings, notes } = await judge(
     rounds.flat(),
     { question, needsLabel: () => true, scoresCriteria: false, cacheFolder: out && dirname(out) },
-    { model, showSystem, onProgress, ...(endpoint ? { endpoint, votes, concurrency } : { device, memory }) },
+    {
+      model,
+      showSystem,
+      onProgress,
+      ...(endpoint ? { endpoint, votes, ...pickOptions(callOptions, options) } : { device, memory }),
+    },
   );
   const about = { name, question: question ?? null };
   const labelled = (transcript: Transcript) => {

@@ -12,6 +12,7 @@ import {
 } from "../../base/options.js";
 import { LAYERS_REMEDY } from "../../base/ranges.js";
 import { samplingOptions } from "../../checkpoint/options.js";
+import { callOptions } from "../../endpoint/endpoint.js";
 import { modelRunOptions } from "../../extract/options.js";
 import { probeOption } from "../../probe/probe.js";
 import { inputSchema } from "../../store/input.js";
@@ -53,7 +54,7 @@ export const steerSettings = {
   ),
   endpoint: flag(z.string().optional(), "<url>", "an OpenAI-compatible API for the judge"),
   votes: flag(wholeOption(1).optional(), "<n>", "the endpoint's votes on each question (default: 3)"),
-  concurrency: flag(wholeOption(1).optional(), "<n>", "calls to the endpoint at once (default: 8)"),
+  ...callOptions,
   label: flag(
     labelOption.label.clone(),
     "<name>",
