@@ -4,6 +4,7 @@ import { Matrix } from "ml-matrix";
 import { expect, test } from "vitest";
 import { Products } from "../../src/checkpoint/graph/products.js";
 import { openCheckpoint } from "../../src/checkpoint/open-checkpoint.js";
+import { addition } from "../../src/checkpoint/run/edits.js";
 import { openRuntime } from "../../src/checkpoint/run/open-runtime.js";
 import { Engine } from "../../src/extract/engine/engine.js";
 import { DataType, emptyModel, GraphBuilder } from "../../src/onnx/graph-builder.js";
@@ -58,6 +59,25 @@ test("the graph for GPUs, run on the CPU, is exact in fp32 and close in fp16", a
   }
   expect(await errorAt("fp32")).toBeLessThan(1e-5);
   expect(await errorAt("fp16")).toSatisfy((error) => error > 1e-5 && error < 1e-2);
+});
+
+test("Gemma's residual stream may pass fp16's largest number, as Gemma 3's does", async () => {
+  const { rebuild } = await openCheckpoint({ model: model("gemma3") });
+  const massive = Float32Array.from({ length: 32 }, (_, channel) => (channel === 7 ? 1e5 : 0));
+  const sequence = {
+    tokens: Int32Array.from(details[0].tokens),
+    spans: [],
+    wantsLogits: true,
+    edits: [addition({ layer: 1, start: 0, end: 1 }, massive)],
+  };
+  async function logitsAt(precision) {
+    const runtime = await openRuntime(rebuild({ precision, device: "webgpu" }), {
+      logits: true,
+      editAt: [1],
+    });
+    return (await new Engine(runtime).walk([{ sequence, shared: 0 }]).next()).value.logits;
+  }
+  expect(vectorError(await logitsAt("fp16"), await logitsAt("fp32"))).toBeLessThan(1e-2);
 });
 
 test("an fp16 product that is added up in runs is the same product", async () => {

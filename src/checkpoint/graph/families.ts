@@ -57,8 +57,6 @@ export interface Equations {
   /** Soft caps, cap × tanh(x / cap), on the attention scores and on the logits. */
   readonly attentionCap?: number;
   readonly logitCap?: number;
-  /** The activations may pass 65,504, the largest number of fp16. */
-  readonly outgrowsFp16?: boolean;
 }
 
 interface Family {
@@ -108,7 +106,6 @@ const gemma = {
     embeddingScale: Math.sqrt(config.hidden_size),
     attentionScale: config.query_pre_attn_scalar! ** -0.5,
     logitCap: config.final_logit_softcapping ?? undefined,
-    outgrowsFp16: true,
   }),
 };
 
