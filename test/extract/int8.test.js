@@ -84,7 +84,7 @@ test("steering and tracing move the log-odds as hooks in transformers do", async
   const input = requests.map((content, at) => ({ id: `${at}`, messages: [{ role: "user", content }] }));
   const { strength, layers, positions } = steered;
   const options = { input, probe, strengths: [strength], layers, positions, randomDirections: 2, odds: true };
-  const { runs, unsteered } = await steer({ ...tiny, ...markers, ...options });
+  const { runs } = await steer({ ...tiny, ...markers, ...options });
   expect(runs[0].probe.logOdds).toBeCloseTo(mean(steered.probe.logOdds), 1);
 
   const traced = reference("trace.json");

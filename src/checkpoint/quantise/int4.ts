@@ -2,7 +2,7 @@
 
 import { join } from "node:path";
 import { DataType, type GraphBuilder, type Value } from "../../onnx/graph-builder.js";
-import { type Matrix, type Quantised, storedTensor } from "./quantised.js";
+import { joined, type Matrix, piecesOf, type Quantised, storedTensor } from "./quantised.js";
 
 /** This many neighbouring inputs share a scale, in the weights and in each token's activations. */
 export const GROUP = 32;
@@ -12,11 +12,11 @@ const MIDDLE = 8;
 
 /** A matrix as its scales and then its codes, two to a byte. */
 export function int4Matrix(matrix: Matrix, folder: string): Quantised {
-  const { weight, outputs, inputs } = matrix;
+  const { outputs, inputs } = matrix;
   const groups = Math.ceil(inputs / GROUP);
-  function compute(graph: GraphBuilder): Value[] {
+  function round(graph: GraphBuilder, weight: Value): Value[] {
     const padded = graph.op("Pad", [weight, graph.ints(0, 0, 0, groups * GROUP - inputs)]);
-    const grouped = graph.reshape(padded, outputs, groups, GROUP);
+    const grouped = graph.reshape(padded, -1, groups, GROUP);
     // There is one more code below zero than above, so the value furthest from zero takes it, whatever its sign.
     const low = graph.op("ReduceMin", [grouped, graph.ints(2)]);
     const high = graph.op("ReduceMax", [grouped, graph.ints(2)]);
@@ -29,6 +29,12 @@ export function int4Matrix(matrix: Matrix, folder: string): Quantised {
     const packed = graph.op("MatMul", [graph.reshape(codes, -1, 2), graph.floats([1, 16])]);
     return [scales, graph.cast(packed, DataType.UINT8)];
   }
+  const compute = (graph: GraphBuilder) =>
+    joined(
+      graph,
+      piecesOf(graph, matrix).map((piece) => round(graph, piece)),
+      [0, 0],
+    );
   const layouts = [
     { type: DataType.FLOAT, shape: [outputs, groups] },
     { type: DataType.UINT8, shape: [outputs, groups, GROUP / 2] },

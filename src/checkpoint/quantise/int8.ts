@@ -11,7 +11,7 @@ import { range, roundUp } from "../../base/collections.js";
 import { DataType, emptyModel, GraphBuilder, type Value } from "../../onnx/graph-builder.js";
 import { runOnce } from "../../onnx/session.js";
 import { GROUP } from "./int4.js";
-import { type Layout, type Matrix, type Quantised, storedTensor } from "./quantised.js";
+import { joined, type Layout, type Matrix, piecesOf, type Quantised, storedTensor } from "./quantised.js";
 
 const { FLOAT, INT8, UINT8 } = DataType;
 
@@ -157,14 +157,14 @@ function gatherExact(graph: GraphBuilder, rows: Value, scales: ChannelScales): V
 }
 
 export function int8Matrix(matrix: Matrix, scales: ChannelScales, folder: string): Quantised {
-  const { weight, outputs, inputs } = matrix;
+  const { outputs, inputs } = matrix;
   const layouts: Layout[] = [
     { type: FLOAT, shape: [outputs] },
     { type: FLOAT, shape: [outputs, exactChannels(scales).length] },
     { type: INT8, shape: [roundUp(inputs, BLOCK), outputs] },
     { type: INT8, shape: [outputs] },
   ];
-  function compute(graph: GraphBuilder): Value[] {
+  function round(graph: GraphBuilder, weight: Value): Value[] {
     const rotated = rotate(graph, constantsOf(graph), weight, scales);
     // The 256 codes span each output's own range, which must hold zero.
     const [low, high] = ["Min", "Max"].map((end) =>
@@ -178,6 +178,12 @@ export function int8Matrix(matrix: Matrix, scales: ChannelScales, folder: string
     const exact = gatherExact(graph, weight, scales) ?? graph.floats([]);
     return [steps, exact, graph.transpose(codes, 1, 0), zeros];
   }
+  const compute = (graph: GraphBuilder) =>
+    joined(
+      graph,
+      piecesOf(graph, matrix).map((piece) => round(graph, piece)),
+      [0, 0, 1, 0],
+    );
   // Two machines that calibrate at once may find slightly different scales, so a file is named for those that made it.
   const file = join(folder, `${matrix.module}.${crc32(scales).toString(16)}.bin`);
   return { ...matrix, file, layouts, compute };

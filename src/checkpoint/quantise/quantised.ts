@@ -3,9 +3,9 @@
 import { statSync } from "node:fs";
 import { clone, create } from "@bufbuild/protobuf";
 import { type GraphProto, GraphProtoSchema, ModelProtoSchema } from "onnx-buf";
-import { sum } from "../../base/collections.js";
+import { range, sum } from "../../base/collections.js";
 import { writeWhole } from "../../base/files.js";
-import { externalTensor, prune } from "../../onnx/edit-graph.js";
+import { externalTensor, producersOf, prune } from "../../onnx/edit-graph.js";
 import { DataType, emptyModel, GraphBuilder, type Value } from "../../onnx/graph-builder.js";
 import { runOnce, type Tensor } from "../../onnx/session.js";
 
@@ -55,6 +55,25 @@ export function storedTensor(
   const dims = layouts[index]!.shape.map(BigInt);
   return graph.initializer({ dataType: type, dims, ...externalTensor({ file, offset, length }) });
 }
+
+/** A matrix is worked on in pieces of this many weights, as a large head would take gigabytes at each step. */
+const PIECE_WEIGHTS = 2 ** 24;
+
+/** A matrix as runs of its rows. Where it is only widened from its file, each piece is widened by itself. */
+export function piecesOf(graph: GraphBuilder, { weight, outputs, inputs }: Matrix): Value[] {
+  const rows = Math.ceil(PIECE_WEIGHTS / inputs);
+  if (outputs <= rows) return [weight];
+  const { opType, input } = producersOf(graph.graph).get(weight)!;
+  const whole = opType === "Cast" ? input[0]! : weight;
+  return range(Math.ceil(outputs / rows)).map((piece) => {
+    const [start, end] = [piece, piece + 1].map((at) => graph.ints(at * rows));
+    return graph.cast(graph.op("Slice", [whole, start!, end!]), DataType.FLOAT);
+  });
+}
+
+/** Joins each tensor's pieces along its axis. `pieces` is [piece][tensor]. */
+export const joined = (graph: GraphBuilder, pieces: readonly Value[][], axes: readonly number[]): Value[] =>
+  axes.map((axis, index) => graph.concat(axis, ...pieces.map((tensors) => tensors[index]!)));
 
 /** Matrices share a session, and so its memory, until they have this many weights between them. */
 const BATCH_WEIGHTS = 2 ** 28;

@@ -10,7 +10,7 @@ import { type ProgressOptions, startTask } from "../../base/progress.js";
 import type { Linear } from "../../checkpoint/graph/products.js";
 import type { Checkpoint } from "../../checkpoint/open-checkpoint.js";
 import type { ChannelScales } from "../../checkpoint/quantise/int8.js";
-import { derive, hasSize } from "../../checkpoint/quantise/quantised.js";
+import { derive, hasSize, piecesOf } from "../../checkpoint/quantise/quantised.js";
 import type { Decoder } from "../../checkpoint/run/decoder.js";
 import { openRuntime } from "../../checkpoint/run/open-runtime.js";
 import { encodeTranscript } from "../../checkpoint/text/chat.js";
@@ -71,7 +71,12 @@ async function weightEnergies({ model }: Decoder, inputs: readonly Readers[]): P
       ...linear,
       total: totals[index]!,
       layouts: [{ type: DataType.FLOAT, shape: [linear.inputs] }] as const,
-      compute: (graph: GraphBuilder) => [columnEnergies(graph, linear.weight)],
+      compute: (graph: GraphBuilder) => [
+        graph.op(
+          "Sum",
+          piecesOf(graph, linear).map((piece) => columnEnergies(graph, piece)),
+        ),
+      ],
     })),
   );
   for await (const [{ total }, [energies]] of derive(model.graph!, matrices)) {
