@@ -1,13 +1,19 @@
 import { execFile, spawnSync } from "node:child_process";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import fc from "fast-check";
 import { Matrix } from "ml-matrix";
 import { expect, test } from "vitest";
 import { range } from "../../src/base/collections.js";
+import { int8Matrix } from "../../src/checkpoint/quantise/int8.js";
+import { derive } from "../../src/checkpoint/quantise/quantised.js";
 import { channelScales } from "../../src/extract/model/calibrate.js";
 import { normal, seededRandom } from "../../src/math/random.js";
-import { vectorError } from "../support/compare.js";
+import { externalTensor } from "../../src/onnx/edit-graph.js";
+import { DataType, emptyModel, GraphBuilder } from "../../src/onnx/graph-builder.js";
+import { collect, vectorError } from "../support/compare.js";
 import { repoFile, scratch } from "../support/files.js";
 import { int8Product } from "../support/int8-product.js";
 
@@ -18,15 +24,19 @@ const exactly = ({ x, weight }) => new Matrix(x).mmul(new Matrix(weight).transpo
 const noise = (random, rows, columns) => range(rows).map(() => range(columns).map(() => normal(random)));
 
 test("a product of any width is near the exact one with every kernel, and each token's is its own", async () => {
-  const cases = fc.record({ inputs: fc.integer({ min: 8, max: 200 }), seed: fc.nat() });
-  const property = fc.asyncProperty(cases, async ({ inputs, seed }) => {
+  const cases = fc.record({
+    inputs: fc.integer({ min: 8, max: 200 }),
+    seed: fc.nat(),
+    module: fc.constantFrom("lm_head", "layers.1.mlp.down_proj"),
+  });
+  const property = fc.asyncProperty(cases, async ({ inputs, seed, module }) => {
     const random = seededRandom(seed);
     const scales = Float32Array.from(range(inputs), (channel) =>
       channel === seed % 300 ? 0 : 0.7 + random(),
     );
     // The tokens differ in size by a factor of 10,000, and one output has no weights.
     const x = noise(random, 5, inputs).map((row, token) => row.map((value) => value * 10 ** (token - 2)));
-    const factors = { x, weight: [...noise(random, 40, inputs), Array(inputs).fill(0)], scales };
+    const factors = { x, weight: [...noise(random, 40, inputs), Array(inputs).fill(0)], scales, module };
     const rows = await product(factors);
     for (const each of [rows, await product({ ...factors, kernel: "grouped" })]) {
       for (const [token, row] of exactly(factors).entries())
@@ -37,7 +47,7 @@ test("a product of any width is near the exact one with every kernel, and each t
     expect(vectorError(alone, rows[0])).toBeLessThan(1e-6);
     expect(zeros.map(Math.abs)).toEqual(Array(41).fill(0));
   });
-  await fc.assert(property, { numRuns: 8, seed: 1 });
+  await fc.assert(property, { numRuns: 12, seed: 1 });
 });
 
 test("a value of thousands in one token spoils neither that token nor the others", async () => {
@@ -81,3 +91,32 @@ test.skipIf(!canEmulate)(
     expect(fastest).toBeLessThan(0.6);
   },
 );
+
+test("a matrix that is rounded in pieces is rounded as its rows are alone", async () => {
+  const [inputs, outputs, folder] = [64, 2 ** 18 + 3, scratch()];
+  const bits = Uint16Array.from({ length: inputs * outputs }, (_, at) => 0x3c00 + ((at * at) % 1021));
+  writeFileSync(join(folder, "weights"), bits);
+  /** Rounds the rows from `first` on, and returns the steps and codes of the last six. */
+  async function rounded(first) {
+    const graph = new GraphBuilder(emptyModel().graph);
+    const rows = outputs - first;
+    const bytes = { file: join(folder, "weights"), offset: 2 * first * inputs, length: 2 * rows * inputs };
+    const stored = {
+      dataType: DataType.BFLOAT16,
+      dims: [rows, inputs].map(BigInt),
+      ...externalTensor(bytes),
+    };
+    const weight = graph.cast(graph.initializer(stored), DataType.FLOAT);
+    const matrix = int8Matrix(
+      { module: "lm_head", weight, outputs: rows, inputs },
+      new Float32Array(inputs).fill(1),
+      folder,
+    );
+    const [[, [steps, , codes]]] = await collect(derive(graph.graph, [matrix]));
+    return [
+      steps.data.slice(-6),
+      range(inputs).map((channel) => codes.data.slice((channel + 1) * rows - 6, (channel + 1) * rows)),
+    ];
+  }
+  expect(await rounded(0)).toEqual(await rounded(outputs - 6));
+});

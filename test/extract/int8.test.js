@@ -97,7 +97,7 @@ test("steering and tracing move the log-odds as hooks in transformers do", async
   const result = await trace({ ...tiny, input: study(traced.requests, spec), minShift: 1e-4 });
   for (const [index, { free, paid }] of traced.cases[0].requests.entries()) {
     const { logOdds, recovery } = result.requests[index];
-    expect(Math.max(Math.abs(logOdds.free - free), Math.abs(logOdds.paid - paid))).toBeLessThan(0.1);
+    expect(vectorError([logOdds.free, logOdds.paid], [free, paid])).toBeLessThan(0.03);
     // Patching the tier's embedding makes the other prompt, and patching an equal one changes nothing.
     expect(recovery[0]).toEqual([1, 0, 0, 0, 0].map((share) => expect.closeTo(share, 3)));
   }

@@ -1,7 +1,7 @@
 // One int8 product, outside any model. `code` is the folder of the modules: src, or dist in a process of its own.
 
 /** x · weightᵀ as a list of rows, where both are lists of rows. The kernel is by default the one that this CPU gets. */
-export async function int8Product(code, { x, weight, scales, folder, kernel }) {
+export async function int8Product(code, { x, weight, scales, folder, kernel, module = "lm_head" }) {
   const [{ cpuKernel, Int8Products, int8Matrix }, { derive, writeQuantised }, builder, session] =
     await Promise.all(
       ["checkpoint/quantise/int8", "checkpoint/quantise/quantised", "onnx/graph-builder", "onnx/session"].map(
@@ -11,7 +11,7 @@ export async function int8Product(code, { x, weight, scales, folder, kernel }) {
   const [outputs, inputs] = [weight.length, scales.length];
   const model = builder.emptyModel();
   const graph = new builder.GraphBuilder(model.graph);
-  const linear = { module: "test", weight: graph.floats(weight.flat(), [outputs, inputs]), outputs, inputs };
+  const linear = { module, weight: graph.floats(weight.flat(), [outputs, inputs]), outputs, inputs };
   const matrix = int8Matrix(linear, scales, folder);
   for await (const [, tensors] of derive(model.graph, [matrix])) await writeQuantised(matrix, tensors);
   const products = new Int8Products(graph, kernel ?? (await cpuKernel()));

@@ -1,22 +1,23 @@
 // int8: products of 8-bit integers, on inputs that are scaled and rotated so that rounding them loses little.
 //
-// With S the diagonal of the channels' scales and H a block Hadamard matrix, x · Wᵀ = (x S⁻¹ H) · (W S H)ᵀ. The scales
-// balance each channel between the activations and the weights, and the rotation spreads a large value over its block.
+// With S the diagonal of the channels' scales and H an orthogonal matrix, x · Wᵀ = (x S⁻¹ H) · (W S H)ᵀ. The scales
+// balance each channel between the activations and the weights, and the rotation spreads a large value over many channels.
 // Then one scale a token and one an output suffice. A few channels are too large for that, above all in the first
 // token, where they reach thousands. Those are left out, and multiplied in fp32.
 
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
-import { range, roundUp } from "../../base/collections.js";
+import { range } from "../../base/collections.js";
 import { DataType, emptyModel, GraphBuilder, type Value } from "../../onnx/graph-builder.js";
 import { runOnce } from "../../onnx/session.js";
 import { GROUP } from "./int4.js";
 import { joined, type Layout, type Matrix, piecesOf, type Quantised, storedTensor } from "./quantised.js";
+import { type Rotate, rotatedWidth, rotation } from "./rotation.js";
 
 const { FLOAT, INT8, UINT8 } = DataType;
 
 /** Part of a checkpoint's fingerprint. It must change with the rounding here, and with the way that the scales are found. */
-export const ROUNDING = "scaled and rotated";
+export const ROUNDING = "scaled, then rotated";
 
 /** A scale for each input channel of a product. A channel whose scale is 0 stays in fp32. */
 export type ChannelScales = Float32Array;
@@ -29,9 +30,6 @@ export type ChannelScales = Float32Array;
  */
 export type Kernel = "signed" | "unsigned" | "grouped";
 
-/** The size of a Hadamard block. */
-const BLOCK = 64;
-
 /** An input's codes lie within `REACH` of `ZERO`. */
 const [ZERO, REACH] = [128, 127];
 
@@ -40,13 +38,6 @@ const [STEPS, EXACT, CODES, ZEROS] = [0, 1, 2, 3];
 
 /** Gives a row of zeros a step to be divided by. */
 const TINY = 1e-30;
-
-const hadamardSign = (row: number, column: number): number =>
-  [...(row & column).toString(2)].reduce((sign, bit) => (bit === "1" ? -sign : sign), 1);
-
-const HADAMARD = range(BLOCK).flatMap((row) =>
-  range(BLOCK).map((column) => hadamardSign(row, column) / Math.sqrt(BLOCK)),
-);
 
 const exactChannels = (scales: ChannelScales): number[] =>
   range(scales.length).filter((channel) => scales[channel] === 0);
@@ -64,51 +55,51 @@ interface Input {
 /** Builds the int8 products of one graph. */
 export class Int8Products {
   private readonly inputs = new Map<Value, Input>();
-  private readonly constants: Constants;
+  private readonly rotate: Rotate;
+  private readonly step: Value;
+  private readonly zero: Value;
 
   constructor(
     private readonly graph: GraphBuilder,
     private readonly kernel: Kernel,
   ) {
-    this.constants = constantsOf(graph);
+    this.rotate = rotation(graph);
+    this.step = graph.scalar(1 / REACH);
+    this.zero = graph.initializer({ dataType: UINT8, int32Data: [ZERO] });
   }
 
   /** x · weightᵀ, where `matrix` was rounded with these scales. */
   of(x: Value, matrix: Quantised, scales: ChannelScales): Value {
     const { graph } = this;
-    const input = this.inputs.get(x) ?? this.prepare(x, scales);
+    const input = this.inputs.get(x) ?? this.prepare(x, matrix, scales);
     const product = this.kernel === "grouped" ? this.onGpu(input, matrix) : this.onCpu(input, matrix);
     if (!input.exact) return product;
     const rest = graph.op("Gemm", [input.exact, storedTensor(graph, matrix, EXACT)], { transB: 1 });
     return graph.op("Add", [product, rest]);
   }
 
-  private prepare(x: Value, scales: ChannelScales): Input {
-    const { graph, constants } = this;
+  private prepare(x: Value, matrix: Matrix, scales: ChannelScales): Input {
+    const { graph } = this;
     const inverses = scales.map((scale) => scale && 1 / scale);
-    const rotated = rotate(graph, constants, x, inverses);
+    const rotated = this.rotate(x, inverses, matrix);
     const largest = graph.op("ReduceMax", [graph.op("Abs", [rotated]), graph.ints(1)]);
-    const codes = graph.op("QuantizeLinear", [
-      graph.op("Div", [rotated, largest]),
-      constants.step,
-      constants.zero,
-    ]);
+    const codes = graph.op("QuantizeLinear", [graph.op("Div", [rotated, largest]), this.step, this.zero]);
     const input = { rotated, largest, codes, exact: gatherExact(graph, x, scales) };
     this.inputs.set(x, input);
     return input;
   }
 
   private onCpu({ codes, largest }: Input, matrix: Quantised): Value {
-    const { graph, constants } = this;
+    const { graph } = this;
     const [weights, zeros] = [CODES, ZEROS].map((index) =>
       this.kernel === "signed" ? storedTensor(graph, matrix, index) : this.unsigned(matrix, index),
     );
     const product = graph.op("com.microsoft.MatMulIntegerToFloat", [
       codes,
       weights!,
-      constants.step,
+      this.step,
       storedTensor(graph, matrix, STEPS),
-      constants.zero,
+      this.zero,
       zeros!,
     ]);
     // The operator would take a scale for each token, but applies it on one thread.
@@ -117,7 +108,7 @@ export class Int8Products {
 
   private onGpu({ rotated }: Input, matrix: Quantised): Value {
     const { graph } = this;
-    const [N, K] = [matrix.outputs, roundUp(matrix.inputs, BLOCK)];
+    const [N, K] = [matrix.outputs, rotatedWidth(matrix)];
     const byGroup = (value: Value) =>
       graph.op("Expand", [graph.reshape(value, N, 1), graph.ints(N, K / GROUP)]);
     const codes = graph.reshape(graph.transpose(this.unsigned(matrix, CODES), 1, 0), N, K / GROUP, GROUP);
@@ -130,25 +121,8 @@ export class Int8Products {
 
   /** Flipping the top bit of a signed code adds 128 to it. */
   private unsigned(matrix: Quantised, index: number): Value {
-    return this.graph.op("BitwiseXor", [storedTensor(this.graph, matrix, index, UINT8), this.constants.zero]);
+    return this.graph.op("BitwiseXor", [storedTensor(this.graph, matrix, index, UINT8), this.zero]);
   }
-}
-
-const constantsOf = (graph: GraphBuilder) => ({
-  hadamard: graph.floats(HADAMARD, [BLOCK, BLOCK]),
-  step: graph.scalar(1 / REACH),
-  zero: graph.initializer({ dataType: UINT8, int32Data: [ZERO] }),
-});
-
-type Constants = ReturnType<typeof constantsOf>;
-
-/** Scales the columns of `rows`, pads them to whole blocks, and rotates each block. */
-function rotate(graph: GraphBuilder, { hadamard }: Constants, rows: Value, by: Float32Array): Value {
-  const width = roundUp(by.length, BLOCK);
-  const scaled = graph.op("Mul", [rows, graph.floats(by)]);
-  const padded =
-    width > by.length ? graph.op("Pad", [scaled, graph.ints(0, 0, 0, width - by.length)]) : scaled;
-  return graph.reshape(graph.op("MatMul", [graph.reshape(padded, -1, BLOCK), hadamard]), -1, width);
 }
 
 function gatherExact(graph: GraphBuilder, rows: Value, scales: ChannelScales): Value | undefined {
@@ -157,15 +131,15 @@ function gatherExact(graph: GraphBuilder, rows: Value, scales: ChannelScales): V
 }
 
 export function int8Matrix(matrix: Matrix, scales: ChannelScales, folder: string): Quantised {
-  const { outputs, inputs } = matrix;
+  const { outputs } = matrix;
   const layouts: Layout[] = [
     { type: FLOAT, shape: [outputs] },
     { type: FLOAT, shape: [outputs, exactChannels(scales).length] },
-    { type: INT8, shape: [roundUp(inputs, BLOCK), outputs] },
+    { type: INT8, shape: [rotatedWidth(matrix), outputs] },
     { type: INT8, shape: [outputs] },
   ];
   function round(graph: GraphBuilder, weight: Value): Value[] {
-    const rotated = rotate(graph, constantsOf(graph), weight, scales);
+    const rotated = rotation(graph)(weight, scales, matrix);
     // The 256 codes span each output's own range, which must hold zero.
     const [low, high] = ["Min", "Max"].map((end) =>
       graph.op(end, [graph.op(`Reduce${end}`, [rotated, graph.ints(1)], { keepdims: 0 }), graph.scalar(0)]),
@@ -194,16 +168,17 @@ export function int8Matrix(matrix: Matrix, scales: ChannelScales, folder: string
  * which saturate.
  */
 export async function cpuKernel(): Promise<Kernel> {
+  const size = 64;
   const model = emptyModel();
   const graph = new GraphBuilder(model.graph!);
   const filled = (dataType: DataType, code: number) =>
     graph.initializer({
       dataType,
-      dims: [BLOCK, BLOCK].map(BigInt),
-      rawData: new Uint8Array(BLOCK * BLOCK).fill(code),
+      dims: [size, size].map(BigInt),
+      rawData: new Uint8Array(size * size).fill(code),
     });
   const factors = [filled(UINT8, 255), filled(INT8, 127), graph.scalar(1), graph.scalar(1)];
   graph.output("sums", graph.op("com.microsoft.MatMulIntegerToFloat", factors));
   const { sums } = await runOnce(model, { graphOptimizationLevel: "disabled" });
-  return (sums!.data as Float32Array).every((sum) => sum === BLOCK * 255 * 127) ? "signed" : "unsigned";
+  return (sums!.data as Float32Array).every((sum) => sum === size * 255 * 127) ? "signed" : "unsigned";
 }
