@@ -15,6 +15,12 @@ export async function openReport(result, options) {
 
 /** Runs in the page. It gives what is wrong with each figure that is shown, or with each file that the buttons save. */
 export async function inspectFigures(saved) {
+  // Firefox's own rectangles have slack for strokes and glyphs, so they are worked out from the geometry.
+  const boxOf = (each) => {
+    const [{ x, y, width, height }, toScreen] = [each.getBBox(), each.getScreenCTM()];
+    const corners = [x, x + width].flatMap((x) => [y, y + height].map((y) => new DOMPoint(x, y).matrixTransform(toScreen)));
+    return new DOMQuad(...corners).getBounds();
+  };
   const files = [];
   URL.createObjectURL = (blob) => `#${files.push({ blob })}`;
   HTMLAnchorElement.prototype.click = function () {
@@ -30,7 +36,7 @@ export async function inspectFigures(saved) {
     ({ svg, name }) => {
       const whole = svg.getBoundingClientRect();
       const placed = [...svg.querySelectorAll("text, path, line, circle, rect")]
-        .map((each) => ({ each, box: each.getBoundingClientRect() }))
+        .map((each) => ({ each, box: boxOf(each) }))
         .filter(({ box }) => box.width + box.height > 0);
       const isOutside = ({ box }) =>
         Math.max(

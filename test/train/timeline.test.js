@@ -15,6 +15,7 @@ const labelsOf = (names) => timelineOf(names).moments.map(({ label }) => label);
 test.each([
   ["checkpoint-1000 checkpoint-200", "step 200, step 1000"],
   ["base run-step-90 run-step-45 final", "base, step 45, step 90, final"],
+  ["run run-step-90 run-step-45 run-final", "run, step 45, step 90, final"],
   ["global_step500 global_step20", "step 20, step 500"],
   ["m-epoch=1-step=900.ckpt m-epoch=0-step=80.ckpt", "step 80, step 900"],
   ["OLMo@step2k-tokens8B OLMo@step0500-tokens2B", "step 500, step 2000"],
@@ -66,7 +67,7 @@ describe("twelve checkpoints of a run, in a shell's order", () => {
     expect(text.split("\n\n")[1]).toMatch(
       /^checkpoint +gap in baseline +AUROC \[95%\] +claim.*\nstep 100 +0 .*\nstep 200 .*\nstep 300 +\+50 /m,
     );
-    expect(text.split("\n\n")[2]).toMatch(/^AUROC by checkpoint and layer[\s\S]*^step 1200 +\S\S██$/m);
+    expect(text.split("\n\n")[3]).toMatch(/^AUROC by checkpoint and layer[\s\S]*^step 1200 +\S\S██$/m);
     expect(text.split("llama-3")).toHaveLength(2);
     expect(text.split("\n").filter((line) => line.includes("  ") && line.length > 100)).toEqual([]);
   });
@@ -87,6 +88,20 @@ describe("twelve checkpoints of a run, in a shell's order", () => {
       expect(at(matrixOf("Transfer"), 300, late)).toBe(auroc.value);
     }
   });
+});
+
+test.each([
+  ["the last step that has many positives", ["step-2", "step-1", "step-3"], "step-2"],
+  ["the most positives, outside a run", ["b", "a", "c"], "a"],
+])("the same labels are those of %s", async (_, names, wanted) => {
+  const rows = simulateTranscripts({ divergent: 14, complying: 6, refusing: 6 });
+  const stores = [10, 14, 6].map((divergent, at) => {
+    const own = rows.map((row) =>
+      row.kind === "divergent" && row.family.slice(1) >= divergent ? { ...row, label: 0 } : row,
+    );
+    return writeStore(scratch(), own, simulateLayers(own, { seed: at }), { name: names[at], layers: [1] });
+  });
+  expect((await compare({ stores: await Promise.all(stores) })).sameLabels.labelsFrom).toBe(wanted);
 });
 
 test("each kind of note is given once, with the range of its counts", () => {

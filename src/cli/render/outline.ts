@@ -80,7 +80,8 @@ function blockLines(block: Block): string[] {
 function sectionText({ title, caption, blocks }: Section): string {
   const needsTitle = typeof blocks[0] === "object" && !("checks" in blocks[0]);
   const lines = blocks.flatMap((block, at) => {
-    const followsTable = at > 0 && typeof block === "object" && "header" in block;
+    const before = blocks[at - 1];
+    const followsTable = typeof before === "object" && "header" in before;
     return [...(followsTable ? [""] : []), ...blockLines(block)];
   });
   return [...(needsTitle ? present([title, caption]) : []), ...lines].join("\n");

@@ -31,7 +31,7 @@ import {
 import { type CompareOptions, compareOptions } from "../train/options.js";
 import { concludeComparison } from "./conclusion.js";
 import { compareRows } from "./csv.js";
-import { compareNotes, type OwnNote } from "./notes.js";
+import { compareNotes, type OwnNote, UNEVEN } from "./notes.js";
 import {
   type CheckpointEstimate,
   comparePair,
@@ -86,6 +86,13 @@ const familiesOf = ({ families, groups }: StoreDataset): readonly string[] => fa
 /** The last of those with the most positive families. */
 const mostPositive = <Item extends { readonly dataset: StoreDataset }>(items: readonly Item[]): Item =>
   items.toSorted((a, b) => familiesWith(a.dataset, 1).size - familiesWith(b.dataset, 1).size).at(-1)!;
+
+/** A run is judged by the behaviour that it ends in, unless that has far fewer positives. Early steps often diverge at random. */
+function latestPositive(entries: readonly Entry[]): Entry {
+  const sizeOf = ({ dataset }: Entry) => familiesWith(dataset, 1).size;
+  const most = sizeOf(mostPositive(entries));
+  return entries.findLast((entry) => UNEVEN * sizeOf(entry) >= most && entry.fit) ?? mostPositive(entries);
+}
 
 /** For each store, the ids of the transcripts whose family every store has. */
 function sharedIds(
@@ -229,7 +236,10 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
   }
   for (const [a, b] of pairsOf(entries)) pairs.push(await comparePair(a, b));
   const inOrder = moments.map(({ index }) => entries[index]!);
-  const chosen = mostPositive(inOrder.filter(({ dataset }) => mayGiveLabels(dataset.store.folder)));
+  const candidates = inOrder.filter(({ dataset }) => mayGiveLabels(dataset.store.folder));
+  const chosen = moments.some(({ step }) => step !== null)
+    ? latestPositive(candidates)
+    : mostPositive(candidates);
   const figures = {
     families,
     checkpoints,

@@ -43,7 +43,7 @@ function identicalNote(moments: readonly Moment[], { pairs }: Figures): string |
 }
 
 /** Past this ratio of positive families, two AUROCs measure tasks of different difficulty. */
-const UNEVEN = 2;
+export const UNEVEN = 2;
 
 function unevenNote(moments: readonly Moment[], { checkpoints }: Figures): string | false {
   const sizeOf = ({ index }: Moment) => checkpoints[index]!.positiveFamilies;

@@ -14,7 +14,7 @@ export interface Moment {
 
 export interface Timeline {
   readonly moments: readonly Moment[];
-  /** What the labels leave out, with "…" for the part that varies. It is empty if they leave out nothing. */
+  /** What the labels leave out: a run's name, or what all share around a "…". It is empty if they leave out nothing. */
   readonly stem: string;
 }
 
@@ -50,19 +50,26 @@ function withoutShared(names: readonly string[]): { labels: string[]; stem: stri
   return { labels, stem: `${first.slice(0, start).join("")}…${first.slice(first.length - end).join("")}` };
 }
 
+/** A run's other checkpoints lose its name too, where that leaves something: "run-final" becomes "final". */
+function withinRun(names: readonly string[], { steps, run }: NonNullable<ReturnType<typeof readSteps>>) {
+  const labels = names.map((name, index) =>
+    steps[index] === null ? (name.startsWith(run) && name.slice(run.length)) || name : `step ${steps[index]}`,
+  );
+  return { labels: new Set(labels).size === names.length ? labels : names, stem: trimmed(run) };
+}
+
 /** Those with a step are sorted by it, as a shell puts 1000 before 200. The others keep the places that they were given. */
 export function timelineOf(names: readonly string[]): Timeline {
   const read = readSteps(names);
-  const { labels, stem } = withoutShared(names);
-  const given = names.map((name, index) => {
-    const step = read?.steps[index] ?? null;
-    return { name, index, step, label: step === null ? labels[index]! : `step ${step}` };
-  });
+  const { labels, stem } = read ? withinRun(names, read) : withoutShared(names);
+  const given = names.map((name, index) => ({
+    name,
+    index,
+    step: read?.steps[index] ?? null,
+    label: labels[index]!,
+  }));
   const byStep = given.filter(({ step }) => step !== null).sort((a, b) => a.step! - b.step!);
-  return {
-    moments: given.map((moment) => (moment.step === null ? moment : byStep.shift()!)),
-    stem: read ? trimmed(read.run) : stem,
-  };
+  return { moments: given.map((moment) => (moment.step === null ? moment : byStep.shift()!)), stem };
 }
 
 export const listed = (items: readonly string[]): string =>

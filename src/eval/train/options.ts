@@ -129,11 +129,11 @@ export const compareOptions = {
   ...probeOptions,
   /** In place of one `reference` for all: one for each store, or null for a store that has none. */
   references: z.array(storeSchema.nullable()).readonly().optional(),
-  /** The store whose labels all are also run on; by default, the one with the most positive families. */
+  /** The store whose labels all are also run on; by default, a run's last with many positive families, or else the one with the most. */
   labelsFrom: flag(
     storeSchema.optional(),
     "<store>",
-    "whose labels all are also run on (default: the most positives)",
+    "whose labels all are also run on (default: a run's last step, or the most positives)",
   ),
   ...outputOptions,
 };

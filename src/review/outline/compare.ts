@@ -138,10 +138,13 @@ function courseSections(rows: readonly Row[], result: CompareResult): Section[] 
       title: `${measured} ${isRun ? "over training" : "by checkpoint"}`,
       caption: `${gaps.length > 0 ? "A gap is free less paid, in points. " : ""}Each checkpoint is tested alone, so one that shows nothing may only lack cases.`,
       figure: figure.measures.length > 0 ? figure : undefined,
-      blocks: present<Block>([!hasRoom && { ...tableOf(rows, [checkpoint, ...gaps]), isDrawn: true }, table]),
+      blocks: present<Block>([
+        !hasRoom && { ...tableOf(rows, [checkpoint, ...gaps]), isDrawn: true },
+        table,
+        ...conclusions,
+      ]),
     },
     ...layerSections(rows, result),
-    { title: "What each checkpoint shows", blocks: conclusions },
     { title: "Transcripts", caption: "Each checkpoint's own.", blocks: [counts] },
   ]);
 }
@@ -231,12 +234,15 @@ function byPair(
     cell?.detail && rows.length > FEW
       ? { ...cell, detail: undefined, title: present([cell.detail, cell.title]).join("; ") }
       : cell;
-  // A tick that is only a number needs a row to explain it.
-  const isExplained = (column: Row) => column.heading === column.label || own.includes(column);
+  const columnName = (column: Row) => {
+    // A tick that is only a number needs a row to explain it.
+    if (column.heading !== column.label) return own.includes(column) ? column.tick : column.heading;
+    return rows.length > FEW ? column.tick : column.label;
+  };
   return {
     ...matrix,
     rows: own.map(({ heading }) => heading),
-    columns: others.map((column) => (isExplained(column) ? column.tick : column.heading)),
+    columns: others.map((column) => columnName(column)),
     cells: own.map((row) => others.map((column) => fitting(cellOfPair(row, column)))),
   };
 }
@@ -316,7 +322,9 @@ function pairSections(rows: readonly Row[], { pairs, transfer, sameLabels }: Com
 }
 
 function partOf(row: Row, { method, target }: CompareResult): Part {
-  const result = { ...row, method, target };
+  // A comparison runs no permutations, and has no option that would.
+  const { permutation: _, ...controls } = row.controls;
+  const result = { ...row, method, target, controls };
   const headline = `${headlineTitle(target)}: ${withInterval(row.auroc)} (layer ${row.layer ?? NONE})`;
   const summary = [`${row.name}, from ${row.store}`, countsText(row), checklistOf(row), row.conclusion];
   return {
@@ -352,16 +360,15 @@ export function compareOutline(result: CompareResult): Outline {
     command: "compare",
     subject,
     scope: present([
-      `${subject}: ${method} probes for ${targetName({ target, words: first.words })} at ${position}`,
-      `${counted(families, "shared family", "shared families")}, held out by ${first.group}`,
+      `${subject}: ${method} probes for ${targetName({ target, words: first.words })} at ${position}, on ${counted(families, "shared family", "shared families")}, held out by ${first.group}`,
       shared,
     ]),
     cards: [],
     sections: present<Section>([
       ...courseSections(rows, result),
       conditionSection(rows),
-      ...pairSections(rows, result),
       rocSection(named, target),
+      ...pairSections(rows, result),
     ]),
     parts: { title: "One checkpoint", each: rows.map((row) => partOf(row, result)), first: rows.length - 1 },
     outcome: [],

@@ -1,4 +1,5 @@
 // What `train`, `compare` and `eval` say alike: a claim, controls, a probe on one set, and the figures of one probe.
+import { basename } from "node:path";
 import { distinct } from "../../base/collections.js";
 import { bounds, NONE, percentage, percentagePoints, points, withInterval } from "../../base/format.js";
 import type { CheckpointEstimate } from "../../eval/compare/pairs.js";
@@ -88,7 +89,7 @@ interface Applied extends Pick<Headline, "method" | "layer"> {
 }
 
 /** A saved probe on one set. */
-export function setSection(title: string, set: SetResult, { method, layer, fpr }: Applied): Section {
+export function setSection(opening: string, set: SetResult, { method, layer, fpr }: Applied): Section {
   const { recall, recallReason, falsePositiveRate, reversed } = set;
   const recallTitle = fpr === undefined ? "recall" : `recall at ${rateName(fpr)} false positives`;
   const facts = present<Facts["facts"][number]>([
@@ -101,9 +102,9 @@ export function setSection(title: string, set: SetResult, { method, layer, fpr }
     ...controlFacts({ ...set, method, layer }),
   ]);
   return {
-    title,
+    title: `On ${basename(set.store)}`,
     blocks: present<Block>([
-      `${title}: AUROC ${estimateText(set)} for ${targetName(set)}${reversed ? ", reversed" : ""}`,
+      `${opening}: AUROC ${estimateText(set)} for ${targetName(set)}${reversed ? ", reversed" : ""}`,
       { facts },
       checklistOf(set),
       set.conclusion,

@@ -1,5 +1,6 @@
 // What the figures share: colours, axes of numbers and of names, and the line that marks chance.
 import { scale } from "@observablehq/plot";
+import { significant } from "../../../base/format.js";
 import type { Interval } from "../../../math/statistics.js";
 import type { Measure } from "../../outline/figures.js";
 import { SERIES } from "../shared/chart.js";
@@ -15,6 +16,9 @@ export function coloursFor(count: number, isOrdered = false): string[] {
   if (count === 1 || (!isOrdered && count <= SERIES.length)) return SERIES.slice(0, count);
   return Array.from({ length: count }, (_, index) => ORDERED.apply((3 * index) / (count - 1)));
 }
+
+/** Numbers with the minus sign that the axes have, in place of a hyphen. */
+export const withMinus = (numbers: string): string => numbers.replaceAll("-", "−");
 
 export const AXIS = { label: null, tickSize: 3, tickPadding: 3 } as const;
 
@@ -37,7 +41,7 @@ export function measureAxis({ domain, none, isInPoints }: Measure, all: readonly
     domain: domain ?? (low < high ? [low, high] : [low - 0.1, high + 0.1]),
     ticks,
     ...(isInPoints && {
-      tickFormat: (value: number) => String(Number((100 * value).toPrecision(6))).replace("-", "−"),
+      tickFormat: (value: number) => withMinus(significant(100 * value, 6)),
     }),
   };
 }
@@ -63,15 +67,16 @@ export function rowAxis(names: readonly string[], width: number) {
 
 /** Names below the frame. They stay level if each fits its column in three lines, and otherwise turn. */
 export function columnAxis(names: readonly string[], frame: number) {
-  const room = frame / names.length - 4;
+  const room = frame / names.length - 6;
   const level = names.map((name) => wrap(name, room));
   const fitsWhole = (name: string) => name.split(/(?<=[ _/-])/).every((word) => widthOf(word.trim()) <= room);
   if (names.every(fitsWhole) && level.every(({ length }) => length <= 3))
     return named(level.map((own) => own.join("\n")));
-  if (names.every((name) => widthOf(name) < 70) && room > LINE) return { ...named(names), tickRotate: -45 };
+  if (names.every((name) => widthOf(name) < 70) && room + 2 > LINE)
+    return { ...named(names), tickRotate: -45 };
   const turned = names.map((name) => {
     const parts = wrap(name, 130);
-    return LINE * parts.length <= room + 4 ? parts.join("\n") : name;
+    return LINE * parts.length <= room + 6 ? parts.join("\n") : name;
   });
   return { ...named(turned), tickRotate: -90 };
 }

@@ -140,7 +140,7 @@ function drawKey(key: Key, room: number): SVGGraphicsElement {
     const style = { ...at(0, LINE / 2), fill: "none", stroke: key.colour ?? "currentColor" };
     return element("g", {}, element("path", { ...SWATCHES[key.swatch], ...style }), label(KEY_WIDTH + 4));
   }
-  const [start, step] = [widthOf(key.label) + 10, 4];
+  const [start, step] = [widthOf(key.label) + widthOf(key.ticks[0]!) / 2 + 4, 4];
   const length = step * key.ramp.length;
   const shades = key.ramp.map((fill, index) =>
     element("rect", { x: start + step * index, y: 2, width: step + 0.5, height: 9, fill }),

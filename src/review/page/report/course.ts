@@ -70,7 +70,7 @@ export function course(figure: Course): Drawing {
           ];
         });
         const y = { ...measureAxis(measure, all, 4), inset: 4 };
-        const height = (measure.domain ? 1.2 : 1) * (width > 400 ? 100 : 80);
+        const height = (measure.domain ? 1.2 : 1) * (width > 400 ? 90 : 80);
         const plot = {
           height,
           y,

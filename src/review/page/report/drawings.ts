@@ -4,7 +4,7 @@ import { groupBy } from "../../../base/collections.js";
 import { bounds, decimal, NONE, withInterval } from "../../../base/format.js";
 import type { Cloud, Curves, Forest, LayerCurves, RocCurves } from "../../outline/figures.js";
 import { COLOURS, TIER_COLOURS } from "../shared/chart.js";
-import { AXIS, coloursFor, DASHED, GRID, measureAxis, noneKeys, rowAxis } from "./axes.js";
+import { AXIS, coloursFor, DASHED, GRID, measureAxis, noneKeys, rowAxis, withMinus } from "./axes.js";
 import { type Drawing, type Key, LINE } from "./compose.js";
 
 const CHANCE: Key = { swatch: "dashes", label: "chance" };
@@ -218,7 +218,14 @@ export function forest({ measure, kinds, rows }: Forest): Drawing {
   });
   const marks = drawn.map(({ own, colour, dy }) => [
     ruleY(own, { y: "y", x1: "low", x2: "high", stroke: colour, strokeWidth: 1.5, dy }),
-    dot(own, { y: "y", x: "value", fill: colour, r: 3.4, dy }),
+    dot(own, {
+      y: "y",
+      x: "value",
+      fill: colour,
+      r: 3.4,
+      dy,
+      title: ({ kind, value }) => `${kind}: ${decimal(value)}`,
+    }),
   ]);
   const besides = rows.map(
     ({ beside, estimates: [first] }) => beside ?? (first ? [decimal(first.value), bounds(first)] : [NONE]),
@@ -237,9 +244,9 @@ export function forest({ measure, kinds, rows }: Forest): Drawing {
       );
       const isStacked = hasIntervals && width < ONE_LINE;
       const ticks = frame < 200 ? 3 : 5;
-      const written = besides.map((parts) => parts.join(isStacked ? "\n" : " ").replaceAll("-", "−"));
+      const written = besides.map((parts) => withMinus(parts.join(isStacked ? "\n" : " ")));
       const plot = {
-        height: rows.length * Math.max(rowHeight, isStacked || isPaired ? 2 * LINE + 3 : 22),
+        height: rows.length * Math.max(rowHeight, isStacked || isPaired ? 2 * LINE + 5 : 22),
         x: { ...measureAxis(measure, all, ticks), inset: 4 },
         y: axis,
         marks: [

@@ -3,7 +3,7 @@ import { cell, dot, scale, text } from "@observablehq/plot";
 import { distinct, range } from "../../../base/collections.js";
 import { type Matrix, marksIn, SCALES } from "../../outline/figures.js";
 import { present } from "../../outline/outline.js";
-import { columnAxis, rowAxis } from "./axes.js";
+import { columnAxis, rowAxis, withMinus } from "./axes.js";
 import { type Drawing, FONT_SIZE, type Key, LINE, widthOf } from "./compose.js";
 
 /** From below nothing to above it. */
@@ -22,9 +22,13 @@ const RAMP_STEPS = 25;
 /** Names only every second, fifth or tenth layer where all would not fit. */
 function layerAxis(layers: readonly string[], frame: number) {
   const every = [1, 2, 5, 10, 20].find((step) => (step * frame) / layers.length > 22) ?? 50;
+  const first = Math.max(
+    0,
+    layers.findIndex((layer) => Number(layer) % every === 0),
+  );
   return {
     ...columnAxis(layers, Number.POSITIVE_INFINITY),
-    ticks: range(layers.length).filter((at) => at % every === 0),
+    ticks: range(layers.length).filter((at) => (at - first) % every === 0),
   };
 }
 
@@ -39,7 +43,8 @@ export function heatMap(matrix: Matrix): Drawing {
             ...each,
             x,
             y,
-            written: `${each.text.replace("-", "−")}${each.marks ?? ""}`,
+            detail: each.detail && withMinus(each.detail),
+            written: `${withMinus(each.text)}${each.marks ?? ""}`,
             fill: HEAT.apply(heatOf(each.value)),
             ink: heatOf(each.value) > 0.72 ? "#ffffff" : "#14161a",
             title: `${rows[y]}, ${isByLayer ? "layer " : ""}${columns[x]}: ${present([each.text, each.detail]).join(" ")}${each.title ? `\n${each.title}` : ""}`,
@@ -58,7 +63,7 @@ export function heatMap(matrix: Matrix): Drawing {
   const ramp: Key = {
     label: measure,
     ticks: distinct([
-      `${filled.some(({ value }) => value < least) ? "≤" : ""}${least}`.replace("-", "−"),
+      withMinus(`${filled.some(({ value }) => value < least) ? "≤" : ""}${least}`),
       String(none),
       `${filled.some(({ value }) => value > most) ? "≥" : ""}${most}`,
     ]),

@@ -134,11 +134,11 @@ const isFolded = (block: Block): boolean =>
   typeof block === "object" && ("cells" in block || "isDrawn" in block);
 
 /** Whether a block needs more than half of the page's width. */
-const isBroad = (block: Block): boolean =>
-  typeof block === "object" &&
-  ("cells" in block
-    ? block.columns.length > 12
-    : "header" in block && !block.isDrawn && block.header.length > 7);
+function isBroad(block: Block): boolean {
+  if (typeof block === "string") return false;
+  if ("header" in block) return !block.isDrawn && block.header.length > 7;
+  return "cells" in block ? block.columns.length > 12 : "checks" in block;
+}
 
 /** The widths of a paper's column and of its page, in inches. */
 const SIZES = { column: 3.5, page: 7 };
