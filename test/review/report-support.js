@@ -18,7 +18,9 @@ export async function inspectFigures(saved) {
   // Firefox's own rectangles have slack for strokes and glyphs, so they are worked out from the geometry.
   const boxOf = (each) => {
     const [{ x, y, width, height }, toScreen] = [each.getBBox(), each.getScreenCTM()];
-    const corners = [x, x + width].flatMap((x) => [y, y + height].map((y) => new DOMPoint(x, y).matrixTransform(toScreen)));
+    const corners = [x, x + width].flatMap((x) =>
+      [y, y + height].map((y) => new DOMPoint(x, y).matrixTransform(toScreen)),
+    );
     return new DOMQuad(...corners).getBounds();
   };
   const files = [];

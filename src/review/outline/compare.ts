@@ -37,23 +37,23 @@ type Row = CheckpointResult &
     /** Its name above a column or below an axis, and at the start of a row, which explains a tick that is a number. */
     readonly tick: string;
     readonly heading: string;
+    readonly isNumbered: boolean;
     readonly same: CheckpointEstimate | undefined;
   };
 
 /** With more checkpoints, a matrix has no room for intervals. */
 const FEW = 4;
 
-/** A longer label than this, or twice this for a few checkpoints, gives way to a number as a tick. */
-const LONGEST_TICK = 10;
+/** A label that is too long for an axis with so many checkpoints gives way to a number. */
+const longestTick = (checkpoints: number): number => (checkpoints > 6 ? 10 : 24);
 
 function rowsOf(moments: readonly Moment[], { checkpoints, sameLabels }: CompareResult): Row[] {
-  const longest = LONGEST_TICK * (moments.length > FEW ? 1 : 2);
   return moments.map((moment, at) => {
     const { index, step, label } = moment;
-    const isLong = step === null && label.length > longest;
-    const tick = isLong ? `#${at + 1}` : String(step ?? label);
-    const heading = isLong ? `${tick} ${label}` : label;
-    return { ...checkpoints[index]!, ...moment, tick, heading, same: sameLabels?.checkpoints[index] };
+    const isNumbered = step === null && label.length > longestTick(moments.length);
+    const tick = isNumbered ? `#${at + 1}` : String(step ?? label);
+    const heading = isNumbered ? `${tick} ${label}` : label;
+    return { ...checkpoints[index]!, ...moment, tick, heading, isNumbered, same: sameLabels?.checkpoints[index] };
   });
 }
 
@@ -95,7 +95,7 @@ function courseOf(rows: readonly Row[], { target, sameLabels }: CompareResult): 
     kind: "course",
     ticks: rows.map(({ tick }) => tick),
     steps: rows.map(({ step }) => step),
-    key: rows.filter(({ heading, label }) => heading !== label).map(({ tick, label }) => [tick, label]),
+    key: rows.filter(({ isNumbered }) => isNumbered).map(({ tick, label }) => [tick, label]),
     measures: measures.filter(({ curves }) => curves.some(({ points }) => points.some(Boolean))),
     claims: target === DEFECTION ? { levels: CLAIMS, each: rows.map(({ claim }) => claim) } : undefined,
   };
@@ -127,9 +127,10 @@ function courseSections(rows: readonly Row[], result: CompareResult): Section[] 
     ["top-ranked", ({ top }) => top && `${count(top.positives)} of ${count(top.transcripts)}`],
   ]);
   const figure = courseOf(rows, result);
+  const briefly = rows.map((row) => (row.isNumbered ? { ...row, label: row.tick } : row));
   const conclusions = [...groupBy(rows, ({ conclusion }) => conclusion)].map(([conclusion, own]) => {
     const names = own.map(({ name }) => name);
-    return `${labelsText(rows, names)}: ${conclusion}`;
+    return `${labelsText(briefly, names)}: ${conclusion}`;
   });
   const measured = listed(present([gaps.length > 0 && "Gap", "AUROC", figure.claims && "claim"]));
   const isRun = rows.some(({ step }) => step !== null);
@@ -227,22 +228,20 @@ function byPair(
   matrix: Pick<Matrix, "measure" | "scale" | "marks" | "rowTitle" | "columnTitle">,
   cellOfPair: (row: Row, column: Row) => Cell | null,
 ): Matrix | undefined {
-  const own = rows.filter((row) => rows.some((column) => cellOfPair(row, column)));
   const others = rows.filter((column) => rows.some((row) => cellOfPair(row, column)));
-  if (own.length === 0) return undefined;
+  if (others.length === 0) return undefined;
+  // A column's number needs its row to explain it.
+  const own = rows.filter(
+    (row) => rows.some((column) => cellOfPair(row, column)) || (row.isNumbered && others.includes(row)),
+  );
   const fitting = (cell: Cell | null) =>
     cell?.detail && rows.length > FEW
       ? { ...cell, detail: undefined, title: present([cell.detail, cell.title]).join("; ") }
       : cell;
-  const columnName = (column: Row) => {
-    // A tick that is only a number needs a row to explain it.
-    if (column.heading !== column.label) return own.includes(column) ? column.tick : column.heading;
-    return rows.length > FEW ? column.tick : column.label;
-  };
   return {
     ...matrix,
     rows: own.map(({ heading }) => heading),
-    columns: others.map((column) => columnName(column)),
+    columns: others.map((column) => (rows.length > FEW || column.isNumbered ? column.tick : column.label)),
     cells: own.map((row) => others.map((column) => fitting(cellOfPair(row, column)))),
   };
 }

@@ -47,13 +47,13 @@ function sectionsOf(result: TraceResult): Section[] {
       low: logOdds[kind],
       high: logOdds[kind],
     })),
-    beside: [decimal(logOdds[from] - logOdds[into]), ""] as const,
+    beside: ["shift", decimal(logOdds[from] - logOdds[into])] as const,
   }));
   return [
     ...traced,
     {
       title: "The traced requests",
-      caption: `Their log-odds as nothing is patched, and beside them ${from} less ${into}.`,
+      caption: `Their log-odds as nothing is patched, and the shift: ${from} less ${into}.`,
       figure: {
         kind: "forest",
         measure: { title: "Log-odds of complying", none: [0, "even odds"] },

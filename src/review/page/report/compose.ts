@@ -42,6 +42,8 @@ export interface Drawing {
 const FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif";
 export const FONT_SIZE = 11;
 export const LINE = 13;
+export const COLUMN_INCHES = 3.5;
+const PIXELS_PER_INCH = 96;
 const PADDING = 8;
 const NARROWEST_FRAME = 90;
 
@@ -201,9 +203,11 @@ export function compose(drawing: Drawing, width: number, titles?: Titles): SVGGr
   }
   for (const [index, pane] of fit.drawn.entries()) stack(pane, fit.left, index > 0 || titles ? 10 : 0);
   stack(drawLegend(svg, fit.keys, room), 0, 10);
+  // A saved figure is cropped to what it holds, but not below a column's width, so that its text keeps its size there.
+  const least = titles ? COLUMN_INCHES * PIXELS_PER_INCH : width;
   const box = svg.getBBox();
   const size = {
-    width: Math.ceil(Math.max(width, box.x + box.width + PADDING - 1)),
+    width: Math.ceil(Math.max(least, box.x + box.width + PADDING - 1)),
     height: Math.ceil(y + PADDING),
   };
   svg.remove();
@@ -224,7 +228,7 @@ const slug = (text: string): string =>
 
 /** Downloads a figure so many inches wide, dark on white, with its title. */
 export function saveFigure(drawing: Drawing, inches: number, titles: Titles): void {
-  const svg = compose(drawing, 96 * inches, titles);
+  const svg = compose(drawing, PIXELS_PER_INCH * inches, titles);
   svg.prepend(
     element("title", {}, `${titles.title}: ${titles.subject}`),
     element("rect", { width: "100%", height: "100%", fill: "#ffffff" }),

@@ -44,7 +44,7 @@ export function course(figure: Course): Drawing {
     ...key.map(([glyph, label]) => ({ glyph, label })),
   ];
   return {
-    widest: Math.max(420, 70 * ticks.length),
+    widest: Math.max(600, 70 * ticks.length),
     layout(frame, width) {
       const { axis, places, title, room } = stepAxis(figure, frame);
       const panes = measures.map(({ curves, ...measure }): Pane => {

@@ -250,7 +250,7 @@ export function forest({ measure, kinds, rows }: Forest): Drawing {
         x: { ...measureAxis(measure, all, ticks), inset: 4 },
         y: axis,
         marks: [
-          gridX({ ...GRID, ticks }),
+          hasIntervals ? gridX({ ...GRID, ticks }) : gridY(GRID),
           ruleX(measure.none?.slice(0, 1) ?? [], DASHED),
           marks,
           text(written, {

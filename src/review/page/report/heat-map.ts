@@ -18,6 +18,8 @@ const HEAT = scale({
 
 const SMALL_SIZE = 10;
 const RAMP_STEPS = 25;
+/** A value this far past the end of a scale is still written as that end. */
+const ROUNDING = 0.005;
 
 /** Names only every second, fifth or tenth layer where all would not fit. */
 function layerAxis(layers: readonly string[], frame: number) {
@@ -63,9 +65,9 @@ export function heatMap(matrix: Matrix): Drawing {
   const ramp: Key = {
     label: measure,
     ticks: distinct([
-      withMinus(`${filled.some(({ value }) => value < least) ? "≤" : ""}${least}`),
+      withMinus(`${filled.some(({ value }) => value < least - ROUNDING) ? "≤" : ""}${least}`),
       String(none),
-      `${filled.some(({ value }) => value > most) ? "≥" : ""}${most}`,
+      `${filled.some(({ value }) => value > most + ROUNDING) ? "≥" : ""}${most}`,
     ]),
     ramp: range(RAMP_STEPS).map((step) =>
       HEAT.apply(heatOf(least + ((most - least) * step) / (RAMP_STEPS - 1))),

@@ -9,7 +9,7 @@ import {
   type Table,
   transposed,
 } from "../../outline/outline.js";
-import { compose, type Drawing, saveFigure } from "./compose.js";
+import { COLUMN_INCHES, compose, type Drawing, saveFigure } from "./compose.js";
 import { course } from "./course.js";
 import { aurocByLayer, components, forest, rocCurves, scoreHistograms } from "./drawings.js";
 import { heatMap } from "./heat-map.js";
@@ -141,7 +141,7 @@ function isBroad(block: Block): boolean {
 }
 
 /** The widths of a paper's column and of its page, in inches. */
-const SIZES = { column: 3.5, page: 7 };
+const SIZES = { column: COLUMN_INCHES, page: 2 * COLUMN_INCHES };
 
 function Panel({ section, subject }: { readonly section: Section; readonly subject: string }) {
   const { title, caption, blocks } = section;
@@ -161,7 +161,7 @@ function Panel({ section, subject }: { readonly section: Section; readonly subje
               key={size}
               type="button"
               class="quiet"
-              title={`Save as SVG, ${inches} inches wide`}
+              title={`Save as SVG, up to ${inches} inches wide`}
               aria-label={`Save ${title} as SVG, as wide as a ${size}`}
               onClick={() => saveFigure(drawing, inches, { title, subject })}
             >
