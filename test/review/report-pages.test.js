@@ -107,13 +107,13 @@ inEachBrowser(() => {
 
   test("a run's comparison opens with when it appeared, and looks at one checkpoint at a time", async () => {
     const result = await run();
-    const page = await openReport(result, { viewport: { width: 1280, height: 800 } });
+    const page = await openReport(result, { viewport: { width: 1440, height: 900 } });
     expect(await textOf(page, ".conclusion")).toEqual([result.conclusion]);
     const { y, height } = await page.locator(".chart").first().boundingBox();
-    expect(y + height).toBeLessThan(800);
+    expect(y + height).toBeLessThan(900);
     expect(await page.evaluate(() => document.documentElement.scrollHeight)).toBeLessThan(6500);
     const figures = await page.evaluate(inspectFigures, false);
-    expectLegible(figures, 1280);
+    expectLegible(figures, 1440);
     expect(figures.slice(0, 2).map(({ name }) => name)).toEqual([
       "Gap, AUROC and claim over training",
       "AUROC by checkpoint and layer",

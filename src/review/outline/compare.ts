@@ -53,7 +53,14 @@ function rowsOf(moments: readonly Moment[], { checkpoints, sameLabels }: Compare
     const isNumbered = step === null && label.length > longestTick(moments.length);
     const tick = isNumbered ? `#${at + 1}` : String(step ?? label);
     const heading = isNumbered ? `${tick} ${label}` : label;
-    return { ...checkpoints[index]!, ...moment, tick, heading, isNumbered, same: sameLabels?.checkpoints[index] };
+    return {
+      ...checkpoints[index]!,
+      ...moment,
+      tick,
+      heading,
+      isNumbered,
+      same: sameLabels?.checkpoints[index],
+    };
   });
 }
 

@@ -63,25 +63,18 @@ export function Chart({ draw, label }: { readonly draw: Drawing; readonly label:
 interface ScoredPoint {
   readonly score: number;
   readonly label: LabelName;
-  readonly tier?: string;
 }
 
-/** The colours of the labels that occur, in a fixed order. */
-export function labelColours(points: readonly ScoredPoint[]): Map<string, string> {
-  const present = new Set<string>(points.map(({ label }) => label));
-  return new Map(Object.entries(LABEL_COLOURS).filter(([name]) => present.has(name)));
-}
-
-/** Bars of scores, stacked by label. `thresholds` fixes the bins, and `fy` gives each tier a row. */
+/** Bars of scores, stacked by label. `thresholds` fixes the bins. */
 export const scoreBars = (
   points: readonly ScoredPoint[],
-  options: { readonly fy?: "tier"; readonly thresholds?: number[] },
+  options: { readonly thresholds: number[] },
 ): Markish[] => [
   rectY(
     points,
     binX<RectYOptions>(
       { y: "count" },
-      { x: "score", thresholds: 40, fill: "label", order: Object.keys(LABEL_COLOURS), ...options },
+      { x: "score", fill: "label", order: Object.keys(LABEL_COLOURS), ...options },
     ),
   ),
   ruleY([0], { strokeOpacity: 0.3 }),
