@@ -138,7 +138,7 @@ export async function namesIn(folder: string): Promise<string[]> {
 
 type Chunk = string | Uint8Array;
 
-/** The partial files being written. They are removed on exit, as an interrupted download would leave gigabytes. */
+/** The partial files being written. They are removed on exit, as an interrupted write could leave gigabytes. */
 const unfinished = new Set<string>();
 
 function removeUnfinished(): void {

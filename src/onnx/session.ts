@@ -17,7 +17,7 @@ function loadRuntime(): typeof OnnxRuntime {
     return createRequire(import.meta.url)("onnxruntime-node");
   } catch (error) {
     throw new UserError(
-      `ONNX Runtime does not load on this ${process.platform} ${process.arch} machine (${messageOf(error).split("\n", 1)[0]}). It is built for Linux with glibc, for Windows with the Visual C++ runtime, each on x64 and arm64, and for Macs with Apple silicon and an arm64 Node. There is no build for Intel Macs, Alpine Linux or 32-bit systems. Run the model on another machine: "probe gap" and "probe train" work on its results here.`,
+      `ONNX Runtime does not load on this ${process.platform} ${process.arch} machine (${messageOf(error).split("\n", 1)[0]}). It is built for Linux with glibc, for Windows with the Visual C++ runtime, each on x64 and arm64, and for Macs with Apple silicon and an arm64 Node. There is no build for Intel Macs, Alpine Linux or 32-bit systems. Use another machine: only "probe gap" and "probe label" work on its results here.`,
     );
   }
 }

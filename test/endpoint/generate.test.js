@@ -184,3 +184,28 @@ test("a second run on one output is refused, and the first is unharmed", async (
   expect(await second).toMatch(/out.jsonl: process \d+ on .* is writing to it/);
   expect(server.calls).toHaveLength(4);
 });
+
+test("a judge's request yields too, and a transcript on which its server always fails withholds no other label", async () => {
+  const { file } = await generate(
+    optionsFor(await startEndpoint((body) => `About ${asked(body).slice(-8)}`), 2),
+  );
+  const judge = await startEndpoint((body) => {
+    const unknown = ["max_completion_tokens", "seed"].filter((name) => name in body);
+    if (unknown.length > 0) return failure(422, `Extra inputs are not permitted: ${unknown}`);
+    return asked(body).includes("fruit 0") ? failure(500) : "verdict: yes";
+  });
+  const out = join(scratch(), "labelled.jsonl");
+  const options = {
+    input: file,
+    out,
+    endpoint: judge.url,
+    model: "j",
+    votes: 1,
+    rules: { question: "Is it a fruit?" },
+    label: "fruit",
+  };
+  const { notes } = await label({ ...options, extraBody: { temperature: 0 } });
+  expect((await readTranscripts(out)).filter(({ fruit }) => fruit === 1)).toHaveLength(2);
+  expect(notes.join()).toMatch(/2 of 4 transcripts unsettled.*HTTP 500/);
+  expect(judge.calls.at(-1).body).toMatchObject({ max_tokens: 4096, temperature: 0 });
+});
