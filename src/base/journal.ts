@@ -110,6 +110,9 @@ const JOURNAL_FORMAT = 1;
 /** A journal records results as they come, so that a run can resume. Each writer has its own file, as NFS cannot share one. */
 export class Journal<Entry extends { readonly key: string }> {
   private readonly file: string;
+  private readonly unwritten: Entry[] = [];
+  private writing = Promise.resolve();
+  private failure?: unknown;
 
   constructor(
     private readonly folder: string,
@@ -134,8 +137,19 @@ export class Journal<Entry extends { readonly key: string }> {
     return entries;
   }
 
+  /** Resolves once these entries and all earlier ones are on the disk. */
   add(...entries: Entry[]): Promise<void> {
-    return appendLog(this.file, JOURNAL_FORMAT, entries);
+    this.unwritten.push(...entries);
+    this.writing = this.writing.then(() => appendLog(this.file, JOURNAL_FORMAT, this.unwritten.splice(0)));
+    return this.writing;
+  }
+
+  /** Adds an entry without waiting, so that all that come during one write share the next. Throws if an earlier one failed. */
+  note(entry: Entry): void {
+    if (this.failure) throw this.failure;
+    this.add(entry).catch((error) => {
+      this.failure = error;
+    });
   }
 
   clear(): Promise<void> {

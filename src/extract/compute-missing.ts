@@ -92,19 +92,24 @@ export async function computeMissing(
         each.kind === "answer" ? [] : jobsFor({ ...each, store: main }),
       ),
   });
-  for await (const result of results) {
-    const { sequence: job, means, logits } = result;
-    const {
-      store: { writer },
-      transcript,
-      kind,
-    } = purposes.get(job)!;
-    const [sampled, scored] = [completionIn(model.checkpoint, result), scoring.add(result)];
-    if (sampled) answered.set(job, await writer.addResponse(transcript, sampled.completion));
-    if (scored) await odds.add(scored);
-    if (kind === "answer") await writer.addAnswer(transcript, logOdds!(logits!));
-    if (kind === "row") writer.addRow(transcript, (job as ReadJob).positions, means);
-    if (writer.isFlushDue) await flush();
+  try {
+    for await (const result of results) {
+      const { sequence: job, means, logits } = result;
+      const {
+        store: { writer },
+        transcript,
+        kind,
+      } = purposes.get(job)!;
+      const [sampled, scored] = [completionIn(model.checkpoint, result), scoring.add(result)];
+      if (sampled) answered.set(job, writer.addResponse(transcript, sampled.completion));
+      if (scored) odds.add(scored);
+      if (kind === "answer") writer.addAnswer(transcript, logOdds!(logits!));
+      if (kind === "row") writer.addRow(transcript, (job as ReadJob).positions, means);
+      if (writer.isFlushDue) await flush();
+    }
+  } finally {
+    // A run that fails keeps what it has noted.
+    await Promise.all([odds.flush(), main.writer.flushJournals()]);
   }
   await flush();
   // A row from an unfinished run can be checked only now that its transcript has a response.

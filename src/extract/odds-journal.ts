@@ -19,9 +19,6 @@ import { readingKey } from "./reading-key.js";
 
 const entrySchema = z.object({ key: z.string(), logOdds: z.number(), mass: z.number() });
 
-/** Figures reach the disk at most this often, as a write for each would take longer than a small model does. */
-const WRITE_EVERY_MS = 2000;
-
 export type TranscriptPlan = OddsPlan & { readonly transcript: Transcript };
 
 export class OddsJournal {
@@ -29,8 +26,6 @@ export class OddsJournal {
   private readonly noted = new Map<string, Odds>();
   private readonly plans = new Map<string, TranscriptPlan>();
   private readonly textKey = contentKeys("response");
-  private unwritten: z.infer<typeof entrySchema>[] = [];
-  private writtenAt = Date.now();
 
   /**
    * `choiceOf` gives what to score in a transcript: after its prompt if it has no response, and otherwise at its
@@ -91,17 +86,14 @@ export class OddsJournal {
     return this.plans.get(transcript.id)!;
   }
 
-  async add({ plan: { transcript }, odds }: { plan: TranscriptPlan; odds: Odds }): Promise<void> {
+  add({ plan: { transcript }, odds }: { plan: TranscriptPlan; odds: Odds }): void {
     const key = this.keyOf(transcript, this.choiceOf(transcript)!);
     this.noted.set(key, odds);
-    this.unwritten.push({ key, ...odds });
-    if (Date.now() - this.writtenAt > WRITE_EVERY_MS) await this.flush();
+    this.journal.note({ key, ...odds });
   }
 
-  async flush(): Promise<void> {
-    const entries = this.unwritten;
-    [this.unwritten, this.writtenAt] = [[], Date.now()];
-    await this.journal.add(...entries);
+  flush(): Promise<void> {
+    return this.journal.add();
   }
 
   /** Identifies all that decides a figure. The letter in front keeps a spreadsheet from reading it as a number. */
@@ -134,16 +126,17 @@ export class FileScoring {
   }
 
   /** Takes any job's result. */
-  async add(result: JobResult<Job>): Promise<void> {
+  add(result: JobResult<Job>): void {
     const found = this.jobs.add(result);
     if (!found) return;
     this.scored++;
-    await this.journal.add(found);
+    this.journal.add(found);
   }
 
   /** Gives transcripts their log-odds, and computes those that do not hold from before. */
   async complete(transcripts: readonly Transcript[]): Promise<Transcript[]> {
     const { journal, model } = this;
+    await journal.flush();
     await journal.read();
     const folder = join(this.workFolder, "stages");
     const interrupted = new Set(await interruptedJobs(folder));
@@ -151,7 +144,7 @@ export class FileScoring {
       this.jobsFor(interrupted.has(each.id) ? withoutOdds(each) : journal.restore(each)),
     );
     const resume = { folder, nameOf: ({ id }: Job) => id };
-    for await (const result of model.run(jobs, { task: "Scoring", resume })) await this.add(result);
+    for await (const result of model.run(jobs, { task: "Scoring", resume })) this.add(result);
     await journal.flush();
     return transcripts.map((each) => journal.restore(each));
   }

@@ -96,7 +96,7 @@ export function localCompleter(
     const followUps =
       scoring && ((job: Job) => scoring.jobsFor(asSampled(checkpoint.chat, answered.get(job)!)));
     for await (const result of model.run<Job>(jobs, { task, onDrafts: savingTo(drafts), followUps })) {
-      await scoring?.add(result);
+      scoring?.add(result);
       const sampled = completionIn(checkpoint, result);
       if (!sampled) continue;
       answered.set(result.sequence, withResponse(sampled.transcript, sampled.completion));

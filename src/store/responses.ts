@@ -65,18 +65,26 @@ export class ResponseJournal {
       ),
   };
 
-  /** Notes a response, and resolves once it is on the disk. */
-  async add(prompt: Transcript, completion: Completion): Promise<void> {
+  /** Notes a response, which is sure to be on the disk after `flush`. */
+  add(prompt: Transcript, completion: Completion): void {
     const entry = { key: this.keyOf(prompt), completion };
     this.entries.set(entry.key, entry);
-    await this.journal.add(entry);
+    this.journal.note(entry);
+  }
+
+  flush(): Promise<void> {
+    return this.journal.add();
   }
 
   /** Returns each prompt with a response. Those that have none noted are sampled, and noted as they end. */
   async sample(prompts: readonly Transcript[], complete: Completer): Promise<Transcript[]> {
     const missing = prompts.filter((prompt) => !this.find(prompt));
-    for await (const { transcript, completion } of missing.length > 0 ? complete(missing, this.drafts) : [])
-      await this.add(transcript, completion);
+    try {
+      for await (const { transcript, completion } of missing.length > 0 ? complete(missing, this.drafts) : [])
+        this.add(transcript, completion);
+    } finally {
+      await this.flush();
+    }
     return prompts.map((prompt) => this.find(prompt)!);
   }
 

@@ -1,7 +1,7 @@
 // Writes a store. It knows what earlier runs and other writers have put there, and so what is still missing.
 
 import { existsSync } from "node:fs";
-import { readdir, rm } from "node:fs/promises";
+import { open, readdir, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { z } from "zod";
 import { Journal } from "../base/journal.js";
@@ -31,6 +31,13 @@ import { shareTest } from "./shares.js";
 import { continuedManifest, type Missing, type RunManifest, type StorePlan } from "./store-plan.js";
 import { StoredRows } from "./stored-rows.js";
 
+/** Changes whenever a file does. The file is opened, as only that makes NFS ask its server. */
+async function stampOf(file: string): Promise<string> {
+  const handle = await open(file).catch(() => undefined);
+  const found = await handle?.stat({ bigint: true }).finally(() => handle.close());
+  return [found?.ino, found?.size, found?.ctimeNs].join();
+}
+
 /** The order of use is `survey`, `lock`, `survey` again, `begin`, the additions, `survey` once more, and `commit`. */
 export class StoreWriter {
   readonly workFolder: string;
@@ -41,6 +48,8 @@ export class StoreWriter {
   earlierManifest?: Manifest;
   /** The transcripts in the store's own files, with whatever a person has added to them. */
   earlier = new EarlierTranscripts();
+  /** Those files are read again only if this changes. */
+  private earlierStamp?: string;
   /** The plan's transcripts by id, with the responses and answers that exist so far. */
   private current: Map<string, Transcript>;
   /** The ids whose stored `asked_log_odds` may have followed other tokens than they have now. */
@@ -128,10 +137,11 @@ export class StoreWriter {
     await this.plan.odds.read();
     const answers = await this.answers.read();
     const file = transcriptsFile(folder);
-    this.earlier = await EarlierTranscripts.read(
-      existsSync(file) ? await readTranscripts(file) : [],
-      retiredFile(folder),
-    );
+    const stamp = `${await stampOf(file)} ${await stampOf(retiredFile(folder))}`;
+    if (stamp !== this.earlierStamp) {
+      const stored = existsSync(file) ? await readTranscripts(file) : [];
+      [this.earlier, this.earlierStamp] = [await EarlierTranscripts.read(stored, retiredFile(folder)), stamp];
+    }
     await this.rows.read(
       ({ ids }) => verified !== undefined && ids.some((id) => this.isInShare(id, verified)),
     );
@@ -167,9 +177,9 @@ export class StoreWriter {
     return this.responses.drafts;
   }
 
-  /** Notes a response on disk, and resolves to its transcript. */
-  async addResponse(prompt: Transcript, completion: Completion): Promise<Transcript> {
-    await this.responses.add(prompt, completion);
+  /** Notes a response, and returns its transcript. */
+  addResponse(prompt: Transcript, completion: Completion): Transcript {
+    this.responses.add(prompt, completion);
     const transcript = withResponse(prompt, completion);
     this.current.set(transcript.id, transcript);
     return transcript;
@@ -181,16 +191,23 @@ export class StoreWriter {
       this.newRows.add({ id: transcript.id, text: this.rows.rowKey(transcript), positions, vectors });
   }
 
-  addAnswer(transcript: Transcript, logOdds: number): Promise<void> {
-    return this.answers.add({ key: this.answerKey(transcript), logOdds });
+  addAnswer(transcript: Transcript, logOdds: number): void {
+    this.answers.note({ key: this.answerKey(transcript), logOdds });
   }
 
   get isFlushDue(): boolean {
     return this.newRows.isDue;
   }
 
-  flush(): Promise<void> {
-    return this.newRows.flush();
+  /** Resolves once the responses and answers so far are on the disk. */
+  async flushJournals(): Promise<void> {
+    await Promise.all([this.responses.flush(), this.answers.add()]);
+  }
+
+  /** A row reaches the disk only after its response. */
+  async flush(): Promise<void> {
+    await this.flushJournals();
+    await this.newRows.flush();
   }
 
   /** Writes the labelled transcripts, marks the store as complete, and removes the journals. `share` is this writer's. */

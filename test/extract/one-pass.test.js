@@ -217,8 +217,9 @@ test("a draft from a machine whose clock is ahead does not hide the finished res
   vi.setSystemTime(Date.now() + 60_000);
   await new ResponseJournal(folder, {}).drafts.save([{ prompt, drawn: [5] }]);
   vi.useRealTimers();
-  await new ResponseJournal(folder, {}).add(prompt, { text: "Hi", finish: "stop" });
   const journal = new ResponseJournal(folder, {});
+  journal.add(prompt, { text: "Hi", finish: "stop" });
+  await journal.flush();
   await journal.read();
   expect(journal.find(prompt).messages.at(-1).content).toBe("Hi");
 });

@@ -25,6 +25,9 @@ interface SampleJobsOptions<J extends Job> extends ProgressOptions {
 
 const DRAFT_MS = 30_000;
 
+/** After this many readings with no token drawn, progress tells of those instead. */
+const LONG_READ = 32;
+
 /** Samples jobs that all have the same settings, and yields each as its response ends. */
 export async function* sampleJobs<J extends Job>(
   engine: Engine,
@@ -42,8 +45,10 @@ export async function* sampleJobs<J extends Job>(
 
   // Each token counts as part of a response, as whole responses end too rarely to tell the time left.
   let done = sum(prompts.map(({ drawn }) => drawn.length));
+  const unread = new Set<Job>(options.reads);
+  let readInARow = 0;
   const advance = (tokens: number) => {
-    done += tokens;
+    [done, readInARow] = [done + tokens, 0];
     onProgress?.({ task, done: done / maxNewTokens, total: prompts.length, unit: "responses" });
   };
   const unfinished = new Set<Prompt>();
@@ -85,6 +90,10 @@ export async function* sampleJobs<J extends Job>(
       if (!outputsOf(result).every(allFinite)) {
         const all = new Set<Job>([...prompts, ...options.reads, result.sequence]);
         throw await nonFiniteError([...all], result.sequence, engine.runtime);
+      }
+      if (unread.delete(result.sequence) && ++readInARow >= LONG_READ) {
+        const total = options.reads.length;
+        onProgress?.({ task: "Extracting", done: total - unread.size, total, unit: "readings" });
       }
       yield result;
       continue;
