@@ -7,7 +7,8 @@ import { copyOf, model } from "../support/models.js";
 
 test("checkpoints share a tokenizer that has the same content, and only while reads are reused", async () => {
   const [base, adapter] = [model("llama3"), copyOf(model("lora"))];
-  copyFileSync(join(base, "tokenizer.json"), join(adapter, "tokenizer.json"));
+  for (const file of ["tokenizer.json", "tokenizer_config.json"])
+    copyFileSync(join(base, file), join(adapter, file));
   const tokenizerOf = async (options) => (await openCheckpoint({ model: base, ...options })).chat.tokenizer;
   const [plain, copied, other] = await reusingReads(async () => [
     await tokenizerOf(),
