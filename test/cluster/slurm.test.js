@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
@@ -10,6 +10,7 @@ import { openStore } from "../../src/store/reader.js";
 import { probe, probeJson } from "../support/cli.js";
 import { readVectors, worstError } from "../support/compare.js";
 import { scratch } from "../support/files.js";
+import { model } from "../support/models.js";
 import { labelDivergent, requests, runnable } from "./support.js";
 
 /** A folder whose name a shell, or Slurm's patterns for file names, would act on. */
@@ -62,18 +63,22 @@ describe("without Slurm", () => {
   });
 });
 
+const slurm = (command, ...args) => execFileSync(command, args, { encoding: "utf8" }).trim();
+const until = (check) => vi.waitUntil(check, { timeout: 180_000, interval: 250 });
+const drained = () => until(() => slurm("squeue", "--noheader") === "");
+
 const skipped = !process.env.PROBE_TEST_SLURM && !process.env.CI;
 if (skipped)
   process.stderr.write('Skipped the test on a real Slurm. Run it with ".ci/with-slurm npm test".\n');
+
+const requireOwnSlurm = () =>
+  expect(process.env.PROBE_TEST_SLURM, "Under CI, run the tests through .ci/with-slurm").toBe("1");
 
 test.skipIf(skipped)(
   "on Slurm, a run with one task killed and one requeued equals an undisturbed run",
   { timeout: 600_000 },
   async () => {
-    expect(process.env.PROBE_TEST_SLURM, "Under CI, run the tests through .ci/with-slurm").toBe("1");
-    const slurm = (command, ...args) => execFileSync(command, args, { encoding: "utf8" }).trim();
-    const until = (check) => vi.waitUntil(check, { timeout: 180_000, interval: 50 });
-    const drained = () => until(() => slurm("squeue", "--noheader") === "");
+    requireOwnSlurm();
     const cwd = awkwardFolder();
     const resources = { shards: 2, cpus: 1, mem: "2G", time: "0:10:00", partition: "main" };
     // Held jobs wait until the test lets each one go.
@@ -141,5 +146,46 @@ test.skipIf(skipped)(
       expect(worstError(readVectors(store(name)), readVectors(whole))).toBeLessThan(1e-4);
     }
     expect(readdirSync(cwd).sort()).toEqual(["out", "study.yaml"]);
+  },
+);
+
+test.skipIf(skipped)(
+  "on Slurm, a snapshot saved while jobs wait joins them, and each is traced",
+  { timeout: 600_000 },
+  async () => {
+    requireOwnSlurm();
+    const cwd = awkwardFolder();
+    const save = (step) => cpSync(model("lora"), join(cwd, `run/checkpoint-${step}`), { recursive: true });
+    save(1000);
+    const { study, out, write } = runnable(
+      {
+        checkpoints: [{ model: model("llama3"), adapter: "run/checkpoint-*" }],
+        run: {
+          extract: { contrast: false, ask: false, layers: 2 },
+          train: { permutations: 0 },
+          trace: { limit: 1 },
+        },
+        slurm: { options: ["--hold", "--mem-per-cpu=2G"] },
+      },
+      cwd,
+    );
+    const submit = async () => (await probeJson(["run", study, "--out", out, "--slurm"], { cwd })).jobs;
+    const [array] = await submit();
+    save(500);
+    write({ slurm: { options: ["--mem-per-cpu=2G"] } });
+    expect((await submit()).map(({ step }) => step)).toEqual(["extract", "analyse", "trace"]);
+    slurm("scontrol", "release", array.id);
+    await drained();
+    for (const step of [500, 1000])
+      expect(readdirSync(join(out, `results/checkpoint-${step}`))).toContain("trace.html");
+    // The first analysis and trace gave way, and never ran.
+    expect(readdirSync(join(out, "logs")).map((name) => name.split("-")[0])).toEqual([
+      "analyse",
+      "extract",
+      "extract",
+      "trace",
+      "trace",
+    ]);
+    expect(await submit()).toEqual([]);
   },
 );
