@@ -94,7 +94,8 @@ export async function sharingWeights<T>(work: () => Promise<T>): Promise<T> {
   try {
     return await work();
   } finally {
-    if (--sharing.scopes === 0) sharing.kept.clear();
+    sharing.scopes -= 1;
+    if (sharing.scopes === 0) sharing.kept.clear();
   }
 }
 
