@@ -48,11 +48,15 @@ export const batchOf = ({ candidates, concept }: Fitting, trainings: readonly Tr
   fitters: candidates.map(({ fit }) => (concept ? erasing(fit, concept) : fit)(trainings)),
 });
 
-/** Fits every candidate on one layer. */
-export type FitBatch = (batch: Batch) => Promise<LayerFits[]>;
+/** A layer in memory, which serves until the next is read. */
+export interface OpenLayer {
+  readonly layer: number;
+  readonly width: number;
+  /** Fits every candidate. */
+  readonly fit: (batch: Batch) => Promise<LayerFits[]>;
+}
 
-/** Reads a layer. What it gives serves until the next layer is read. */
-type LayerReader = (layer: number) => Promise<FitBatch>;
+type LayerReader = (layer: number) => Promise<OpenLayer>;
 
 function vectorReader({ read }: Features, cells: Cells, { candidates }: Fitting): LayerReader {
   const buffers: Buffers = new Map();
@@ -60,12 +64,13 @@ function vectorReader({ read }: Features, cells: Cells, { candidates }: Fitting)
   return async (layer) => {
     const layout = centreLayer(await read(layer, buffers), cells, last);
     last = layout;
-    return async ({ fitters }) => {
+    const fit = async ({ fitters }: Batch) => {
       const fits: LayerFits[] = [];
       for (const [index, { parameters }] of candidates.entries())
         fits.push({ parameters, layout, ...(await fitters[index]!(layout)) });
       return fits;
     };
+    return { layer, width: layout.distinct.columns, fit };
   };
 }
 
@@ -118,7 +123,7 @@ function tokenReader(
     const { cellMeans, isConstant } = centred;
     // The scores are raw, and so centred on nothing.
     const layout = { slots, cells, isConstant, cellMeans: cellMeans.map((mean) => mean.map(() => 0)) };
-    return async ({ trainings, fitters }) => {
+    const fit = async ({ trainings, fitters }: Batch) => {
       const fits: LayerFits[] = [];
       for (const [index, { parameters, onTokens }] of candidates.entries()) {
         const heads: Heads[] = onTokens
@@ -144,6 +149,7 @@ function tokenReader(
       }
       return fits;
     };
+    return { layer, width: means.columns, fit };
   };
 }
 

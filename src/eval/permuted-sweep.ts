@@ -2,9 +2,17 @@
 import { range } from "../base/collections.js";
 import type { Training } from "../probe/labels.js";
 import { CONTRASTS, type Rows } from "./dataset.js";
-import { batchOf, type FitBatch, type Fitting } from "./fit-layer.js";
+import { batchOf, type Fitting, type OpenLayer } from "./fit-layer.js";
 import { Totals } from "./pairs.js";
-import { type Choice, choose, type OuterFold, planRepeat, type Trial, trialOf } from "./trial.js";
+import {
+  type Choice,
+  choose,
+  fitsInBatch,
+  type OuterFold,
+  planRepeat,
+  type Trial,
+  trialOf,
+} from "./trial.js";
 
 /** A permutation of the labels, with the folds [repeat][row] that were dealt for it. */
 export interface Permutation extends Training {
@@ -25,14 +33,8 @@ interface Repeat extends Training {
   readonly standings: readonly Standing[];
 }
 
-/** A batch of fits has about this many scores, or else as many fits as keep a matrix product efficient. */
-const BATCH_SCORES = 4e6;
-const FEWEST_FITS = 250;
-
 /** Up to this many scores in all, the batches' plans and weights are kept from layer to layer. */
 const KEPT_SCORES = 12e6;
-
-export const fitsInBatch = (rows: number): number => Math.ceil(Math.max(FEWEST_FITS, BATCH_SCORES / rows));
 
 /** The AUROC if each fold had, in each contrast, the wins that `pick` takes from those of its settings. */
 function aurocBy(repeats: readonly Repeat[], pick: (wins: number[], standing: Standing) => number): number {
@@ -73,8 +75,7 @@ export function permutedSweep(
     visit: (standing: Standing, fold: OuterFold, trials: readonly Trial[], index: number) => void,
   ) {
     const fits = repeats.length * (nested ? (count * (count - 1)) / 2 : count);
-    const batches = Math.ceil(fits / fitsInBatch(rows.labels.length));
-    const plan = (batch: number) => {
+    const plan = (batch: number, batches: number) => {
       const trainings: Training[] = [];
       const [start, end] = [batch, batch + 1].map((edge) => Math.round((edge * repeats.length) / batches));
       const own = repeats.slice(start, end);
@@ -89,9 +90,11 @@ export function permutedSweep(
       };
     };
     const kept: ReturnType<typeof plan>[] = [];
-    return async (fit: FitBatch) => {
+    let batches: number | undefined;
+    return async ({ fit, width }: OpenLayer) => {
+      batches ??= Math.ceil(fits / fitsInBatch(rows.labels.length, width));
       for (const index of range(batches)) {
-        const planned = kept[index] ?? plan(index);
+        const planned = kept[index] ?? plan(index, batches);
         if (fits * rows.labels.length <= KEPT_SCORES) kept[index] = planned;
         const { folds, standings, batch } = planned;
         const trials = (await fit(batch)).map((own) => trialOf(batch.trainings, own));
@@ -115,13 +118,10 @@ export function permutedSweep(
 
   return {
     /** The first pass calls this on each layer. */
-    visit: (fit: FitBatch) => testOuter!(fit),
+    visit: (layer: OpenLayer) => testOuter!(layer),
 
     /** Whether each permutation reaches `observed`. `layers` starts the second pass, over the same layers in their order. */
-    async settle(
-      observed: number,
-      layers: () => AsyncIterable<{ readonly fit: FitBatch }>,
-    ): Promise<boolean[]> {
+    async settle(observed: number, layers: () => AsyncIterable<OpenLayer>): Promise<boolean[]> {
       testOuter = undefined;
       // A labelling without pairs has no AUROC (NaN), and counts against the probe.
       const reaches = (repeats: readonly Repeat[], pick: Parameters<typeof aurocBy>[1]) =>
@@ -137,8 +137,8 @@ export function permutedSweep(
         const choice = choose(inner, trials, standing.choice);
         if (choice) Object.assign(standing, { choice, setting: first + choice.candidate });
       });
-      for await (const { fit } of close.length > 0 ? layers() : []) {
-        await chooseAmong(fit);
+      for await (const layer of close.length > 0 ? layers() : []) {
+        await chooseAmong(layer);
         first += fitting.candidates.length;
       }
       return all.map((repeats, index) =>

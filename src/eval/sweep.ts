@@ -1,14 +1,23 @@
-// Nested cross-validation over layers and a method's candidates, in one pass over the layers.
+// Nested cross-validation over layers and a method's candidates.
 import { groupBy } from "../base/collections.js";
 import type { FittedDirection, LayerProbe } from "../probe/direction.js";
 import type { Cells, Training } from "../probe/labels.js";
 import type { Features } from "../probe/readout.js";
 import type { Rows } from "./dataset.js";
-import { batchOf, type FitBatch, type Fitting, layerReader } from "./fit-layer.js";
+import { batchOf, type Fitting, layerReader, type OpenLayer } from "./fit-layer.js";
 import { countFolds, type Folds, foldsOfRows } from "./folds.js";
 import { Totals } from "./pairs.js";
-import { fitsInBatch, type Permutation, permutedSweep } from "./permuted-sweep.js";
-import { type Choice, choose, planRepeat, probesOf, type SlottedScores, Trial, trialOf } from "./trial.js";
+import { type Permutation, permutedSweep } from "./permuted-sweep.js";
+import {
+  type Choice,
+  choose,
+  fitsInBatch,
+  planRepeat,
+  probesOf,
+  type SlottedScores,
+  Trial,
+  trialOf,
+} from "./trial.js";
 
 /** Fits the first candidate once, on all the labels. */
 export async function fitWhole(
@@ -16,7 +25,7 @@ export async function fitWhole(
   fitting: Fitting,
   layer: number,
 ): Promise<FittedDirection> {
-  const fit = await layerReader(data, fitting, 1)(layer);
+  const { fit } = await layerReader(data, fitting, 1)(layer);
   const [fits] = await fit(batchOf(fitting, [data]));
   return (await probesOf([data], fits!, [0]))[0]!;
 }
@@ -91,12 +100,15 @@ export async function sweep(
   const whole = { training: 0, pairings: [], inner: real.flat() };
   const batch = batchOf(fitting, trainings);
   const permuted = permutedSweep(dataset, permutations, fitting, countFolds(folds));
-  const atOnce = Math.min(fitsInBatch(dataset.labels.length), permutations.length * trainings.length);
+  const atOnce = Math.min(
+    fitsInBatch(dataset.labels.length, Infinity),
+    permutations.length * trainings.length,
+  );
   const read = layerReader(dataset, fitting, Math.max(trainings.length, atOnce));
 
   const best = new Map<object, { choice: Choice; wins: Totals; probe: LayerProbe }>();
   const byLayer = new Map<number, { direction: Float64Array; scores: Float64Array[] }>();
-  async function visit(fit: FitBatch, layer: number): Promise<void> {
+  async function visit({ layer, fit }: OpenLayer): Promise<void> {
     const fits = await fit(batch);
     const trials = fits.map((own) => trialOf(trainings, own));
     const chosenHere = ({ inner }: Pick<(typeof real)[0][0], "inner">) =>
@@ -126,13 +138,13 @@ export async function sweep(
   }
   async function* eachLayer(done?: () => void) {
     for (const layer of layers) {
-      yield { layer, fit: await read(layer) };
+      yield await read(layer);
       done?.();
     }
   }
-  for await (const { layer, fit } of eachLayer(onLayer)) {
-    await visit(fit, layer);
-    await permuted.visit(fit);
+  for await (const layer of eachLayer(onLayer)) {
+    await visit(layer);
+    await permuted.visit(layer);
   }
 
   const shared = real.slice(0, permutations[0]?.folds.length).flat();

@@ -73,6 +73,13 @@ export function planRepeat(
   }));
 }
 
+/**
+ * How many fits have their scores in memory at a time. Larger batches make a wide layer's products more efficient, so
+ * they may take a quarter of the layer's own memory, between 4 and 20 MB.
+ */
+export const fitsInBatch = (rows: number, width: number): number =>
+  Math.max(20, Math.ceil(Math.min(Math.max(1e6 / rows, width / 4), 5e6 / rows)));
+
 /** Some trainings' scores, and the column of those that each row has. */
 export type SlottedScores = Pick<Fits, "scores" | "resolution"> & { readonly slots: Int32Array };
 

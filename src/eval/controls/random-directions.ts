@@ -11,13 +11,10 @@ import { rowProducts } from "../../probe/products.js";
 import { needsEachToken, vectorsFor } from "../../probe/readout.js";
 import { comparable } from "../dataset.js";
 import { CENTRING_ERROR, fixedPairings } from "../pairs.js";
-import { Trial } from "../trial.js";
+import { fitsInBatch, Trial } from "../trial.js";
 import { type Check, type Control, hasProbe, type SetEvidence } from "./control.js";
 
 const DIRECTIONS = 1000;
-
-/** This many directions have their scores in memory at a time. */
-const AT_ONCE = 250;
 
 export interface RandomDirections {
   readonly directions: number;
@@ -37,16 +34,17 @@ async function measure({ dataset, protocol, probe, measured }: SetEvidence): Pro
   // Overlapping windows on one stream of draws are each Gaussian and nearly orthogonal, at a thousandth of the cost.
   const stream = Float32Array.from({ length: DIRECTIONS + distinct.columns }, () => normal(random));
   // Each direction is tested as a fit on all the rows would be. Its scores are of the order of a row's length.
-  const [pairings, trainings] = [fixedPairings(rows), range(AT_ONCE).map(() => rows)];
+  const [pairings, atOnce] = [fixedPairings(rows), fitsInBatch(slots.length, distinct.columns)];
   const resolution = () => CENTRING_ERROR * Math.sqrt(squaredNorm);
   const aurocs: number[] = [];
-  for (let first = 0; first < DIRECTIONS; first += AT_ONCE) {
+  for (let first = 0; first < DIRECTIONS; first += atOnce) {
+    const trainings = range(Math.min(atOnce, DIRECTIONS - first)).map(() => rows);
     const directions = stack(
-      range(AT_ONCE).map((index) => stream.subarray(first + index, first + index + distinct.columns)),
+      trainings.map((_, index) => stream.subarray(first + index, first + index + distinct.columns)),
     );
     const scores = await rowProducts({ a: directions, b: distinct });
     const trial = new Trial(trainings, rows.cells, { scores, slots, resolution });
-    for (const training of range(AT_ONCE)) aurocs.push(trial.wins({ training, pairings }).weakest);
+    for (const training of trainings.keys()) aurocs.push(trial.wins({ training, pairings }).weakest);
   }
   aurocs.sort((a, b) => a - b);
   return {
