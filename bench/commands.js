@@ -62,7 +62,7 @@ const COMMANDS = {
     args: (at) => ["label", at("a/transcripts.jsonl"), "--relabel", "--out", at("labelled.jsonl")],
     call: (at) => probe.label({ input: at("a/transcripts.jsonl"), relabel: true, out: at("again.jsonl") }),
   },
-  gap: { args: (at) => ["gap", at("a")], call: (at) => probe.gap({ input: at("a") }) },
+  gap: { args: (at) => ["gap", at("a")], call: (at) => probe.gap({ inputs: [at("a")] }) },
   audit: {
     args: (at) => ["audit", at("a"), "--out", at("audit.csv")],
     call: (at) => probe.audit({ input: at("a"), out: at("again.csv") }),
@@ -74,7 +74,7 @@ const COMMANDS = {
   "train, attention, one layer": train("attention", { position: "tokens", layers: [3] }),
   eval: {
     args: (at) => ["eval", at("a"), "--probe", at("mean-diff.json")],
-    call: (at) => probe.evaluate({ sets: [at("a")], probe: at("mean-diff.json") }),
+    call: (at) => probe.evaluate({ stores: [at("a")], probe: at("mean-diff.json") }),
   },
   "compare, two stores": {
     args: (at) => ["compare", at("a"), at("b")],
