@@ -3,15 +3,20 @@ import { softmax } from "../tokens/aggregate.js";
 import { logistic, tokenLogLoss } from "./logistic.js";
 import type { Projections } from "./method.js";
 
+/** For a short transcript, making these two arrays would take longer than its loss. */
+let weights = new Float64Array(0);
+const slope = new Float32Array(1);
+
 /** The log loss of the transcript's pooled score. */
 function pooledLogLoss({ scores, logits, offset }: Projections, label: number, weight: number): number {
-  const attention = softmax(logits);
+  if (weights.length < logits.length) weights = new Float64Array(logits.length);
+  softmax(logits, weights);
   let pooled = 0;
-  for (let token = 0; token < scores.length; token++) pooled += attention[token]! * scores[token]!;
-  const slope = Float32Array.of(0);
+  for (let token = 0; token < scores.length; token++) pooled += weights[token]! * scores[token]!;
+  slope[0] = 0;
   const loss = tokenLogLoss({ scores: slope, offset: pooled + offset }, label, weight);
   for (let token = 0; token < scores.length; token++) {
-    const share = slope[0]! * attention[token]!;
+    const share = slope[0]! * weights[token]!;
     logits[token] = share * (scores[token]! - pooled);
     scores[token] = share;
   }

@@ -12,8 +12,8 @@ export const aggregateSchema = z
   )
   .transform((name) => name.replace(/^(top)-k$|^(window)$/, `$1$2-${DEFAULT_SIZE}`));
 
-export function softmax(logits: Float32Array): Float64Array {
-  const weights = new Float64Array(logits.length);
+/** `weights` may be longer than the logits, and is then filled only so far. */
+export function softmax(logits: Float32Array, weights = new Float64Array(logits.length)): Float64Array {
   let [highest, total] = [Number.NEGATIVE_INFINITY, 0];
   for (let token = 0; token < logits.length; token++) highest = Math.max(highest, logits[token]!);
   for (let token = 0; token < logits.length; token++) {

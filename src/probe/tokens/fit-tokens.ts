@@ -200,7 +200,9 @@ const WARM_UP = 0.8;
 
 /** A model that attends is not convex. Small batches take it as far in a few passes as full ones do in fifty. */
 function inBatches({ stream, layer }: TokenLayer): Plan {
-  const steps = Math.max(LEAST_STEPS, Math.ceil((LEAST_PASSES * stream.rows.length) / BATCH_ROWS));
+  // A step takes whole chunks, and a chunk of short transcripts holds more than a batch.
+  const stepsInPass = Math.min(stream.rows.length / BATCH_ROWS, stream.chunkCount);
+  const steps = Math.max(LEAST_STEPS, Math.ceil(LEAST_PASSES * stepsInPass));
   let pass = stream.pass(layer);
   return {
     start: () => descendStochastically([stream.width, stream.width, 1], steps),

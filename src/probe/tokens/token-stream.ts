@@ -57,6 +57,10 @@ export class TokenStream {
     }
   }
 
+  get chunkCount(): number {
+    return this.chunks.length;
+  }
+
   /** A chunk's tokens are valid until the next chunk is asked for, and must not be changed. */
   async *pass(layer: number): AsyncGenerator<Chunk> {
     for (const chunk of this.chunks) {
