@@ -115,8 +115,8 @@ inEachBrowser(() => {
     await page.locator(".side.active .choices button").nth(1).dblclick();
     await page.locator(".side.active .criteria button").first().dblclick();
     await press(page, "Space", "p", "o", "Space", "Enter", "o");
-    await page.getByText("Hide scores").dblclick();
     await page.getByText("Hide scores").click();
+    await page.getByText("Hide scores").dblclick();
     await press(page, "Space");
     await saved(page);
     expect(await page.locator(SCORES).count()).toBe(0);

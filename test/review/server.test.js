@@ -15,7 +15,7 @@ import { shownFile } from "../../src/store/shown.js";
 import { scratch } from "../support/files.js";
 import { copyOf, model } from "../support/models.js";
 import { realStore } from "./real-store.js";
-import { serve as serveStore, trainedStore } from "./support.js";
+import { sampleTranscripts, serve as serveStore, simulatedStore, trainedStore } from "./support.js";
 
 const serve = async (options) => (await serveStore(options)).url;
 
@@ -93,6 +93,17 @@ describe("the server", () => {
     rmSync(shownFile(source.store));
     await label();
     expect((await readLabels(source.store)).map(({ blind }) => blind)).toEqual([false, true]);
+  });
+
+  test("names another checkpoint's store for that checkpoint, and leaves it unscored", async () => {
+    const beside = await simulatedStore(sampleTranscripts(), { name: "early" });
+    const { stores } = JSON.parse(
+      (await send(`${await serve({ ...(await trainedStore()), beside })}data`)).text,
+    );
+    expect(stores.map(({ name, rows }) => [name, rows.some(({ score }) => score !== null)])).toEqual([
+      ["simulated", true],
+      ["early", false],
+    ]);
   });
 
   test("has one path for each store and user, and says when a port is taken", async () => {

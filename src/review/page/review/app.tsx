@@ -71,7 +71,7 @@ export function App({ session }: SessionProps) {
           type="button"
           aria-pressed={blind.value}
           disabled={sampling.value}
-          onClick={once(session.switchBlind)}
+          onClick={blind.value ? once(session.switchBlind) : session.switchBlind}
         >
           Hide scores <kbd>b</kbd>
         </button>
