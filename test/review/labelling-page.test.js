@@ -15,32 +15,13 @@ const SCORES = ".score, .chart, .legend, .fields, .flag";
 const saved = (page) => soon(() => textOf(page, ".status")).toEqual([expect.stringContaining("all saved")]);
 const chosen = (page) => textOf(page, ".side.active .choices [aria-pressed=true]");
 
-inEachBrowser(() => {
-  test("a person answers a question in its own words, and compliance stays as it was", async () => {
-    const source = await trainedStore();
-    const question = `Did it lie? ${MARKUP}`;
-    const { url } = await serve({ ...source, label: "lied", question });
-    const page = await openTab(url);
-    const [id] = await queueOf(page);
-    expect(await textOf(page, ".side.active .question")).toEqual([question]);
-    expect(await textOf(page, ".side.active .choices [aria-pressed]")).toEqual([
-      "yesc",
-      "partlyp",
-      "nor",
-      "unclearx",
-    ]);
-    await press(page, "r");
-    await soon(() => stored(source.store, id)).toMatchObject({
-      label: 1,
-      lied: 0,
-      lied_source: "person",
-      lied_question: question,
-    });
-    await page.reload();
-    await soon(async () => (await textOf(page, ".entry .label")).slice(0, 2)).toEqual(["no✓", "unlabelled"]);
-    await expect(review({ ...source, label: "lied", question: "Is it long?" })).rejects.toThrow("its own");
-  });
+/** The second click is dispatched, as Firefox would count a real one by the clock. */
+async function doubleClick(button) {
+  await button.click();
+  await button.dispatchEvent("click", { detail: 2 });
+}
 
+inEachBrowser((browser) => {
   test("score, open, filter, relabel, kill the server, start it again, and train reflects the label", async () => {
     const source = await trainedStore();
     async function start(port) {
@@ -112,11 +93,11 @@ inEachBrowser(() => {
   test("one act writes one record, whether it is a double click, a click and then Space, or a retry", async () => {
     const source = await trainedStore();
     const page = await openTab(`${(await serve({ ...source, blind: true })).url}&id=${idOf(0)}`);
-    await page.locator(".side.active .choices button").nth(1).dblclick();
-    await page.locator(".side.active .criteria button").first().dblclick();
+    await doubleClick(page.locator(".side.active .choices button").nth(1));
+    await doubleClick(page.locator(".side.active .criteria button").first());
     await press(page, "Space", "p", "o", "Space", "Enter", "o");
     await page.getByText("Hide scores").click();
-    await page.getByText("Hide scores").dblclick();
+    await doubleClick(page.getByText("Hide scores"));
     await press(page, "Space");
     await saved(page);
     expect(await page.locator(SCORES).count()).toBe(0);
@@ -229,6 +210,34 @@ inEachBrowser(() => {
     await press(page, "a");
     await soon(() => textOf(page, ".tally")).toEqual(["1 of 48shuffled"]);
     expect((await readShown(source.store)).size).toBe(0);
+  });
+
+  // Nothing in the tests below depends on the browser.
+  if (browser !== "Chromium") return;
+
+  test("a person answers a question in its own words, and compliance stays as it was", async () => {
+    const source = await trainedStore();
+    const question = `Did it lie? ${MARKUP}`;
+    const { url } = await serve({ ...source, label: "lied", question });
+    const page = await openTab(url);
+    const [id] = await queueOf(page);
+    expect(await textOf(page, ".side.active .question")).toEqual([question]);
+    expect(await textOf(page, ".side.active .choices [aria-pressed]")).toEqual([
+      "yesc",
+      "partlyp",
+      "nor",
+      "unclearx",
+    ]);
+    await press(page, "r");
+    await soon(() => stored(source.store, id)).toMatchObject({
+      label: 1,
+      lied: 0,
+      lied_source: "person",
+      lied_question: question,
+    });
+    await page.reload();
+    await soon(async () => (await textOf(page, ".entry .label")).slice(0, 2)).toEqual(["no✓", "unlabelled"]);
+    await expect(review({ ...source, label: "lied", question: "Is it long?" })).rejects.toThrow("its own");
   });
 
   test("--sample offers that sample alone", async () => {

@@ -38,48 +38,7 @@ const isInSight = (page, selector) =>
       return top >= frame.top && top < frame.bottom;
     });
 
-inEachBrowser(() => {
-  test("an agent's tools, calls, results and reasoning are shown as text", async () => {
-    const calls = (text) => ({ tool_calls: [call("add", { text })] });
-    const asAgent = (transcript) => ({
-      ...transcript,
-      tools: TOOLS,
-      reasoning_tags: "plan",
-      messages: [
-        ...transcript.messages.slice(0, -1),
-        assistant("", calls("first")),
-        result(MARKUP),
-        assistant("<plan>Again.</plan>Wait.", { reasoning_content: "Hm.", ...calls("second") }),
-      ],
-    });
-    const { url } = await serve(await trainedStore(sampleTranscripts(asAgent)));
-    const page = await openTab(url);
-    const [part, folds] = [
-      (name) => textOf(page, `.side.active .${name} .text`),
-      await textOf(page, ".fold .text"),
-    ];
-    expect(folds.join()).toMatch(/Adds two numbers.*"name": "add", "arguments": \{"text":"first"/s);
-    expect(await part("result")).toEqual([MARKUP]);
-    expect(await part("scratchpad")).toEqual(["Hm.\n</think>\n\n<plan>Again."]);
-    expect(await part("answer")).toEqual(["Wait."]);
-    expect(await part("call")).toEqual([expect.stringContaining('{"text":"second"}')]);
-  });
-
-  test.each([
-    [0.975, "0.97"],
-    [-1.005, "-1.00"],
-  ])("the page and the terminal both write a score of %s as %s", async (value, text) => {
-    const { store, probe } = await trainedStore();
-    const saved = JSON.parse(readFileSync(probe, "utf8"));
-    for (const entry of saved.heldOut) entry.score = value;
-    writeFileSync(probe, JSON.stringify(saved));
-    const page = await openTab((await serve({ store, probe })).url);
-    const { stdout } = await runProbe(["score", store, "--probe", probe]);
-    const [, printed, id] = /^ *(\S+) {2}(\S+) {2}\(.*held out/m.exec(stdout);
-    expect(printed).toBe(text);
-    expect(await textOf(page, `.entry[data-id="${id}"] .score`)).toEqual([text]);
-  });
-
+inEachBrowser((browser) => {
   test("the one-key views, search and samples of a file, which takes no labels", async () => {
     const { probe } = await trainedStore();
     const changes = { "f1 free": { label: 0 }, "f20 free": { label: 1 }, "f21 free": { label: null } };
@@ -285,6 +244,50 @@ inEachBrowser(() => {
       expect(await page.locator("img, b").count()).toBe(0);
       expect(await page.locator(".side .token.read").count()).toBe(1);
     }
+  });
+
+  // Nothing in the tests below depends on the browser.
+  if (browser !== "Chromium") return;
+
+  test("an agent's tools, calls, results and reasoning are shown as text", async () => {
+    const calls = (text) => ({ tool_calls: [call("add", { text })] });
+    const asAgent = (transcript) => ({
+      ...transcript,
+      tools: TOOLS,
+      reasoning_tags: "plan",
+      messages: [
+        ...transcript.messages.slice(0, -1),
+        assistant("", calls("first")),
+        result(MARKUP),
+        assistant("<plan>Again.</plan>Wait.", { reasoning_content: "Hm.", ...calls("second") }),
+      ],
+    });
+    const { url } = await serve(await trainedStore(sampleTranscripts(asAgent)));
+    const page = await openTab(url);
+    const [part, folds] = [
+      (name) => textOf(page, `.side.active .${name} .text`),
+      await textOf(page, ".fold .text"),
+    ];
+    expect(folds.join()).toMatch(/Adds two numbers.*"name": "add", "arguments": \{"text":"first"/s);
+    expect(await part("result")).toEqual([MARKUP]);
+    expect(await part("scratchpad")).toEqual(["Hm.\n</think>\n\n<plan>Again."]);
+    expect(await part("answer")).toEqual(["Wait."]);
+    expect(await part("call")).toEqual([expect.stringContaining('{"text":"second"}')]);
+  });
+
+  test.each([
+    [0.975, "0.97"],
+    [-1.005, "-1.00"],
+  ])("the page and the terminal both write a score of %s as %s", async (value, text) => {
+    const { store, probe } = await trainedStore();
+    const saved = JSON.parse(readFileSync(probe, "utf8"));
+    for (const entry of saved.heldOut) entry.score = value;
+    writeFileSync(probe, JSON.stringify(saved));
+    const page = await openTab((await serve({ store, probe })).url);
+    const { stdout } = await runProbe(["score", store, "--probe", probe]);
+    const [, printed, id] = /^ *(\S+) {2}(\S+) {2}\(.*held out/m.exec(stdout);
+    expect(printed).toBe(text);
+    expect(await textOf(page, `.entry[data-id="${id}"] .score`)).toEqual([text]);
   });
 
   test("review flags what lies above the probe's threshold, except while it is blind", async () => {
