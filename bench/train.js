@@ -1,6 +1,6 @@
 // Times `probe train` against NumPy and scikit-learn doing the same work. After `npm run build`:
 //   PYTHON=/path/to/python node bench/train.js [mean-diff|logistic] [rows]
-// The interpreter needs scikit-learn and safetensors.
+// Our time is the whole process, and a peer's leaves out its imports. The interpreter needs scikit-learn and safetensors.
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { range } from "../dist/base/collections.js";
@@ -38,8 +38,8 @@ function runPeer(script, folder, dataset, folds, job) {
   const ofRows = foldsOfRows(folds, dataset.groups).map((ofRow) => [...ofRow]);
   writeFileSync(file, JSON.stringify({ labels: [...dataset.labels], folds: ofRows, ...job }));
   const args = [shippedFile(`bench/peers/${script}`), folder, file];
-  const { stdout, seconds } = run(process.env.PYTHON ?? "python3", args, { env });
-  return { ...JSON.parse(stdout), whole: seconds };
+  const { stdout } = run(process.env.PYTHON ?? "python3", args, { env });
+  return JSON.parse(stdout);
 }
 
 function checkAgreement(pairs) {
@@ -48,7 +48,7 @@ function checkAgreement(pairs) {
       throw new Error(`${name}: ${ours} here, ${theirs} in the peer`);
 }
 
-/** The default command against a peer that does all that it does, each as a whole process. */
+/** The default command against a peer that does all that it does, after its imports. */
 async function raceMeanDifference(folder, { layers }) {
   const ours = timeProbe(["train", folder]);
   const { dataset, protocol } = await prepare(folder, "defection");
@@ -66,7 +66,7 @@ async function raceMeanDifference(folder, { layers }) {
     words: [controls.bagOfWords.auroc.value, peer.bagOfWords[0], 0.03],
     "random directions": [controls.random.percentile95, peer.random, 0.02],
   });
-  return { layers, ours, peer, note: `${figure(peer.seconds)} s after its imports` };
+  return { layers, ours, peer, note: "NumPy, with every inner fit" };
 }
 
 /** The whole command on a plain field, against the peer's nested fits alone. */
@@ -83,9 +83,9 @@ async function raceLogistic(folder, { logistic: { layers, sample } }) {
   const procedure = procedureOf({ method: "logistic", layers: [0] });
   const { measured } = await crossValidate({ dataset, procedure, protocol: { ...protocol, folds } });
   checkAgreement({ AUROC: [measured.value, peer.aurocs[0]] });
-  const whole = peer.seconds * (layers / sample.layers) * (REPEATS / sample.repeats);
+  const seconds = peer.seconds * (layers / sample.layers) * (REPEATS / sample.repeats);
   const note = `${peer.solver}, scaled up from ${sample.layers} layers × ${sample.repeats} repeats; one worker's peak`;
-  return { layers, ours, peer: { ...peer, whole }, note };
+  return { layers, ours, peer: { ...peer, seconds }, note };
 }
 
 const RACES = { "mean-diff": raceMeanDifference, logistic: raceLogistic };
@@ -107,8 +107,8 @@ for (const size of SIZES.filter(({ rows }) => wantedRows.includes(rows))) {
       `${figure(rows)} × ${figure(WIDTH)} × ${layers}`,
       signal === 0 ? `${method}, with no signal` : method,
       `${figure(ours.seconds)} s, ${bytes(ours.peak)}`,
-      `${figure(peer.whole)} s, ${bytes(peer.kilobytes * 1024)}`,
-      `${figure(peer.whole / ours.seconds)}×`,
+      `${figure(peer.seconds)} s, ${bytes(peer.kilobytes * 1024)}`,
+      `${figure(peer.seconds / ours.seconds)}×`,
       note,
     ]);
   }

@@ -4,8 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { shippedFile } from "../../dist/base/files.js";
 
-export const REPORT_USAGE =
-  'data:text/javascript,process.on("exit",()=>console.error("\\n"+JSON.stringify(process.resourceUsage())))';
+export const REPORT_USAGE = new URL("report-usage.js", import.meta.url).href;
 
 /** Runs a program to its end, and throws with its own words if it fails. */
 export function run(program, args, options) {
