@@ -326,7 +326,9 @@ describe("compare", () => {
       checkpoint("b", { swapped: true }),
       checkpoint("c", { strength: 0 }),
     ]);
-    const [equal, , unequal] = (await compare({ stores: [b, a, blank] })).sameLabels.pairs;
+    const { sameLabels, conclusion } = await compare({ stores: [b, a, blank] });
+    const [equal, , unequal] = sameLabels.pairs;
+    expect(conclusion).toMatch(/clearly above another checkpoint's at (b and )?a\.$/);
     expect(equal.onLabelsOfA.high).toBeLessThan(0);
     expect(equal.onLabelsOfB.low).toBeGreaterThan(0);
     expect([equal.higher, unequal.higher]).toEqual([null, "a"]);

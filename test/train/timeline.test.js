@@ -53,7 +53,7 @@ describe("twelve checkpoints of a run, in a shell's order", () => {
 
   test("are concluded on in the order of their steps, and returned in the order given", () => {
     expect(result.conclusion).toBe(
-      'The tiers differ from step 300 on. The probe beats chance from step 700 on (exploratory); it could not be tested at step 100 and step 200. The strongest claim, "confounded", is reached from step 700 on.',
+      'The tiers differ from step 300 on. The probe beats chance from step 700 on (exploratory); it could not be tested at step 100 and step 200. The strongest claim, "confounded", is reached from step 700 on. On shared labels, the AUROC is clearly above another checkpoint\'s from step 700 on.',
     );
     expect(result.checkpoints.slice(0, 3).map(({ step }) => step)).toEqual([100, 1000, 1100]);
     expect(result.sameLabels.labelsFrom).toMatch(/-1200$/);

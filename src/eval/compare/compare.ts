@@ -252,7 +252,7 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
     target,
     position,
     ...figures,
-    conclusion: concludeComparison(moments, { method, target, checkpoints }),
+    conclusion: concludeComparison(moments, { method, target, ...figures }),
     notes: compareNotes(moments, notes, figures),
   };
   if (csv !== undefined) await writeCsv(csv, compareRows(result));

@@ -6,7 +6,7 @@ import { againstChance } from "../train/conclusion.js";
 import type { CheckpointResult, CompareResult } from "./compare.js";
 import { listed, type Moment, stretchesOf } from "./timeline.js";
 
-type Figures = Pick<CompareResult, "method" | "target" | "checkpoints">;
+type Figures = Pick<CompareResult, "method" | "target" | "checkpoints" | "sameLabels">;
 
 /** The conditions with a gap on record that some probe was fitted on, or would have been if none could be. */
 export function probedConditions(checkpoints: readonly CheckpointResult[]): string[] {
@@ -61,5 +61,15 @@ function probeFinding(moments: readonly Moment[], { checkpoints, method, target 
   return `${chance}${untested ? `; it could not be tested ${untested}` : ""}.${claim}`;
 }
 
+/** That one checkpoint beats chance and another does not is no test of their difference. This is. */
+function differenceFinding(moments: readonly Moment[], { sameLabels }: Figures): string | false {
+  const pairs = sameLabels?.pairs.filter(({ onLabelsOfA, onLabelsOfB }) => onLabelsOfA && onLabelsOfB) ?? [];
+  if (pairs.length === 0) return false;
+  const found = when(moments, ({ name }) => pairs.some(({ higher }) => higher === name));
+  return found
+    ? `On shared labels, the AUROC is clearly above another checkpoint's ${found}.`
+    : "On shared labels, no two AUROCs clearly differ.";
+}
+
 export const concludeComparison = (moments: readonly Moment[], figures: Figures): string =>
-  [gapFinding(moments, figures), probeFinding(moments, figures)].filter(Boolean).join(" ");
+  [gapFinding, probeFinding, differenceFinding].flatMap((find) => find(moments, figures) || []).join(" ");

@@ -357,7 +357,7 @@ export function compareOutline(result: CompareResult): Outline {
   const rows = rowsOf(moments, result);
   const [first, last] = [rows[0]!, rows.at(-1)!];
   const ends = rows.length > 2 ? `${first.name} to ${last.name}` : listed([first.name, last.name]);
-  const subject = stem ? `${stem}, ${rows.length} checkpoints` : ends;
+  const subject = stem && rows.length > 2 ? `${stem}, ${rows.length} checkpoints` : ends;
   const shared =
     sameLabels &&
     `The same labels are those of ${labelOf(rows, sameLabels.labelsFrom)}${sameLabels.exploratory ? " (exploratory)" : ""}: ${countsText(sameLabels)}`;
