@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { bytes } from "../dist/base/format.js";
 import { openNetwork } from "../dist/checkpoint/open-network.js";
-import { sharingWeights } from "../dist/checkpoint/run/held-weights.js";
+import { reusingReads } from "../dist/checkpoint/reuse.js";
 import { openRuntime } from "../dist/checkpoint/run/open-runtime.js";
 import { figure, markdown, run, workFolder } from "./support/measure.js";
 import { SHAPES, writeAdapter, writeShape } from "./support/shapes.js";
@@ -22,7 +22,7 @@ async function secondsToLoad() {
 
 if (residency) {
   const twice = async () => [await secondsToLoad(), residency === "held" ? await secondsToLoad() : null];
-  console.log(JSON.stringify([...(await sharingWeights(twice)), 1024 * process.resourceUsage().maxRSS]));
+  console.log(JSON.stringify([...(await reusingReads(twice)), 1024 * process.resourceUsage().maxRSS]));
 } else {
   const folder = workFolder();
   const files = [

@@ -2,7 +2,6 @@ import { z } from "zod";
 import { type Checked, checkOptions, type Given } from "../base/options.js";
 import { explainFileError, option, UserError } from "../base/user-error.js";
 import { reusingReads } from "../checkpoint/reuse.js";
-import { sharingWeights } from "../checkpoint/run/held-weights.js";
 import type { EvaluateResult } from "../eval/evaluate/evaluate.js";
 import type { TraceResult } from "../eval/trace/trace.js";
 import type { ExtractResult } from "../extract/extract.js";
@@ -259,8 +258,7 @@ async function runStudy(given: RunOptions): Promise<RunResult> {
 }
 
 /** Extracts, measures, probes, tests and traces each of a study's checkpoints, and compares them. What is done is skipped. */
-export const run = (options: RunOptions): Promise<RunResult> =>
-  reusingReads(() => sharingWeights(() => runStudy(options)));
+export const run = (options: RunOptions): Promise<RunResult> => reusingReads(() => runStudy(options));
 
 /** Runs one step of many. A fault that the user can fix joins `failures`, so that the other steps still run. */
 export async function attempt<T>(

@@ -2,7 +2,7 @@ import { readdirSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { openCheckpoint } from "../../src/checkpoint/open-checkpoint.js";
-import { sharingWeights } from "../../src/checkpoint/run/held-weights.js";
+import { reusingReads } from "../../src/checkpoint/reuse.js";
 import { KeyCache } from "../../src/checkpoint/run/key-cache.js";
 import { openRuntime } from "../../src/checkpoint/run/open-runtime.js";
 import { planMemory } from "../../src/extract/model/memory.js";
@@ -54,7 +54,7 @@ test("adapters of one base share its weights, until its file changes or the shar
   expect(first.reads).toBeGreaterThan(7);
   expect(first.logits).not.toEqual(plain.logits);
 
-  await sharingWeights(async () => {
+  await reusingReads(async () => {
     expect(await readsFor(model("lora"))).toEqual(first);
     expect(await readsFor(undefined)).toEqual({ ...plain, reads: 0 });
     expect(await readsFor(model("lora"))).toEqual({ ...first, reads: 0 });

@@ -7,6 +7,7 @@ import { byteRangeOf, locationOf, producersOf, prune, redirect } from "../../onn
 import { DataType, emptyModel, GraphBuilder } from "../../onnx/graph-builder.js";
 import { floatTensor, runOnce, type Tensor } from "../../onnx/session.js";
 import { readFloats } from "../../safetensors.js";
+import { reused } from "../reuse.js";
 
 /**
  * Where fp32 weights on the CPU lie while a session runs.
@@ -85,20 +86,6 @@ async function readWide(tensor: TensorProto): Promise<Tensor> {
   return floatTensor(values, shape);
 }
 
-/** The weights that were read last, by their place in a file, while a `sharingWeights` is under way. */
-const sharing = { scopes: 0, kept: new Map<string, Tensor>() };
-
-/** Lets the models that `work` opens one after another, such as adapters of one base, read common weights once. */
-export async function sharingWeights<T>(work: () => Promise<T>): Promise<T> {
-  sharing.scopes++;
-  try {
-    return await work();
-  } finally {
-    sharing.scopes -= 1;
-    if (sharing.scopes === 0) sharing.kept.clear();
-  }
-}
-
 /** The feeds for the inputs of `weightsToInputs`. Kept weights that they do not include are let go first. */
 async function weightFeeds(stored: ReadonlyMap<string, TensorProto>): Promise<Record<string, Tensor>> {
   const wanted = [...stored].map(([input, tensor]) => {
@@ -106,12 +93,13 @@ async function weightFeeds(stored: ReadonlyMap<string, TensorProto>): Promise<Re
     const { dev, ino, size, mtimeMs } = statSync(file);
     return { input, tensor, key: [dev, ino, size, mtimeMs, offset].join() };
   });
-  const { kept } = sharing;
+  // Inside `reusingReads`, these are the weights that were read last, by their place in a file.
+  const kept = await reused(["weights"], async () => new Map<string, Tensor>());
   const keys = new Set(wanted.map(({ key }) => key));
   for (const key of kept.keys()) if (!keys.has(key)) kept.delete(key);
   const feeds = wanted.map(async ({ input, tensor, key }) => {
     const weight = kept.get(key) ?? (await readWide(tensor));
-    if (sharing.scopes > 0) kept.set(key, weight);
+    kept.set(key, weight);
     return [input, weight] as const;
   });
   return Object.fromEntries(await Promise.all(feeds));
