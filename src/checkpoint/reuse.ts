@@ -8,7 +8,8 @@ export async function reusingReads<T>(work: () => Promise<T>): Promise<T> {
   try {
     return await work();
   } finally {
-    if (--shared.scopes === 0) shared.results.clear();
+    shared.scopes -= 1;
+    if (shared.scopes === 0) shared.results.clear();
   }
 }
 

@@ -57,7 +57,11 @@ test("adapters of one base share its weights, until its file changes or the shar
   await reusingReads(async () => {
     expect(await readsFor(model("lora"))).toEqual(first);
     expect(await readsFor(undefined)).toEqual({ ...plain, reads: 0 });
+    // A reference that streams its weights takes no room from them, and a session that packs its own does.
+    await logitsOf({ model: base }, "streamed");
     expect(await readsFor(model("lora"))).toEqual({ ...first, reads: 0 });
+    await logitsOf({ model: base }, "packed");
+    expect(await readsFor(model("lora"))).toEqual(first);
     for (const file of readdirSync(base)) utimesSync(join(base, file), 1, 1);
     expect(await readsFor(undefined)).toEqual(plain);
   });

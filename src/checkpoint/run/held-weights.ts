@@ -86,17 +86,20 @@ async function readWide(tensor: TensorProto): Promise<Tensor> {
   return floatTensor(values, shape);
 }
 
-/** The feeds for the inputs of `weightsToInputs`. Kept weights that they do not include are let go first. */
+/** Inside `reusingReads`, these are the weights that were read last, by their place in a file. */
+const keptWeights = () => reused(["weights"], async () => new Map<string, Tensor>());
+
+/** The feeds for the inputs of `weightsToInputs`. If any must be read, the kept weights that are not among them make room. */
 async function weightFeeds(stored: ReadonlyMap<string, TensorProto>): Promise<Record<string, Tensor>> {
   const wanted = [...stored].map(([input, tensor]) => {
     const { file, offset } = byteRangeOf(tensor);
     const { dev, ino, size, mtimeMs } = statSync(file);
     return { input, tensor, key: [dev, ino, size, mtimeMs, offset].join() };
   });
-  // Inside `reusingReads`, these are the weights that were read last, by their place in a file.
-  const kept = await reused(["weights"], async () => new Map<string, Tensor>());
+  const kept = await keptWeights();
   const keys = new Set(wanted.map(({ key }) => key));
-  for (const key of kept.keys()) if (!keys.has(key)) kept.delete(key);
+  if (wanted.some(({ key }) => !kept.has(key)))
+    for (const key of kept.keys()) if (!keys.has(key)) kept.delete(key);
   const feeds = wanted.map(async ({ input, tensor, key }) => {
     const weight = kept.get(key) ?? (await readWide(tensor));
     kept.set(key, weight);
@@ -106,8 +109,11 @@ async function weightFeeds(stored: ReadonlyMap<string, TensorProto>): Promise<Re
 }
 
 /** Edits a graph for a residency, and returns the weights that each of its runs must then be fed. */
-export function placeWeights(graph: GraphProto, residency: Residency): Promise<Record<string, Tensor>> {
-  if (residency === "packed") return weightFeeds(new Map());
+export async function placeWeights(graph: GraphProto, residency: Residency): Promise<Record<string, Tensor>> {
+  if (residency === "packed") {
+    (await keptWeights()).clear();
+    return {};
+  }
   // These are the linear layers, x · weightᵀ.
   const products = graph.node.filter(
     ({ opType, attribute }) => opType === "Gemm" && attribute.some(({ name }) => name === "transB"),
