@@ -4,7 +4,7 @@ import type { Edit } from "../../checkpoint/run/edits.js";
 import { KeyCache, type Prefix } from "../../checkpoint/run/key-cache.js";
 import type { Runtime } from "../../checkpoint/run/runtime.js";
 import { rowsOf, withRows } from "../../math/linear-algebra.js";
-import { vectorAt } from "./pooling.js";
+import { VectorPool } from "./vector-pool.js";
 
 /** Room for a row's own keys grows by this many tokens at a time, as a step attends to all of the room. */
 const GROWTH = 16;
@@ -27,6 +27,8 @@ function identity(size: number): Float32Array {
 export class Batch<Row extends { readonly edits?: readonly Edit[] }> {
   private readonly members: { readonly row: Row; length: number }[] = [];
   private own: KeyCache;
+  /** The memory for the rows' residual streams. */
+  readonly streams: VectorPool;
 
   constructor(
     readonly runtime: Runtime,
@@ -36,6 +38,7 @@ export class Batch<Row extends { readonly edits?: readonly Edit[] }> {
     /** Whether a step also gives its tokens' residual stream. */
     readonly reads = false,
   ) {
+    this.streams = new VectorPool(maxRows * (longest - shared.length + 1));
     this.own = KeyCache.withRoom(runtime.keyShape, maxRows, roundUp(longest - shared.length, GROWTH));
   }
 
@@ -103,7 +106,7 @@ export class Batch<Row extends { readonly edits?: readonly Edit[] }> {
       for (const [row, member] of part.entries())
         own.write({ row, start: member.length++ }, keys, { row }, 1);
       for (const [row, next] of rowsOf(withRows(logits!, part.length)).entries()) {
-        const stream = reads ? vectorAt(pooled!, runtime.layerCount, part.length, row) : undefined;
+        const stream = reads ? this.streams.copyOf(pooled!, runtime.layerCount, part.length, row) : undefined;
         all.push({ logits: next, stream });
       }
       if (pooled) freeNow(pooled);

@@ -7,7 +7,6 @@ import { joinRuns } from "../../checkpoint/text/word-cache.js";
 import type { Batch } from "./batch.js";
 import type { Reading } from "./engine.js";
 import { FollowUps } from "./follow-ups.js";
-import { vectorAt } from "./pooling.js";
 import type { Sequence } from "./schedule.js";
 
 export interface Sampled<T> {
@@ -65,7 +64,9 @@ export class Decoding<T extends Sequence, R extends Sequence> {
   async *add(prompts: readonly T[], { means, logits }: Reading<unknown>, path: KeyCache): Results<T, R> {
     const { tokens, promptLength, edits } = prompts[0]!;
     const count = this.batch.reads ? tokens.length - promptLength + 1 : 0;
-    const stream = range(count).map((at) => vectorAt(means[0]!, this.batch.runtime.layerCount, count, at));
+    const stream = range(count).map((at) =>
+      this.batch.streams.copyOf(means[0]!, this.batch.runtime.layerCount, count, at),
+    );
     const row = { prompts, edits, drawn: [], stream };
     this.batch.add(row, path, tokens.length);
     yield* this.extend(row, logits!);
@@ -95,7 +96,12 @@ export class Decoding<T extends Sequence, R extends Sequence> {
     for (const prompt of row.prompts) draws.set(prompt, await draw(prompt, logits));
     const parts = [...groupBy(row.prompts, (prompt) => draws.get(prompt)!)].map(([token, prompts], index) => {
       if (index === 0) return { token, part: Object.assign(row, { prompts }) };
-      const part = { ...row, prompts, drawn: [...row.drawn], stream: [...row.stream] };
+      const part = {
+        ...row,
+        prompts,
+        drawn: [...row.drawn],
+        stream: row.stream.map((each) => this.batch.streams.copyOf(each)),
+      };
       this.batch.fork(row, part);
       return { token, part };
     });
@@ -123,6 +129,7 @@ export class Decoding<T extends Sequence, R extends Sequence> {
       const computed = { tokens, edits, stream, ownKeys: () => batch.keysOf(row) };
       yield* this.followUps.add(prompts.flatMap(options.followUps), computed);
     }
+    batch.streams.giveBack(stream);
     batch.remove(row);
   }
 }

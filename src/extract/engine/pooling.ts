@@ -1,5 +1,4 @@
-import { groupBy, range } from "../../base/collections.js";
-import { joined } from "../../math/linear-algebra.js";
+import { groupBy } from "../../base/collections.js";
 import type { Branch } from "./prefix-tree.js";
 import { type ReadSpan, type Segment, type Sequence, type Span, vectorsIn } from "./schedule.js";
 
@@ -43,13 +42,6 @@ export function* overlaps(
 /** target += weight × source */
 export function addVector(target: Float32Array, source: Float32Array, weight: number): void {
   for (let index = 0; index < target.length; index++) target[index]! += weight * source[index]!;
-}
-
-/** A copy of one of the vectors in [layers, count, hidden], as [layers, hidden]. */
-export function vectorAt(vectors: Float32Array, layers: number, count: number, index: number): Float32Array {
-  const hidden = vectors.length / layers / count;
-  const start = (layer: number) => (layer * count + index) * hidden;
-  return joined(range(layers).map((layer) => vectors.subarray(start(layer), start(layer) + hidden)));
 }
 
 /** Which sums of tokens the graph takes in one step, and whose spans they belong to. */
