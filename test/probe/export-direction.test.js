@@ -110,3 +110,12 @@ test("the command exports a probe of format 1, and takes no checkpoint beside it
   const { code, stderr } = await run(["export", "--probe", file, "--model", "m", "--out", "a.gguf"], { cwd });
   expect([code, stderr]).toEqual([2, expect.stringMatching(/--probe.*cannot be used with.*--model/)]);
 });
+
+test.for([["a.gguf"], ["a.safetensors", "--model", fixture("models/llama3")]])(
+  "the command asks for a probe where --out is %s",
+  async (args) => {
+    const cwd = scratch();
+    expect((await run(["export", "--out", ...args], { cwd })).stderr).toMatch(/Name the probe with --probe/);
+    expect(existsSync(join(cwd, args[0]))).toBe(false);
+  },
+);

@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
 import { shellWord } from "../../base/format.js";
+import { UserError } from "../../base/user-error.js";
 import type { ExportResult } from "../../checkpoint/export-checkpoint.js";
 import type { ExportDirectionResult } from "../../probe/export-direction.js";
 import { checkpointFlags, example } from "../flags.js";
@@ -36,6 +37,11 @@ export function exportCommand(program: Command): Command {
     )
     .action(async ({ json, ...flags }) => {
       if (flags.probe === undefined) {
+        if (/\.(gguf|safetensors)$/i.test(flags.out ?? "")) {
+          throw new UserError(
+            `${flags.out}: such a file holds a probe's direction. Name the probe with --probe, or give --out a folder to export a checkpoint as ONNX.`,
+          );
+        }
         const { exportCheckpoint } = await import("../../checkpoint/export-checkpoint.js");
         return printResult(await exportCheckpoint({ ...flags, onProgress }), { json }, renderCheckpoint);
       }
