@@ -1,5 +1,5 @@
 import { readdir } from "node:fs/promises";
-import { basename, join, posix, resolve } from "node:path";
+import { basename, dirname, join, posix, resolve } from "node:path";
 import type { ZodType } from "zod";
 import { readStart } from "../base/files.js";
 import { readJson } from "../base/json.js";
@@ -12,8 +12,8 @@ export interface Repository {
   readonly name: string;
   /** The hub's commit. */
   readonly revision?: string;
-  /** The hub repository that this is a folder of. A training run keeps its tokenizer and chat template there. */
-  readonly root?: Repository;
+  /** The folder above this one, where a training run may keep its tokenizer and chat template. */
+  readonly parent?: Repository;
   /** Whether `files` is inferred from what earlier runs left in the cache. */
   readonly isPartial?: boolean;
   /** Relative paths, with forward slashes. */
@@ -45,10 +45,17 @@ async function checkedFile(path: string): Promise<string> {
   return path;
 }
 
+const folderWith = (location: string, files: readonly string[]): Repository => ({
+  location,
+  name: basename(location),
+  files,
+  fetch: (file) => checkedFile(join(location, file)),
+});
+
 export async function openFolder(folder: string): Promise<Repository> {
   const location = resolve(folder);
-  const files = await listFiles(location);
-  return { location, name: basename(location), files, fetch: (file) => checkedFile(join(location, file)) };
+  const parent = folderWith(dirname(location), await listFiles(dirname(location), 0).catch(() => []));
+  return { ...folderWith(location, await listFiles(location)), parent };
 }
 
 export async function requireFile(repository: Repository, file: string, remedy: string): Promise<string> {

@@ -47,8 +47,8 @@ async function adapterTemplate(
   base: Repository,
   adapter: Repository,
 ): Promise<string | undefined> {
-  const files = [...adapter.files, ...(adapter.root?.files ?? [])];
-  if (![TEMPLATE_FILE, "tokenizer_config.json"].some((file) => files.includes(file))) return undefined;
+  if (![TEMPLATE_FILE, "tokenizer_config.json"].some((file) => adapter.files.includes(file)))
+    return undefined;
   const { template } = await openChat(base, adapter);
   if (template === (await unlessRefused(openChat(base)))?.template) return undefined;
   const file = join(referencesFolder(plan), `${fingerprint(template)}.jinja`);

@@ -43,6 +43,7 @@ export function chatNotes({ chat }: Checkpoint, transcripts: readonly Transcript
   const shows = (transcript: Transcript) => abilitiesOf(chatFor(chat, transcript));
   const variables = new Set(transcripts.flatMap((each) => Object.keys(each.chat_template_kwargs ?? {})));
   return [
+    ...chat.notes,
     controlTextNote(chat, transcripts),
     note(
       (each) => shows(each).rejectsSystem && each.messages.some(isSystem),

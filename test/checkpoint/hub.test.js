@@ -15,6 +15,7 @@ import { parseHubName } from "../../src/checkpoint/hub/hub-name.js";
 import { listHubFolders } from "../../src/checkpoint/hub/open-hub-repository.js";
 import { hubSettings } from "../../src/checkpoint/hub/settings.js";
 import { openCheckpoint } from "../../src/checkpoint/open-checkpoint.js";
+import { chatNotes } from "../../src/extract/chat-notes.js";
 import { scratch } from "../support/files.js";
 import { COMMIT, filesOf, sha256, startHub } from "../support/hub.js";
 import { model } from "../support/models.js";
@@ -41,7 +42,14 @@ const REPOSITORIES = {
     ...adapterIn("checkpoint-10/"),
     "checkpoint-10/tokenizer_config.json": JSON.stringify({ chat_template: templateOf("own") }),
   },
-  "org/run@refs/pr/1": { ...adapterIn("seed 1/checkpoint-5/"), "chat_template.jinja": templateOf("branch") },
+  "org/run@refs/pr/1": {
+    ...adapterIn("seed 1/checkpoint-5/"),
+    "seed 1/checkpoint-5/chat_template.jinja": templateOf("branch"),
+  },
+  "org/grown": {
+    ...adapterIn("seed/checkpoint-5/"),
+    "seed/tokenizer.json": JSON.stringify({ added_tokens: [{ content: "<scratchpad>" }] }),
+  },
   "org/full": {
     ...only(BASE, /token|template/),
     ...only(filesOf(model("llama3"), "step-1/"), /\/(model|config|generation)/),
@@ -120,7 +128,6 @@ test("two runs at once download the weights once", async () => {
 
 describe("a folder of a repository", () => {
   test.each([
-    ["org/run/checkpoint-5", "root", "run-checkpoint-5"],
     ["org/run/checkpoint-10/", "own", "run-checkpoint-10"],
     ["org/run/seed 1/checkpoint-5@refs/pr/1", "branch", "run-seed 1-checkpoint-5@refs/pr/1"],
   ])("the adapter %s has the template of %s", async (adapter, word, name) => {
@@ -130,8 +137,33 @@ describe("a folder of a repository", () => {
     expect(await open(provenance.source)).toEqual(provenance);
   });
 
-  test("a model takes the tokenizer at the root", async () => {
-    expect((await open({ model: "org/full/step-1" })).fingerprint).toBe(local);
+  test.each([
+    [
+      "adapter",
+      "org/run",
+      "checkpoint-5",
+      /no chat template, so its base model's is used, though .* has another/,
+    ],
+    ["adapter", "org/grown", "seed/checkpoint-5", /no tokenizer, so its base model's .* adds "<scratchpad>"/],
+    ["model", "org/full", "step-1", /no tokenizer, so the one in .* is used/],
+  ])("the %s in %s/%s is the same on the hub and on disk, with a note", async (kind, id, folder, note) => {
+    const alone = kind === "model" ? local : (await open({ adapter: "org/bare" })).fingerprint;
+    for (const run of [id, scratch(REPOSITORIES[id])]) {
+      const checkpoint = await openCheckpoint({ model: "org/open", [kind]: `${run}/${folder}` });
+      expect(checkpoint.provenance.fingerprint).toBe(alone);
+      expect(chatNotes(checkpoint, [])).toEqual([expect.stringMatching(note)]);
+    }
+  });
+
+  test("there is no note where the adapter has a template, or the folder above has the base's", async () => {
+    const beside = join(scratch({ ...BASE, ...adapterIn("lora/") }), "lora");
+    for (const adapter of ["org/run/checkpoint-10", beside])
+      expect(chatNotes(await openCheckpoint({ model: "org/open", adapter }), [])).toEqual([]);
+  });
+
+  test("a model with a slow tokenizer does not take the one above it", async () => {
+    const run = scratch({ ...REPOSITORIES["org/full"], "step-1/tokenizer.model": "" });
+    await expect(open({ model: join(run, "step-1") })).rejects.toThrow(/step-1: has no tokenizer.json/);
   });
 
   test("folders are listed with locations that keep the revision", async () => {

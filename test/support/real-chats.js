@@ -65,5 +65,8 @@ export function realCheckpoint(name) {
       new Tokenizer({ ...json, added_tokens: edit(json.added_tokens) }, { bos_token, eos_token }),
     );
   }
-  return { context: 8192, chat: { tokenizer: opened.get(kind), template: listedTemplate(MODELS[name][1]) } };
+  return {
+    context: 8192,
+    chat: { tokenizer: opened.get(kind), template: listedTemplate(MODELS[name][1]), notes: [] },
+  };
 }

@@ -16,5 +16,8 @@ export function parseHubName(name: string): HubName | undefined {
   return id === undefined ? undefined : { id, folder: folder.slice(1), ref };
 }
 
+/** The folder above a folder of a repository, which is "" for the root. */
+export const parentOf = (folder: string): string => folder.split("/").slice(0, -1).join("/");
+
 export const formatHubName = ({ id, folder, ref }: HubName): string =>
   `${id}${folder && `/${folder}`}${ref ? `@${ref}` : ""}`;

@@ -8,7 +8,7 @@ import { readJson } from "../../base/json.js";
 import { UserError } from "../../base/user-error.js";
 import { openFolder } from "../repository.js";
 import { type Hub, request } from "./client.js";
-import { formatHubName, type HubName } from "./hub-name.js";
+import { formatHubName, type HubName, parentOf } from "./hub-name.js";
 
 export interface Listing {
   readonly revision: string;
@@ -72,7 +72,7 @@ async function inferFiles(folder: string, revision: string, subfolder: string): 
   const snapshot = join(folder, "snapshots", revision);
   const held = new Set<string>();
   const doubtful: string[] = [];
-  for (const inner of new Set(["", subfolder])) {
+  for (const inner of new Set([parentOf(subfolder), subfolder])) {
     const { files } = existsSync(join(snapshot, inner))
       ? await openFolder(join(snapshot, inner))
       : { files: [] as string[] };

@@ -8,7 +8,7 @@ import type { Repository } from "../repository.js";
 import { reused } from "../reuse.js";
 import { type Hub, HubFailure, retrying } from "./client.js";
 import { downloadTo } from "./download.js";
-import { formatHubName, type HubName } from "./hub-name.js";
+import { formatHubName, type HubName, parentOf } from "./hub-name.js";
 import { cachedListing, cacheFolder, fetchListing, isCommit, type Listing } from "./listing.js";
 import { hubSettings } from "./settings.js";
 
@@ -94,10 +94,10 @@ export async function openHubRepository(name: HubName, { onProgress }: ProgressO
 
   const root = view("");
   if (!name.folder) return root;
-  const repository = { ...view(name.folder), root };
+  const above = parentOf(name.folder);
+  const repository = { ...view(name.folder), parent: view(above) };
   if (repository.files.length > 0) return repository;
-  const parent = posix.dirname(name.folder).replace(/^\.$/, "");
-  const choices = foldersIn(view(parent).files).map((inner) => posix.join(parent, inner));
+  const choices = foldersIn(repository.parent.files).map((inner) => posix.join(above, inner));
   throw new UserError(
     isPartial
       ? `${repository.location}: not in the cache at ${hub.cache}. ${cutOff}`

@@ -26,10 +26,7 @@ const configSchema = z.looseObject({
 });
 const endTokensSchema = z.object({ eos_token_id: z.union([z.int(), z.array(z.int())]).nullish() });
 
-/**
- * A repository's default template, and the one that it keeps for conversations with tools. Files win over the config.
- * A hub folder that has no template takes its root's, as it does the tokenizer and the special tokens.
- */
+/** A repository's default template, and the one that it keeps for conversations with tools. Files win over the config. */
 async function templatesIn(
   repository: Repository,
 ): Promise<{ template: string; toolUse?: string } | undefined> {
@@ -41,19 +38,17 @@ async function templatesIn(
   const named = (wanted: string) =>
     Array.isArray(listed) ? listed.find(({ name }) => name === wanted)?.template : undefined;
   const template = typeof listed === "string" ? listed : named("default");
-  if (template === undefined) return repository.root && templatesIn(repository.root);
-  return { template, toolUse: toolUseInFile ?? named("tool_use") };
+  return template === undefined ? undefined : { template, toolUse: toolUseInFile ?? named("tool_use") };
 }
 
-async function specialTokensIn(repository: Repository): Promise<z.infer<typeof specialTokensSchema>> {
+async function specialTokensIn(repository: Repository) {
   const withoutNulls = z.preprocess(
     (json) => Object.fromEntries(Object.entries(json ?? {}).filter(([, value]) => value !== null)),
     specialTokensSchema,
   );
   const named = (await optionalJson(repository, "tokenizer_config.json", withoutNulls)) ?? {};
   if (named.eos_token) return named;
-  const own = { ...(await optionalJson(repository, "special_tokens_map.json", withoutNulls)), ...named };
-  return own.eos_token || !repository.root ? own : { ...(await specialTokensIn(repository.root)), ...own };
+  return { ...(await optionalJson(repository, "special_tokens_map.json", withoutNulls)), ...named };
 }
 
 const addedSchema = z.object({
@@ -76,10 +71,45 @@ async function checkAddedTokens(adapter: Repository, tokenizer: Tokenizer): Prom
   );
 }
 
+/** A model with no part of a tokenizer takes that of the folder above it. */
+function tokenizerHome(model: Repository): Repository {
+  const hasOwn = model.files.some((file) => /^(tokenizer|vocab|added_tokens)[^/]*$/.test(file));
+  return !hasOwn && model.parent?.files.includes("tokenizer.json") ? model.parent : model;
+}
+
+const addedTokensSchema = z.object({ added_tokens: z.array(z.object({ content: z.string() })) });
+
+/**
+ * An adapter takes what it lacks from its base, as in transformers, though it may have been trained with what its run
+ * saved in the folder above. Those files change nothing that is computed, so one that cannot be read is passed over.
+ */
+async function parentNotes(adapter: Repository, tokenizer?: Tokenizer, template?: string): Promise<string[]> {
+  const { location, parent } = adapter;
+  const notes: string[] = [];
+  if (parent && template) {
+    const other = await templatesIn(parent).catch(() => undefined);
+    if (other && other.template !== template)
+      notes.push(
+        `${location} has no chat template, so its base model's is used, though ${parent.location} has another. If the adapter was trained with that one, give it with ${option("chatTemplate")}.`,
+      );
+  }
+  if (parent && tokenizer) {
+    const other = await optionalJson(parent, "tokenizer.json", addedTokensSchema).catch(() => undefined);
+    const unknown = other?.added_tokens.find(({ content }) => tokenizer.idOf(content) === undefined);
+    if (unknown)
+      notes.push(
+        `${location} has no tokenizer, so its base model's is used, though the one in ${parent.location} adds "${unknown.content}". If the adapter was trained with that one, copy its files into the adapter's folder.`,
+      );
+  }
+  return notes;
+}
+
 export interface OpenChat extends Chat {
   /** The repository whose tokenizer this is. */
   readonly repository: Repository;
   readonly specialTokens: z.infer<typeof specialTokensSchema>;
+  /** What the user should know about where the tokenizer and the template came from. */
+  readonly notes: readonly string[];
 }
 
 /**
@@ -91,9 +121,8 @@ export async function openChat(
   adapter?: Repository,
   templateFile?: string,
 ): Promise<OpenChat> {
-  const repository =
-    [adapter, adapter?.root, model, model.root].find((each) => each?.files.includes("tokenizer.json")) ??
-    model;
+  const home = tokenizerHome(model);
+  const repository = adapter?.files.includes("tokenizer.json") ? adapter : home;
   const file = await requireFile(
     repository,
     "tokenizer.json",
@@ -109,13 +138,12 @@ export async function openChat(
     async () => new Tokenizer(await readJson(file, tokenizerSchema), specialTokens),
   );
   if (adapter && repository !== adapter) await checkAddedTokens(adapter, tokenizer);
-  if (adapter?.root && repository !== adapter && repository !== adapter.root)
-    await checkAddedTokens(adapter.root, tokenizer);
-  if (repository === model.root) await checkAddedTokens(model, tokenizer);
 
-  const { template, toolUse }: { template?: string; toolUse?: string } = templateFile
+  const own = templateFile
     ? { template: await readText(templateFile) }
-    : ((adapter && (await templatesIn(adapter))) ?? (await templatesIn(model)) ?? {});
+    : adapter && (await templatesIn(adapter));
+  const { template, toolUse }: { template?: string; toolUse?: string } =
+    own ?? (await templatesIn(model)) ?? (await templatesIn(home)) ?? {};
   if (!template) {
     throw new UserError(
       `${model.location}: has no chat template. Give a Jinja file with ${option("chatTemplate")}.`,
@@ -132,13 +160,20 @@ export async function openChat(
   }
   const endTokens = [specialTokens.eos_token, closing].flatMap((text) => tokenizer.idOf(text ?? "") ?? []);
   for (const name of ["config.json", "generation_config.json"]) {
-    endTokens.push(...[(await optionalJson(model, name, endTokensSchema))?.eos_token_id ?? []].flat());
+    const holder = model.files.includes(name) ? model : home;
+    endTokens.push(...[(await optionalJson(holder, name, endTokensSchema))?.eos_token_id ?? []].flat());
   }
+  const notes = adapter
+    ? await parentNotes(adapter, repository === adapter ? undefined : tokenizer, own ? undefined : template)
+    : [];
+  if (repository === model.parent)
+    notes.push(`${model.location} has no tokenizer, so the one in ${repository.location} is used.`);
   const chat = { tokenizer, template, endTokens: new Set(endTokens) };
   return {
     ...chat,
     ...(toolUse && { toolUse: { ...chat, template: toolUse, expectsTools: true } }),
     repository,
     specialTokens,
+    notes,
   };
 }
