@@ -39,7 +39,9 @@ export function proxyFor(url: URL): URL | undefined {
 const CERTIFICATE_VARIABLES = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
 
 const filesIn = (variables: readonly string[]): string[] =>
-  variables.map((name) => process.env[name] ?? "").filter(existsSync);
+  variables
+    .map((name) => process.env[name] ?? "")
+    .filter(existsSync);
 
 /** A dispatcher holds open connections, so there is one for each setting of the environment. */
 const dispatchers = new Map<string, Dispatcher>();
@@ -111,7 +113,12 @@ export async function withTimeout<T>(
 const rootCause = (error: unknown): unknown =>
   error instanceof Error && error.cause ? rootCause(error.cause) : error;
 
-const NO_ROUTE = /^(ENOTFOUND|EAI_AGAIN|ENETUNREACH|EHOSTUNREACH|ECONNREFUSED|UND_ERR_CONNECT_TIMEOUT)$/;
+/** Whether no connection was made. A host with several addresses gives an error for each, as behind a firewall. */
+function neverConnected(error: unknown): boolean {
+  if (error instanceof AggregateError) return error.errors.every(neverConnected);
+  const { syscall, code } = error as NodeJS.ErrnoException;
+  return syscall === "connect" || syscall === "getaddrinfo" || code === "UND_ERR_CONNECT_TIMEOUT";
+}
 
 export interface ConnectionFault {
   readonly message: string;
@@ -133,5 +140,5 @@ export function connectionFault(error: unknown, proxy: URL | undefined): Connect
       message: `${message}; check the proxy's name, user and password in HTTPS_PROXY`,
     };
   }
-  return { kind: NO_ROUTE.test(code) ? "no route" : "lost", message };
+  return { kind: neverConnected(cause) ? "no route" : "lost", message };
 }

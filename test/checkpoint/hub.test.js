@@ -329,6 +329,19 @@ describe("a cache that lacks an adapter's template", () => {
   });
 });
 
+test.each([
+  ["drops packets", "ETIMEDOUT", "ENETUNREACH"],
+  ["forbids connections", "EPERM", "EPERM"],
+])("behind a firewall that %s, the cache serves with a notice", async (_, ...codes) => {
+  await open();
+  // This is how Node fails for a host that has an IPv4 and an IPv6 address.
+  const errors = codes.map((code) => Object.assign(new Error(code), { code, syscall: "connect" }));
+  const cause = Object.assign(new AggregateError(errors), { code: codes[0] });
+  fetch.mockRejectedValue(new TypeError("fetch failed", { cause }));
+  expect((await open()).fingerprint).toBe(local);
+  expect(notices).toEqual([expect.stringMatching(/using commit aaaaaaa from the cache/)]);
+});
+
 test("offline, a quantised graph that happens to be cached is not taken for the model", async () => {
   const snapshot = `hub/models--org--open/snapshots/${COMMIT}`;
   vi.stubEnv(
