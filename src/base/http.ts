@@ -1,5 +1,5 @@
 // HTTP requests as a cluster needs them: through its proxy, trusting its certificates, and with no time limit but ours.
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, statSync } from "node:fs";
 import { createSecureContext, rootCertificates } from "node:tls";
 import { Agent, type Dispatcher, fetch, ProxyAgent, type RequestInit, type Response } from "undici";
 import { VERSION } from "./files.js";
@@ -38,10 +38,11 @@ export function proxyFor(url: URL): URL | undefined {
 /** Where Python finds the certificates of a proxy that opens TLS. */
 const CERTIFICATE_VARIABLES = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
 
+/** Python also takes a folder of certificates, which is passed over here. */
 const filesIn = (variables: readonly string[]): string[] =>
   variables
     .map((name) => process.env[name] ?? "")
-    .filter(existsSync);
+    .filter((path) => existsSync(path) && statSync(path).isFile());
 
 /** A dispatcher holds open connections, so there is one for each setting of the environment. */
 const dispatchers = new Map<string, Dispatcher>();

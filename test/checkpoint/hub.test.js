@@ -342,6 +342,11 @@ test.each([
   expect(notices).toEqual([expect.stringMatching(/using commit aaaaaaa from the cache/)]);
 });
 
+test("a folder of certificates in REQUESTS_CA_BUNDLE stops no request", async () => {
+  vi.stubEnv("REQUESTS_CA_BUNDLE", scratch());
+  expect((await open()).fingerprint).toBe(local);
+});
+
 test("offline, a quantised graph that happens to be cached is not taken for the model", async () => {
   const snapshot = `hub/models--org--open/snapshots/${COMMIT}`;
   vi.stubEnv(
