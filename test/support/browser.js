@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-for-firefox";
 import { MAIN } from "./cli.js";
 
 /** The program that the environment's variable names, or else the first of `names` on the PATH. */
@@ -23,10 +23,7 @@ export const launchChromium = () =>
   chromium.launch({ executablePath: CHROMIUM.path, args: ["--disable-gpu", "--disable-quic"] });
 
 /** This channel drives a stock Firefox over WebDriver BiDi. Playwright after 1.64 sends a command that Firefox 153 lacks. */
-async function launchFirefox() {
-  const { firefox } = await import("playwright-for-firefox");
-  return firefox.launch({ executablePath: FIREFOX.path, channel: "moz-firefox" });
-}
+const launchFirefox = () => firefox.launch({ executablePath: FIREFOX.path, channel: "moz-firefox" });
 
 export const BROWSERS = [
   { name: "Chromium", ...CHROMIUM, launch: launchChromium },
