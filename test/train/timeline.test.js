@@ -1,6 +1,7 @@
 // A comparison says when something appeared: the order of its checkpoints, their names, its conclusion and its notes.
 import fc from "fast-check";
 import { beforeAll, describe, expect, test } from "vitest";
+import { counted } from "../../src/base/format.js";
 import { renderOutline } from "../../src/cli/render/outline.js";
 import { compare } from "../../src/eval/compare/compare.js";
 import { compareNotes } from "../../src/eval/compare/notes.js";
@@ -108,6 +109,8 @@ test("each kind of note is given once, with the range of its counts", () => {
   const names = [1, 2, 3, 4, 5].map((step) => `step-${step}`);
   const own = names.flatMap((name, at) => [
     { name, note: `${998 + at} of 2,000 transcripts have no "swap 2b".` },
+    { name, note: `${counted(at + 1, "label was", "labels were")} given.` },
+    { name, note: `It lacks ${counted(5 - at, "labelled transcript")}, and goes on.` },
     ...(at === 3 ? [] : [{ name, note: "Look again." }]),
   ]);
   const pairs = [
@@ -119,6 +122,8 @@ test("each kind of note is given once, with the range of its counts", () => {
   const checkpoints = names.map((name) => ({ name, positiveFamilies: 5, responsesFrom: null }));
   expect(compareNotes(timelineOf(names).moments, own, { checkpoints, pairs, sameLabels: {} })).toEqual([
     'all 5 checkpoints: 998–1002 of 2,000 transcripts have no "swap 2b".',
+    "all 5 checkpoints: 1–5 labels were given.",
+    "all 5 checkpoints: It lacks 1–5 labelled transcripts, and goes on.",
     "step 1 to step 3 and step 5: Look again.",
     expect.stringMatching(/^step 1 to step 3 gave identical activations, as did step 4 and step 5\. /),
   ]);

@@ -1,6 +1,7 @@
 // `probe compare`: probes several checkpoints on shared folds, each on its own labels, on the others', and all on the same.
 import { basename, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { counted } from "../../base/format.js";
 import { checkOptions } from "../../base/options.js";
 import { option, UserError } from "../../base/user-error.js";
 import { checkOutputs, figuresOutput } from "../../store/outputs.js";
@@ -225,7 +226,7 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
     });
     const own = [...dataNotes(evidence), ...(await labelNotes(dataset, given[index]!))];
     const dropped = transcriptsAt(dataset.store, position).length - dataset.transcripts.length;
-    if (dropped > 0) own.push(`left out ${dropped} transcripts whose family another store lacks.`);
+    if (dropped > 0) own.push(`left out ${counted(dropped, "transcript")} whose family another store lacks.`);
     notes.push(...own.map((note) => ({ name, note })));
   }
 

@@ -12,18 +12,26 @@ export interface OwnNote {
 /** A count that stands as a word of its own. Splitting on this puts the counts at the odd places. */
 const COUNT = /(?<=^| )(\d+(?:,\d{3})*)(?= |[.,]$)/;
 
+/** The words after a count, without what tells one from many: "label was" and "labels were" come out alike. */
+const uninflected = (text: string): string =>
+  text.replace(/^(?: [a-z]+){1,2}/, (words) => words.replace(" were", " was").replace(/s\b/g, ""));
+
 /** Notes that differ only in their counts become one, with a range in place of each count that varies. */
 function merged(moments: readonly Moment[], notes: readonly OwnNote[]): string[] {
   const split = notes.map(({ name, note }) => ({ name, parts: note.split(COUNT) }));
-  const kinds = groupBy(split, ({ parts }) => parts.filter((_, at) => at % 2 === 0).join("#"));
+  const kinds = groupBy(split, ({ parts }) =>
+    parts.map((part, at) => (at % 2 ? "#" : uninflected(part))).join(""),
+  );
   const sizeOf = (count: string) => Number(count.replaceAll(",", ""));
   return [...kinds.values()].map((kind) => {
-    const parts = kind[0]!.parts.map((_, at) => {
-      const all = kind.map((each) => each.parts[at]!).sort((a, b) => sizeOf(a) - sizeOf(b));
-      return all[0] === all.at(-1) ? all[0] : `${all[0]}–${all.at(-1)}`;
-    });
+    let text = kind[0]!.parts[0]!;
+    for (let at = 1; at < kind[0]!.parts.length; at += 2) {
+      const sorted = kind.map(({ parts }) => parts.slice(at)).sort((a, b) => sizeOf(a[0]!) - sizeOf(b[0]!));
+      const [[least], [most, words]] = [sorted[0]!, sorted.at(-1)!];
+      text += `${least === most ? most : `${least}–${most}`}${words}`;
+    }
     const names = kind.map(({ name }) => name);
-    return `${labelsText(moments, names)}: ${parts.join("")}`;
+    return `${labelsText(moments, names)}: ${text}`;
   });
 }
 
