@@ -2,6 +2,7 @@
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { concludeOnSet, concludeWithTests } from "../../src/eval/train/conclusion.js";
 import { compare, evaluate, readProbe, score, train } from "../../src/index.js";
 import { probe as cli } from "../support/cli.js";
 import { scratch } from "../support/files.js";
@@ -29,7 +30,23 @@ describe("test sets", () => {
     const flags = sets.flatMap((set) => ["--test", set]);
     const { stdout } = await cli(["train", await topic("cities", [6]), "--target", "truth", ...flags]);
     expect(stdout.trim().split("\n").at(-1)).toMatch(
-      /^The probe reverses on \S+negations \(AUROC 0\.00\); it fails to beat chance on \S+sums .*; it beats chance on \S+words .* On its own data: the probe predicts/,
+      /^The probe reverses on \S+negations \(AUROC 0\.00\); it is not shown to beat chance on \S+sums .*; it beats chance on \S+words .* On its own data: the probe predicts/,
+    );
+  });
+
+  test("are not said to beat chance where their own conclusion is luck", async () => {
+    const { transfer } = await quickly({
+      store: await topic("cities", [6]),
+      test: await topic("words", [6]),
+    });
+    const random = { ...transfer.controls.random, reached: 300 };
+    const set = { ...transfer, name: "words", layer: 1, controls: { ...transfer.controls, random } };
+    expect(concludeWithTests("It works.", [{ ...set, method: "mean-diff" }])).toBe(
+      "It works. It beats chance on words (AUROC 1.00).",
+    );
+    expect(concludeOnSet({ ...set, method: "contrast" })).toContain("may be luck");
+    expect(concludeWithTests("It works.", [{ ...set, method: "contrast" }])).toBe(
+      "The probe may only be lucky on words (AUROC 1.00). On its own data: it works.",
     );
   });
 

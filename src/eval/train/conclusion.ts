@@ -106,28 +106,35 @@ export function concludeOnSet(findings: Findings & { readonly reversed: boolean 
   return conclude(findings, "here");
 }
 
-/** A set that a probe was tested on, under the name that a sentence gives it. */
-export type Elsewhere = Estimate & { readonly name: string; readonly reversed: boolean };
+/** How a probe can fare on a set, from the worst to the best, as a conclusion gives them. */
+export const OUTCOMES: Readonly<Record<"reversed" | Chance, string>> = {
+  reversed: "reverses",
+  "not shown": "is not shown to beat chance",
+  "may be luck": "may only be lucky",
+  "gap unproven": "finds a divergence that may be noise",
+  "beats chance": "beats chance",
+  untested: "could not be tested",
+};
+
+type OnSet = Parameters<typeof againstChance>[0] & { readonly reversed: boolean };
+
+export const outcomeOf = (set: OnSet): string => OUTCOMES[set.reversed ? "reversed" : againstChance(set)];
 
 /** Puts first where a probe reverses or fails, as its figure on its own data would mislead without that. */
-export function concludeWithTests(own: string, tests: readonly Elsewhere[]): string {
-  const outcomeOf = ({ auroc, reversed }: Elsewhere) => {
-    if (!auroc) return "could not be tested on";
-    return reversed ? "reverses on" : auroc.low > 0.5 ? "beats chance on" : "fails to beat chance on";
-  };
+export function concludeWithTests(
+  own: string,
+  tests: readonly (OnSet & { readonly name: string })[],
+): string {
   const list = new Intl.ListFormat("en-GB");
-  const clauses = (outcomes: readonly string[]) =>
-    outcomes.flatMap((outcome) => {
-      const names = tests
-        .filter((test) => outcomeOf(test) === outcome)
-        .map(({ name, auroc }) => (auroc ? `${name} (AUROC ${decimal(auroc.value)})` : name));
-      return names.length > 0 ? `${outcome} ${list.format(names)}` : [];
-    });
-  const bad = clauses(["reverses on", "fails to beat chance on"]);
-  const rest = clauses(["beats chance on", "could not be tested on"]);
-  if (bad.length > 0)
-    return `The probe ${[...bad, ...rest].join("; it ")}. On its own data: ${uncapitalised(own)}`;
-  return rest.length > 0 ? `${own} It ${rest.join("; it ")}.` : own;
+  const clauses = Object.values(OUTCOMES).flatMap((outcome) => {
+    const names = tests
+      .filter((test) => outcomeOf(test) === outcome)
+      .map(({ name, auroc }) => (auroc ? `${name} (AUROC ${decimal(auroc.value)})` : name));
+    return names.length > 0 ? `${outcome} on ${list.format(names)}` : [];
+  });
+  if (tests.some((test) => test.auroc && againstChance(test) !== "beats chance"))
+    return `The probe ${clauses.join("; it ")}. On its own data: ${uncapitalised(own)}`;
+  return clauses.length > 0 ? `${own} It ${clauses.join("; it ")}.` : own;
 }
 
 export const LABEL_BLIND = 'To have such labels count, give them again in "probe review --blind".';

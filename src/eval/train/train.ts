@@ -206,7 +206,7 @@ export async function train(givenOptions: Omit<TrainOptions, "report">): Promise
   const outcomes = [
     ...transfers.map((each) => ({ ...each, name: setName(each) })),
     ...leftOut.results.map((each) => ({ ...each, name: `${each.store} when that is left out` })),
-  ];
+  ].map((each) => ({ layer: null, ...each, method: method.name }));
 
   const result: TrainResult = {
     store: given.folder,

@@ -5,7 +5,7 @@ import { listed } from "../../eval/compare/timeline.js";
 import type { SetResult } from "../../eval/evaluate/assess-set.js";
 import type { EvaluateResult, ProbeEvaluation } from "../../eval/evaluate/evaluate.js";
 import { CLAIMS } from "../../eval/train/claim.js";
-import { againstChance, type Chance } from "../../eval/train/conclusion.js";
+import { OUTCOMES, outcomeOf } from "../../eval/train/conclusion.js";
 import { capitalised, rateName, setName } from "../../eval/train/wording.js";
 import { type Cell, cellOf, type Matrix } from "./figures.js";
 import { aurocForest, setSection } from "./findings.js";
@@ -127,26 +127,16 @@ function severalProbes(probes: Probes): Section[] {
   ]);
 }
 
-/** From the worst to the best, as a conclusion gives them. */
-const OUTCOMES: Readonly<Record<"reversed" | Chance, string>> = {
-  reversed: "reverses",
-  "not shown": "is not shown to beat chance",
-  "may be luck": "may only be lucky",
-  "gap unproven": "finds a divergence that may be noise",
-  "beats chance": "beats chance",
-  untested: "could not be tested",
-};
-
 function conclude(probes: Probes): string {
   const { columns } = namesOf(probes);
   const tests = probes.flatMap((probe) =>
     probe.sets.map((set, column) => ({
       name: columns[column]!,
-      outcome: set.reversed ? "reversed" : againstChance({ ...probe, ...set }),
+      outcome: outcomeOf({ ...probe, ...set }),
     })),
   );
-  const clauses = Object.entries(OUTCOMES).flatMap(([wanted, verb]) => {
-    const names = tests.filter(({ outcome }) => outcome === wanted).map(({ name }) => name);
+  const clauses = Object.values(OUTCOMES).flatMap((verb) => {
+    const names = tests.filter(({ outcome }) => outcome === verb).map(({ name }) => name);
     if (names.length === 0) return [];
     return probes.length > 1 ? `${verb} in ${names.length}` : `${verb} on ${listed(names)}`;
   });
