@@ -288,3 +288,17 @@ describe("transcripts", () => {
     );
   });
 });
+
+test("a note is given once, however many probes and sets it concerns", async () => {
+  const stores = [];
+  for (const name of ["a", "b", "c"]) stores.push(await topic(name, [6], { name }));
+  const [a, b] = [await trained(stores[0]), await trained(stores[1])];
+  const others = `${stores[1]} and ${stores[2]} are from another checkpoint than the probe (a).`;
+  expect((await evaluate({ stores, probe: a })).notes).toEqual([others]);
+  const tested = await train({ store: stores[0], test: stores.slice(1), target: "truth", permutations: 0 });
+  expect(tested.notes).toEqual([others]);
+  expect((await evaluate({ stores, probe: [a, b], controlSet: await ordinary() })).notes).toEqual([
+    expect.stringMatching(/^every probe: The control set is from another checkpoint/),
+    expect.stringMatching(/^In 4 of 6 pairs of a probe and a set, .* a threshold holds only/),
+  ]);
+});

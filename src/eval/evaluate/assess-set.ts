@@ -1,5 +1,5 @@
 // One frozen probe on one labelled set: its AUROC, recall, controls and conclusion. `eval` and `train` both use this.
-import { range } from "../../base/collections.js";
+import { distinct, range } from "../../base/collections.js";
 import { count, counted, percentage } from "../../base/format.js";
 import { option } from "../../base/user-error.js";
 import { type Interval, wilson } from "../../math/statistics.js";
@@ -120,6 +120,26 @@ function unseenCategoriesCheck(probe: Probe, set: TestSet, folds: TrainedFolds):
   };
 }
 
+/** One note for all the sets that are from another checkpoint than a probe. */
+export function otherCheckpointNotes(probes: readonly Probe[], sets: readonly TestSet[]): string[] {
+  const pairs = probes.flatMap((probe) =>
+    sets.flatMap(({ name, dataset }) =>
+      isOwnCheckpoint(probe, dataset.store.manifest.checkpoint) ? [] : { probe, name },
+    ),
+  );
+  if (pairs.length === 0) return [];
+  const names = distinct(pairs.map(({ name }) => name));
+  const trainedOn = distinct(probes.map(({ checkpoint }) => checkpoint?.name));
+  const which =
+    trainedOn.length === 1
+      ? `${new Intl.ListFormat("en-GB").format(names)} ${names.length > 1 ? "are" : "is"} from another checkpoint than the ${probes.length > 1 ? "probes" : "probe"} (${trainedOn[0]})`
+      : `In ${pairs.length} of ${probes.length * sets.length} pairs of a probe and a set, the set is from another checkpoint than the probe`;
+  const hasThreshold = pairs.some(({ probe }) => probe.threshold !== undefined);
+  return [
+    `${which}${hasThreshold ? `, and a threshold holds only for the checkpoint of its ${option("controlSet")}` : ""}.`,
+  ];
+}
+
 /** Applies a probe to a set. The notes say what was held out, left out or out of date. */
 export async function assessSet(
   probe: Probe,
@@ -180,8 +200,6 @@ export async function assessSet(
     trained.leftOut > 0 &&
       canRead(store, probe) &&
       `${counted(trained.leftOut, "transcript is", "transcripts are")} left out, as the probe was trained on the same family and ${whyNotHeldOut(probe)}.`,
-    !isOwnCheckpoint(probe, checkpoint) &&
-      `is from another checkpoint (${checkpoint.name}) than the probe (${probe.checkpoint!.name})${probe.threshold === undefined ? "" : `, and a threshold holds only for the checkpoint of its ${option("controlSet")}`}.`,
   ];
   return { result, notes: notes.flatMap((note) => (note ? `${name}: ${note}` : [])) };
 }

@@ -2,6 +2,7 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { distinct, groupBy } from "../../base/collections.js";
 import { type Checked, checkOptions, pickOptions } from "../../base/options.js";
 import { startTask } from "../../base/progress.js";
 import { option, UserError } from "../../base/user-error.js";
@@ -18,7 +19,7 @@ import { CLAIMS, type Claim } from "../train/claim.js";
 import { labelNotes } from "../train/conclusion.js";
 import { DEFAULT_FPR } from "../train/options.js";
 import { rateName } from "../train/wording.js";
-import { assessSet, type SetResult, type TestSet, testSetOf } from "./assess-set.js";
+import { assessSet, otherCheckpointNotes, type SetResult, type TestSet, testSetOf } from "./assess-set.js";
 import { setRows } from "./csv.js";
 import { type EvaluateOptions, evaluateOptions, modelSettings } from "./options.js";
 import { readSet } from "./read-set.js";
@@ -85,6 +86,15 @@ function unusedNotes(options: Options, inputs: readonly NamedSet["store"][]): st
   );
 }
 
+type ProbeNote = Readonly<Record<"name" | "note", string>>;
+
+/** A note that several probes share is given once, after their names. */
+const eachOnce = (notes: readonly ProbeNote[], probes: number): string[] =>
+  [...groupBy(notes, ({ note }) => note)].map(([note, own]) => {
+    const names = distinct(own.map(({ name }) => name));
+    return probes === 1 ? note : `${names.length === probes ? "every probe" : names.join(", ")}: ${note}`;
+  });
+
 /** `folderOf` gives each set that must be extracted its folder. */
 async function evaluateAll(options: Options, folderOf: (name: string) => string): Promise<EvaluateResult> {
   const { controlSet, condition, countSighted, fpr = DEFAULT_FPR, seed, csv, onProgress } = options;
@@ -129,7 +139,7 @@ async function evaluateAll(options: Options, folderOf: (name: string) => string)
     controlSet === undefined ? undefined : await open(controlSet, [], { ...options, labels: undefined });
 
   const onCell = startTask({ onProgress }, "Evaluating", scorers.length * sets.length, "sets");
-  const probes: ProbeEvaluation[] = [];
+  const [probes, applied, probeNotes]: [ProbeEvaluation[], Probe[], ProbeNote[]] = [[], [], []];
   for (const [at, { file, probe: saved }] of scorers.entries()) {
     const name = file ?? `probe ${at + 1}`;
     const { probe, ...thresholded } = control
@@ -156,7 +166,8 @@ async function evaluateAll(options: Options, folderOf: (name: string) => string)
       own.push(...assessed.notes, ...changed.map((note) => `${place}: ${note}`));
       onCell();
     }
-    notes.push(...own.map((note) => (scorers.length > 1 ? `${name}: ${note}` : note)));
+    applied.push(probe);
+    probeNotes.push(...own.map((note) => ({ name, note })));
     const { method, position, layer, layers, threshold = null } = probe;
     const claim = weakestClaim(results);
     probes.push({
@@ -171,6 +182,13 @@ async function evaluateAll(options: Options, folderOf: (name: string) => string)
       sets: results,
     });
   }
+  notes.push(
+    ...eachOnce(probeNotes, probes.length),
+    ...otherCheckpointNotes(
+      applied,
+      sets.map(([first]) => first!),
+    ),
+  );
 
   if (csv !== undefined) {
     const rowsOf = (each: ProbeEvaluation) => [

@@ -9,7 +9,7 @@ import { writeCsv } from "../../transcripts/write.js";
 import type { Evidence } from "../controls/control.js";
 import { crossValidate, type LayerEstimate, layerEstimates } from "../cross-validate.js";
 import { noEstimate } from "../estimate.js";
-import { assessSet, type TestSet } from "../evaluate/assess-set.js";
+import { assessSet, otherCheckpointNotes, type TestSet } from "../evaluate/assess-set.js";
 import { withThreshold } from "../evaluate/threshold.js";
 import { protocolFor } from "../folds.js";
 import { type GapResult, measureGap } from "../gap/measure-gap.js";
@@ -135,7 +135,7 @@ async function finish(
 
 /** Tests a probe on sets. They are the last of those that `byLayer` was measured on. */
 async function testOn(probe: Probe, sets: readonly TestSet[], byLayer: readonly LayerTransfer[]) {
-  const [results, notes]: [Transfer[], string[]] = [[], []];
+  const [results, notes]: [Transfer[], string[]] = [[], otherCheckpointNotes([probe], sets)];
   for (const [index, set] of sets.entries()) {
     const assessed = await assessSet(probe, set);
     const { result } = assessed;
