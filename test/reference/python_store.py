@@ -1,4 +1,4 @@
-"""Writes test/fixtures/probes/python-store with the very lines that docs/probes.md shows."""
+"""Writes test/fixtures/probes/python-store with the very lines that docs/formats.md shows."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 
 root = Path(__file__).parent.parent.parent
 documented = {}
-source = re.search(r"```python\n(.*?)```", (root / "docs/probes.md").read_text(), re.DOTALL)[1]
+source = re.search(r"```python\n(.*?)```", (root / "docs/formats.md").read_text(), re.DOTALL)[1]
 exec(source, documented)  # noqa: S102
 
 # Requests take turns to diverge, comply and refuse.
