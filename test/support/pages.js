@@ -44,25 +44,6 @@ export async function visit(url, ready, { context, ...options } = {}) {
 
 export const visitFile = (file, ready, options) => visit(pathToFileURL(file).href, ready, options);
 
-/** The name and text of the file that a click on `button` saves. It is read in the page, as Firefox reports no download. */
-export async function downloadOf(button) {
-  const page = button.page();
-  await page.evaluate(() => {
-    const file = {};
-    URL.createObjectURL = (blob) => {
-      file.blob = blob;
-      return "#";
-    };
-    window.saved = new Promise((resolve) => {
-      HTMLAnchorElement.prototype.click = async function () {
-        resolve({ name: this.download, text: await file.blob.text() });
-      };
-    });
-  });
-  await button.click();
-  return page.evaluate(() => window.saved);
-}
-
 export const soon = (read) => expect.poll(read, { timeout: 20_000, interval: 30 });
 
 export const textOf = (page, selector) => page.locator(selector).allTextContents();
