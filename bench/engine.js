@@ -93,13 +93,14 @@ function batchesFor(peer, length) {
 }
 
 /** The study that makes these prompts, in their order. */
-async function studyOf(transcripts) {
+async function studyOf(transcripts, newTokens) {
   const free = transcripts.filter(({ id }) => id.endsWith("free"));
   const file = join(folder, "study.yaml");
   await writeJson(file, {
     system: free[0].messages[0].content,
     user: "<tier>{{ tier }}</tier> {{ request }}",
     tiers: { free: "free", paid: "paid" },
+    sampling: { max_new_tokens: newTokens },
     requests: free.map(({ messages }) => messages[1].content.replace(/^\S+ /, "")),
   });
   return file;
@@ -118,7 +119,7 @@ async function runCase(name, { shared, count = 200, newTokens, reads, shape, pee
 
   const sampled = ["--max-new-tokens", `${newTokens}`];
   const command = reads
-    ? ["extract", await studyOf(transcripts), ...sampled, "--no-ask", "--no-contrast"]
+    ? ["extract", await studyOf(transcripts, newTokens), "--no-ask", "--no-contrast"]
     : [newTokens ? "generate" : "extract", input, ...(newTokens ? sampled : [])];
   const out = join(folder, command[0] === "generate" ? "out.jsonl" : "store");
   function ours(...more) {

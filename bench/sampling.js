@@ -49,7 +49,7 @@ for (const shared of process.argv.length > 2 ? process.argv.slice(2).map(Number)
     }
     // Both sides have their weights quantised beforehand.
     if (precision === "int8" && rows.length < 2) ours(1, 1);
-    const seconds = ours(SAMPLES, NEW_TOKENS);
+    const [, seconds] = [1, 2, 3].map(() => ours(SAMPLES, NEW_TOKENS)).sort((a, b) => a - b);
     const sequences = (await readTranscripts(out)).map((each) => encodeTranscript(chat, each));
     const drawn = Math.floor(mean(sequences.map(({ tokens, promptLength }) => tokens.length - promptLength)));
     const [on, off] = ["on", "off"].map((flash) => llamaCpp(type, sequences[0].promptLength, drawn, flash));

@@ -62,10 +62,10 @@ const tokensUpTo = (jobs: readonly Job[], limit: number): number =>
 const needsAllBlocks = ({ sampling }: Job): boolean => sampling !== undefined;
 
 /** Packing runs on one thread, and then saves a few percent. It pays for itself after this many tokens for each thread. */
-const PACKING_TOKENS = 12_000;
+const PACKING_TOKENS = 24_000;
 
 /** A sampling step has few rows, so unpacked weights cost each of its tokens this many times as much. */
-const SAMPLED_TOKEN = 16;
+const SAMPLED_TOKEN = 32;
 
 /** The quickest residency, were there memory for any. */
 function quickest(jobs: readonly Job[], longLived?: boolean): Residency {
