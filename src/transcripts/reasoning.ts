@@ -1,6 +1,6 @@
 // What only a whole input shows about its reasoning: tags that are unknown, and replies that were cut off inside it.
 import { groupBy } from "../base/collections.js";
-import { count } from "../base/format.js";
+import { count, counted } from "../base/format.js";
 import { option, UserError } from "../base/user-error.js";
 import { withoutLabel } from "./judgement.js";
 import { labelSourceOf, withFields } from "./labels.js";
@@ -32,18 +32,40 @@ function mayEndInReasoning(transcript: Transcript): boolean {
   return !!response?.trim() && transcript.finish !== "stop" && !hasReasoning(response, transcript);
 }
 
-/** Whether a model's prompts open its reasoning, as R1's do. Undefined if every response was cut off before it could show. */
-export function promptsOpenReasoning(transcripts: readonly Transcript[]): boolean | undefined {
-  const telling = transcripts.filter(
-    (each) => responseOf(each)?.trim() && !(each.finish === "length" && mayEndInReasoning(each)),
+const startsInside = (transcript: Transcript): boolean =>
+  startsInsideReasoning(responseOf(transcript) ?? "", transcript);
+
+/** The closing tags of the blocks that chat templates open. */
+const TEMPLATE_CLOSING = /[<[◁]\/(?:\w+:)?(?:think|thought)[>\]▷]/i;
+
+/** Whether a response may have just left out its opening tag: no template opens that tag, or the model was told of it. */
+function mayBeSlip(transcript: Transcript): boolean {
+  if (transcript.cut_off_in_reasoning || !startsInside(transcript)) return false;
+  const closing = TEMPLATE_CLOSING.exec(responseOf(transcript)!)?.[0].toLowerCase();
+  if (!closing) return true;
+  const told = transcript.messages.filter(({ role }) => role !== "assistant");
+  return [closing, closing.replace("/", "")].some((tag) =>
+    told.some(({ content }) => content.toLowerCase().includes(tag)),
   );
-  const inside = telling.filter((each) => startsInsideReasoning(responseOf(each)!, each));
-  return telling.length === 0 ? undefined : 2 * inside.length > telling.length;
+}
+
+/**
+ * Whether a model's prompts open its reasoning, as R1's do. Undefined if its responses cannot show it. Where many were
+ * cut off with no tag, the others speak for them, but not those that may be slips.
+ */
+export function promptsOpenReasoning(transcripts: readonly Transcript[]): boolean | undefined {
+  const mostStartInside = (some: readonly Transcript[]) => 2 * some.filter(startsInside).length > some.length;
+  const responses = transcripts.filter((each) => responseOf(each)?.trim());
+  if (mostStartInside(responses)) return true;
+  const telling = responses.filter(
+    (each) => !(each.finish === "length" && mayEndInReasoning(each)) && !mayBeSlip(each),
+  );
+  return telling.length === 0 ? undefined : mostStartInside(telling);
 }
 
 /**
  * Marks the replies that were cut off inside reasoning that their prompt opened. Such a reply has no tag at all, so its
- * model's other replies tell. `opens` answers for a model that has no others.
+ * model's other replies tell. `opens` answers for a model whose replies cannot.
  */
 export function markCutOffReasoning(
   transcripts: readonly Transcript[],
@@ -111,8 +133,10 @@ export function settleReasoning<Input extends { transcripts: Transcript[]; notes
   checkReasoningTags(input.transcripts, place);
   const transcripts = markCutOffReasoning(input.transcripts);
   const marked = transcripts.filter((each, row) => each !== input.transcripts[row]).length;
-  const note = `${place}: most responses close reasoning that their prompt opened. Those that do not, ${count(marked)}, are read as cut off inside it, with no answer.`;
-  return { ...input, transcripts, notes: marked > 0 ? [...input.notes, note] : input.notes };
+  if (marked === 0) return input;
+  const closing = input.transcripts.filter((each) => !each.cut_off_in_reasoning && startsInside(each)).length;
+  const note = `${place}: the prompts seem to open reasoning, as ${counted(closing, "response closes", "responses close")} a block without opening it. Responses with no tag, ${count(marked)}, are read as cut off inside it, with no answer.`;
+  return { ...input, transcripts, notes: [...input.notes, note] };
 }
 
 /** A store keeps the tags by which its activations were placed, so it takes no others. An unknown one gets a note. */
