@@ -154,6 +154,10 @@ test("another checkpoint scores a scored input anew, with its openings and prefi
   }
 });
 
+function stopLate({ task, done, total }) {
+  if (/stages/.test(task) && done > 0.9 * total) throw new Error("Stopped");
+}
+
 test("shards, and stages that were stopped and resumed, give the figures of one whole run", async () => {
   const options = { ...own, input: study(REQUESTS), odds: true };
   const expected = await stored(options);
@@ -170,15 +174,20 @@ test("shards, and stages that were stopped and resumed, give the figures of one 
     (onProgress) => extract({ ...options, ...plain, memory, onProgress, out: join(folder, "store") }),
     (onProgress) => generate({ ...options, memory, onProgress, out: join(folder, "out.jsonl") }),
   ];
-  const stopLate = ({ task, done, total }) => {
-    if (/stages/.test(task) && done > 0.9 * total) throw new Error("Stopped");
-  };
   for (const run of runs) await expect(run(stopLate)).rejects.toThrow("Stopped");
   const staged = [await runs[0](), await runs[1]()];
   for (const { notes } of staged) expect(notes.join()).toMatch(/stages/);
   expectSameOdds((await openStore(staged[0].store)).transcripts, expected);
   expectSameOdds(await readTranscripts(staged[1].file), expected);
   expect(readdirSync(folder).sort()).toEqual(["out.jsonl", "store"]);
+});
+
+test("the stages that one checkpoint left are not taken for another's", async () => {
+  const base = { model: model("llama3"), input: study(REQUESTS), odds: true };
+  const tuned = { ...base, adapter: model("lora") };
+  const staged = { memory: ((await dryRun({ ...base, ...plain })).memory - 5e4) / 1e9, out: newFile() };
+  await expect(generate({ ...base, ...staged, onProgress: stopLate })).rejects.toThrow("Stopped");
+  expectSameOdds(await generated({ ...tuned, ...staged }), await generated(tuned));
 });
 
 test("responses are left aside with their labels, and a request's samples are scored once", async () => {

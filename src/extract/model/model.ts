@@ -182,7 +182,7 @@ export class Model {
     if (resume) await writeJson(jobsFile(resume.folder), jobs.map(resume.nameOf));
     const parent = resume?.folder ?? (await mkdtemp(join(tmpdir(), "probe-")));
     try {
-      const folder = join(parent, stagingKey(stages));
+      const folder = join(parent, stagingKey(stages, checkpoint.provenance.fingerprint));
       if (!existsSync(folder)) {
         const needed = this.spillBytes(stages);
         await checkDisk(folder, needed, "Free some space, or write to a larger disk.");

@@ -79,7 +79,7 @@ export function stagedTokens(stages: readonly Stage<unknown>[]): number {
 }
 
 /** Names a staging's folder by all that decides its steps, so that only the same run replays them. */
-export function stagingKey(stages: readonly Stage<unknown>[]): string {
+export function stagingKey(stages: readonly Stage<unknown>[], checkpointFingerprint: string): string {
   const shape = stages.at(-1)!.tree.map(({ sequence, shared }) => {
     const { tokens, spans, wantsLogits, scored } = sequence;
     return [
@@ -91,7 +91,7 @@ export function stagingKey(stages: readonly Stage<unknown>[]): string {
       editChanges(sequence),
     ];
   });
-  return fingerprint([shape, stages.map(({ taps }) => taps), VERSION]);
+  return fingerprint([checkpointFingerprint, shape, stages.map(({ taps }) => taps), VERSION]);
 }
 
 /** The most bytes that the steps' files hold at once. */
