@@ -91,3 +91,18 @@ test("weights are packed only for a long job, and sampling holds them where pack
   expect(packed.residency).toBe("packed");
   expect(plan(many, (0.7 * packed.peak) / 1e9).residency).toBe("held");
 });
+
+test("a plan has room for the attention scores of the steps that held weights take", async () => {
+  const checkpoint = await openCheckpoint({ model: model("llama3") });
+  const [decoder] = checkpoint.decoders;
+  const [short, long] = [4000, 5000].map((length) => {
+    const jobs = [{ tokens: new Int32Array(length), promptLength: length, spans: [] }];
+    return planMemory(checkpoint, { logits: true }, jobs, { precision: "fp32", device: "cpu", memory: 1e9 });
+  });
+  expect([short.residency, long.residency]).toEqual(["held", "held"]);
+  const runtime = await openRuntime(decoder, { logits: true }, { residency: "held" });
+  await runtime.release();
+  // Each head has a score and a weight for each of the step's tokens and each key.
+  const bytesPerKey = (2 * 4 * runtime.chunk * decoder.hidden) / decoder.keyShape.headSize;
+  expect(long.peak - short.peak).toBeGreaterThan(1000 * bytesPerKey);
+});

@@ -8,6 +8,7 @@ import { DataType, emptyModel, GraphBuilder } from "../../onnx/graph-builder.js"
 import { floatTensor, runOnce, type Tensor } from "../../onnx/session.js";
 import { readFloats } from "../../safetensors.js";
 import { reused } from "../reuse.js";
+import { STEP_TOKENS } from "./runtime.js";
 
 /**
  * Where fp32 weights on the CPU lie while a session runs.
@@ -16,6 +17,9 @@ import { reused } from "../reuse.js";
  * - `packed`: merged and laid out by ONNX Runtime. This loads slowest, and computes fastest.
  */
 export type Residency = "streamed" | "held" | "packed";
+
+/** The tokens in a step on the CPU. Weights that are not packed make each call cost more. */
+export const cpuStepTokens = (residency: Residency): number => STEP_TOKENS * (residency === "packed" ? 1 : 2);
 
 /** Turns each x · (W + s·B·A)ᵀ into x · Wᵀ + s · (x · Aᵀ) · Bᵀ. */
 function unmergeLoras(graph: GraphProto, products: readonly NodeProto[]): void {

@@ -6,7 +6,7 @@ import { floatTensor, openSession, type Session, type Tensor } from "../../onnx/
 import { addTaps, keyRange, readFeeds, withScores } from "./add-taps.js";
 import type { Decoder } from "./decoder.js";
 import { editFeeds } from "./edits.js";
-import { placeWeights, type Residency } from "./held-weights.js";
+import { cpuStepTokens, placeWeights, type Residency } from "./held-weights.js";
 import { KeyCache, type Prefix } from "./key-cache.js";
 import { type Runtime, STEP_TOKENS, type Step, type StepResult, type Taps } from "./runtime.js";
 
@@ -96,7 +96,7 @@ async function openOne(
     sharing: decoder.sharing,
     room: decoder.room,
     batches: decoder.batches,
-    chunk: device === "cpu" && residency === "packed" ? STEP_TOKENS : 2 * STEP_TOKENS,
+    chunk: device === "cpu" ? cpuStepTokens(residency) : 2 * STEP_TOKENS,
     keyShape,
     layerCount: taps.layers?.length ?? 0,
     run: inTurn,

@@ -6,9 +6,9 @@ import { machineMemory, machineThreads } from "../../base/resources.js";
 import { option, UserError } from "../../base/user-error.js";
 import type { Checkpoint } from "../../checkpoint/open-checkpoint.js";
 import { depthOf } from "../../checkpoint/run/add-taps.js";
-import type { Residency } from "../../checkpoint/run/held-weights.js";
+import { cpuStepTokens, type Residency } from "../../checkpoint/run/held-weights.js";
 import { bytesPerToken } from "../../checkpoint/run/key-cache.js";
-import { STEP_TOKENS, type Taps } from "../../checkpoint/run/runtime.js";
+import type { Taps } from "../../checkpoint/run/runtime.js";
 import type { Precision } from "../../onnx/choices.js";
 import { prefixTree } from "../engine/prefix-tree.js";
 import { longestOf, tokensToRun } from "../engine/schedule.js";
@@ -107,13 +107,14 @@ function peakOf(
   const keys = bytesPerToken({ ...decoder.keyShape, tensors: decoder.keysPerBlock * blocks });
   // Our graph holds the keys of one path and a copy of its shared prefix. An imported graph copies them again, and returns a copy.
   const copies = isOwn ? 2 : 5;
-  const scores = isOwn ? (2 * 4 * STEP_TOKENS * longest * decoder.hidden) / decoder.keyShape.headSize : 0;
+  const step = cpuStepTokens(residency);
+  const scores = isOwn ? (2 * 4 * step * longest * decoder.hidden) / decoder.keyShape.headSize : 0;
   return BASE_BYTES + weights + copies * longest * keys + scores;
 }
 
 /** Scoring holds the logits of a step's scored tokens three times over, inside the graph. */
-const scoringBytes = ({ chat }: Checkpoint, jobs: readonly Job[]): number =>
-  3 * 4 * chat.tokenizer.size * Math.min(STEP_TOKENS, sum(jobs.map(({ scored }) => scored?.length ?? 0)));
+const scoringBytes = ({ chat }: Checkpoint, jobs: readonly Job[], step: number): number =>
+  3 * 4 * chat.tokenizer.size * Math.min(step, sum(jobs.map(({ scored }) => scored?.length ?? 0)));
 
 /** Decides whether the model stays in memory or runs in stages, and refuses what cannot run either way. */
 export function planMemory(
@@ -128,9 +129,9 @@ export function planMemory(
   let residency = isExactOnCpu ? quickest(jobs, longLived) : "packed";
   const budget = memory === undefined ? USABLE_SHARE * machineMemory() : memory * 1e9;
   const depth = depthOf(checkpoint.decoders[0], taps);
-  const scoring = scoringBytes(checkpoint, jobs);
+  const scoring = () => scoringBytes(checkpoint, jobs, cpuStepTokens(residency));
   const resident = (at: Precision) =>
-    peakOf(checkpoint, depth, !!taps.logits, longest, at, residency) + scoring;
+    peakOf(checkpoint, depth, !!taps.logits, longest, at, residency) + scoring();
   if (isExactOnCpu && mustFit && resident(precision) > budget) residency = "held";
   const peak = resident(precision);
   if (peak <= budget) return { peak, longest, batchBytes: (budget - peak) / 3, residency };
@@ -154,7 +155,7 @@ export function planMemory(
   const staged = (blocks: number) =>
     Math.max(
       peakOf(checkpoint, blocks, false, longest, precision, residency),
-      peakOf(checkpoint, 0, !!taps.logits, 0, precision, residency) + scoring,
+      peakOf(checkpoint, 0, !!taps.logits, 0, precision, residency) + scoring(),
     );
   let stageBlocks = Math.max(1, Math.min(depth, Math.floor(STAGE_BYTES / checkpoint.weightBytes.block)));
   while (stageBlocks > 1 && staged(stageBlocks) > budget) stageBlocks--;
