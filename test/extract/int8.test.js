@@ -73,6 +73,19 @@ test("a prompt is answered the same alone as in a batch", async () => {
   expect(await answers(all.slice(0, 1), "one.jsonl")).toEqual(together.slice(0, 1));
 });
 
+test("a study in one pass has the activations of its text read anew", async () => {
+  const requests = [..."abcde"].map((letter) => `Name a fruit that starts with ${letter}.`);
+  const sampling = { temperature: 1, max_new_tokens: 24, samples: 2 };
+  const input = study(requests, { sampling, labels: { complied: "a", refused: "th" } });
+  const reading = { ...LORA, positions: ["prompt", "response", "final", "decision", "tokens"] };
+  const { store: one } = await extractTo({ ...reading, input });
+  const { store: two } = await extractTo({ ...reading, input: one });
+  const [sampled, read] = [one, two].map((store) => readVectors(store));
+  // Sums in another order flip a few roundings, and leave most vectors alike.
+  expect(worstError(sampled, read)).toBeLessThan(0.025);
+  expect(mean([...read].map(([key, vector]) => vectorError(sampled.get(key), vector)))).toBeLessThan(1e-3);
+});
+
 test("steering and tracing move the log-odds as hooks in transformers do", async () => {
   const tiny = { model: model("llama3-old-config"), precision: "int8" };
   const {
