@@ -85,15 +85,20 @@ export async function removeResult({ file, outputs }: Analysis<unknown>): Promis
   for (const each of [file, ...outputs]) await rm(each, { force: true });
 }
 
-/** Removes a saved result that its analysis, with the references that it had then, would no longer give. */
-export async function removeIfOutdated(
-  analysisWith: (references: References) => Analysis<unknown>,
-): Promise<void> {
+type AnalysisWith = (references: References) => Analysis<unknown>;
+
+/** An analysis with the references that it had when its result was saved. */
+export async function asSaved(analysisWith: AnalysisWith): Promise<Analysis<unknown>> {
   const { file } = analysisWith([]);
   const saved = await readJson(file, z.object({ references: z.array(z.string().nullable()) })).catch(
     () => undefined,
   );
-  const analysis = analysisWith(saved?.references ?? []);
+  return analysisWith(saved?.references ?? []);
+}
+
+/** Removes a saved result that its analysis, with the references that it had then, would no longer give. */
+export async function removeIfOutdated(analysisWith: AnalysisWith): Promise<void> {
+  const analysis = await asSaved(analysisWith);
   if (!(await isCurrent(analysis))) await removeResult(analysis);
 }
 

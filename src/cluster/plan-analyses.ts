@@ -8,7 +8,14 @@ import { gap } from "../eval/gap/gap.js";
 import type { TraceResult } from "../eval/trace/trace.js";
 import type { TrainResult } from "../eval/train/train.js";
 import { compareAndReport, evaluateAndReport, traceAndReport, trainAndReport } from "../review/report.js";
-import { type Analysis, hasInputs, type References, removeIfOutdated } from "./analysis.js";
+import {
+  type Analysis,
+  asSaved,
+  hasInputs,
+  isCurrent,
+  type References,
+  removeIfOutdated,
+} from "./analysis.js";
 import type { Plan, PlannedCheckpoint, PlannedSet } from "./plan-run.js";
 import { setStore, setsOf } from "./sets.js";
 
@@ -132,12 +139,20 @@ export async function removeOutdatedUses(plan: Plan, checkpoint: PlannedCheckpoi
   await removeIfOutdated(() => traceAnalysis(plan, checkpoint));
 }
 
+const withReferences = (checkpoints: readonly PlannedCheckpoint[], references: References) =>
+  checkpoints.map((each, index) => ({ ...each, reference: references[index] ?? undefined }));
+
+const trainingWith = (plan: Plan, checkpoint: PlannedCheckpoint) => (references: References) =>
+  trainAnalysis(plan, withReferences([checkpoint], references)[0]!);
+
+/** Whether a checkpoint's probe, or its lack of one, is what its store and the study now give. */
+export const isTrained = async (plan: Plan, checkpoint: PlannedCheckpoint): Promise<boolean> =>
+  isCurrent(await asSaved(trainingWith(plan, checkpoint)));
+
 /** Removes what is saved of a checkpoint, and the comparison, unless they still hold for the study and its stores. */
 export async function removeOutdated(plan: Plan, checkpoint: PlannedCheckpoint): Promise<void> {
-  const withReferences = (checkpoints: readonly PlannedCheckpoint[], references: References) =>
-    checkpoints.map((each, index) => ({ ...each, reference: references[index] ?? undefined }));
   await removeIfOutdated(() => gapAnalysis(plan, checkpoint));
-  await removeIfOutdated((references) => trainAnalysis(plan, withReferences([checkpoint], references)[0]!));
+  await removeIfOutdated(trainingWith(plan, checkpoint));
   await removeOutdatedUses(plan, checkpoint);
   await removeIfOutdated((references) => compareAnalysis(plan, withReferences(plan.checkpoints, references)));
 }

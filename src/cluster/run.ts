@@ -14,6 +14,7 @@ import {
   type Extracted,
   evalAnalysis,
   gapAnalysis,
+  isTrained,
   type Measured,
   moveFormerResults,
   removeOutdated,
@@ -141,7 +142,11 @@ class Runner {
   /** It takes no lock on the store and touches no other result, so each checkpoint can be traced on a node of its own. */
   async traceAlone(checkpoint: PlannedCheckpoint): Promise<CheckpointRun> {
     const { name, store, extraction } = checkpoint;
-    const checked = await attempt(this.failures, `trace ${name}`, () => checkWhole(this.plan, extraction));
+    const checked = await attempt(this.failures, `trace ${name}`, async () => {
+      await checkWhole(this.plan, extraction);
+      if (this.plan.trace?.probe && !(await isTrained(this.plan, checkpoint)))
+        throw new UserError("its probe is missing or out of date. Run the study again, which trains it.");
+    });
     return { ...NOTHING, name, store, trace: checked === null ? null : await this.trace(checkpoint) };
   }
 

@@ -77,8 +77,13 @@ test("a trace equals that of the command, and one along the probe goes when the 
   const along = await run({ study, out });
   expect([along.computed, along.checkpoints[0].trace.probe.random.directions]).toEqual([["trace base"], 1]);
   await labelDivergent(store("base"), 5);
+  expect(await run({ study, out, traceOnly: true })).toMatchObject({
+    checkpoints: [{ trace: null }],
+    failures: [expect.stringMatching(/^trace base: its probe is missing or out of date/)],
+  });
   await run({ study, out, extract: false });
   expect(existsSync(join(out, "results/base/trace.html"))).toBe(false);
+  expect((await run({ study, out, traceOnly: true })).computed).toEqual(["trace base"]);
 });
 
 test("the results of a checkpoint that leaves the study move away, and no others do", async () => {
