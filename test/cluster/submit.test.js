@@ -143,3 +143,22 @@ test("a trace is a job of its own, which is submitted again only when what it re
   write(tracing({ probe: true }));
   expect(stepsOf(await submit({ study, out }))).toEqual(["analyse", "trace"]);
 });
+
+test("a submission that needs no job still removes the results that the study no longer gives", async () => {
+  fakeSlurm();
+  const trace = { min_shift: 1e-6, limit: 1 };
+  const light = { ...LIGHT, train: { ...LIGHT.train, reference: false } };
+  const { study, out, write } = runnable({ run: { ...light, trace } });
+  const resultsIn = (...path) => readdirSync(join(out, "results", ...path));
+  await run({ study, out });
+  expect((await submit({ study, out })).jobs).toEqual([]);
+  expect([...resultsIn(), ...resultsIn("base")]).toEqual(
+    expect.arrayContaining(["compare.html", "trace.html"]),
+  );
+
+  write({ checkpoints: [BASE], run: light });
+  expect((await submit({ study, out })).jobs).toEqual([]);
+  expect(resultsIn()).toEqual(["base"]);
+  expect(resultsIn("base").filter((name) => /^(trace|train)\.json$/.test(name))).toEqual(["train.json"]);
+  expect(resultsIn("base")).not.toContain("trace.html");
+});

@@ -6,11 +6,13 @@ import { messageOf, UserError } from "../../base/user-error.js";
 import { reusingReads } from "../../checkpoint/reuse.js";
 import { extract, missingShards } from "../../extract/extract.js";
 import { isStore } from "../../store/manifest.js";
-import { hasInputs, isCurrent } from "../analysis.js";
+import { hasInputs, isCurrent, removeResult } from "../analysis.js";
 import {
   allAnalyses,
+  compareAnalysis,
   type Extracted,
   moveFormerResults,
+  removeOutdatedUses,
   traceAnalysis,
   trainAnalysis,
 } from "../plan-analyses.js";
@@ -207,6 +209,10 @@ async function submitStudy(options: SubmitOptions): Promise<SubmitResult> {
     // would start once the analysis was cancelled.
     for (const each of dryRun ? [] : [traces, analyses]) await cancelWaiting(idsOf(each), cluster ?? null);
     after.push(await send(analysisJob(plan, after)));
+  } else if (!dryRun && queued.length === 0) {
+    // No analysis will run, and so none would remove the results that the study has stopped asking for.
+    for (const each of whole) await removeOutdatedUses(plan, each);
+    if (whole.length === 1) await removeResult(compareAnalysis(plan, whole));
   }
   const isQueued = (index: number) => traces.some((task) => isTask(task, plan.checkpoints[index]!.name));
   const toTrace = untraced.filter((index) => replaces || !isQueued(index));
