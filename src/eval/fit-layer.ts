@@ -2,6 +2,7 @@
 import { range, sum } from "../base/collections.js";
 import { bytes } from "../base/format.js";
 import { machineMemory } from "../base/resources.js";
+import { Slab } from "../base/slab.js";
 import { option, UserError } from "../base/user-error.js";
 import { rowsOf, stack } from "../math/linear-algebra.js";
 import { type CentredLayer, centreLayer } from "../probe/centred-layer.js";
@@ -14,7 +15,6 @@ import { BATCH } from "../probe/solvers/row-space.js";
 import { fitTokens, type Heads } from "../probe/tokens/fit-tokens.js";
 import { SAMPLED_TOKENS } from "../probe/tokens/precondition.js";
 import { TokenStream, tokenMoments } from "../probe/tokens/token-stream.js";
-import type { Buffers } from "../store/shards.js";
 import type { TokenRow } from "../store/tokens.js";
 
 /** What is fitted, and how. */
@@ -59,11 +59,9 @@ export interface OpenLayer {
 type LayerReader = (layer: number) => Promise<OpenLayer>;
 
 function vectorReader({ read }: Features, cells: Cells, { candidates }: Fitting): LayerReader {
-  const buffers: Buffers = new Map();
-  let last: CentredLayer | undefined;
+  const slab = new Slab();
   return async (layer) => {
-    const layout = centreLayer(await read(layer, buffers), cells, last);
-    last = layout;
+    const layout = centreLayer(await read(layer, slab), cells, slab);
     const fit = async ({ fitters }: Batch) => {
       const fits: LayerFits[] = [];
       for (const [index, { parameters }] of candidates.entries())

@@ -72,8 +72,8 @@ export function featuresAt(store: Store, position: string): Features {
   let last: WeakRef<Float32Array[]> | undefined;
   let lastLayer: number | undefined;
   return {
-    async read(layer, buffers) {
-      if (buffers) return (await readLayer(store, position, layer, buffers)).rows;
+    async read(layer, slab) {
+      if (slab) return (await readLayer(store, position, layer, slab)).rows;
       const vectors = (layer === lastLayer && last?.deref()) || (await readVectors(store, position, layer));
       [last, lastLayer] = [new WeakRef(vectors), layer];
       return vectors;

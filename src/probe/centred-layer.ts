@@ -1,4 +1,5 @@
 import { groupBy, range } from "../base/collections.js";
+import { Slab } from "../base/slab.js";
 import { type Dense, rowOf } from "../math/linear-algebra.js";
 import type { Cells } from "./labels.js";
 
@@ -58,12 +59,30 @@ export function findDistinct(vectors: readonly Words[], { ofRow }: Cells) {
   return { slots, firsts };
 }
 
-/** `spent` is a layer that is no longer needed. Its memory is used again. */
-export function centreLayer(
-  vectors: readonly Float32Array[],
-  cells: Cells,
-  spent?: CentredLayer,
-): CentredLayer {
+/** Moves some different rows of one buffer to its start, in their order, by swapping. It gives them as they then lie. */
+function gather(wanted: readonly Float32Array[]): Float32Array[] {
+  const { buffer, byteLength, length } = wanted[0]!;
+  const rowAt = (place: number) => new Float32Array(buffer, place * byteLength, length);
+  const places = wanted.map(({ byteOffset }) => byteOffset / byteLength);
+  const occupants = new Map(places.map((place, index) => [place, index]));
+  const spare = new Float32Array(length);
+  return range(wanted.length).map((index) => {
+    const [row, from, displaced] = [rowAt(index), places[index]!, occupants.get(index)];
+    if (from === index) return row;
+    spare.set(row);
+    row.set(rowAt(from));
+    occupants.delete(from);
+    if (displaced !== undefined) {
+      rowAt(from).set(spare);
+      occupants.set(from, displaced);
+      places[displaced] = from;
+    }
+    return row;
+  });
+}
+
+/** The layer is put in `slab`. Vectors that were read into that are centred in place, and are then lost. */
+export function centreLayer(vectors: readonly Float32Array[], cells: Cells, slab = new Slab()): CentredLayer {
   const columns = vectors[0]!.length;
   const { slots, firsts } = findDistinct(vectors, cells);
   const byCell = groupBy(firsts, (row) => cells.ofRow[row]!);
@@ -75,12 +94,15 @@ export function centreLayer(
   );
 
   const size = firsts.length * columns;
-  const memory = spent?.distinct.values.buffer;
-  const values =
-    memory && memory.byteLength >= 4 * size ? new Float32Array(memory, 0, size) : new Float32Array(size);
+  const given = firsts.map((row) => vectors[row]!);
+  const isInSlab = slab.holds(given[0]!);
+  // One stored vector may serve rows of two cells, which need a place each.
+  const isShared = isInSlab && new Set(given.map(({ byteOffset }) => byteOffset)).size < given.length;
+  const raw = isInSlab && !isShared ? gather(given) : given;
+  const values = isShared ? new Float32Array(size) : slab.take(size);
   const distinct = { rows: firsts.length, columns, values };
   const squaredNorms = Float64Array.from(firsts, (row, slot) =>
-    subtract(vectors[row]!, cellMeans[cells.ofRow[row]!]!, rowOf(distinct, slot)),
+    subtract(raw[slot]!, cellMeans[cells.ofRow[row]!]!, rowOf(distinct, slot)),
   ).sort();
   return {
     distinct,

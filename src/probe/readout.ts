@@ -1,7 +1,7 @@
 // How a probe of any kind scores: on one layer or several, and on one vector or on every token.
 import { groupBy, range } from "../base/collections.js";
+import type { Slab } from "../base/slab.js";
 import { type Dense, dot, rowOf, rowsOf, stack, zeros } from "../math/linear-algebra.js";
-import type { Buffers } from "../store/shards.js";
 import type { TokenRow } from "../store/tokens.js";
 import { hiddenOf, type Linear, layersRead, scoreVector } from "./probe.js";
 import { projections } from "./products.js";
@@ -27,8 +27,8 @@ export interface Readout extends TokenReadout {
 
 /** The activations of some rows. */
 export interface Features {
-  /** One vector for each row. Where rows have tokens, it is their mean. With `buffers`, the next reading may overwrite them. */
-  readonly read: (layer: number, buffers?: Buffers) => Promise<readonly Float32Array[]>;
+  /** One vector for each row. Where rows have tokens, it is their mean. They may be put in `slab`, and are then the caller's own. */
+  readonly read: (layer: number, slab?: Slab) => Promise<readonly Float32Array[]>;
   /** Each row's tokens, at the position `tokens`. */
   readonly tokens?: readonly TokenRow[] | undefined;
 }
@@ -71,8 +71,8 @@ export function joinLayers({ read, tokens }: Features, layers: readonly number[]
 }
 
 /** For each row, the vector that a probe's direction applies to. */
-export const vectorsFor = (features: Features, probe: Pick<Readout, "layer" | "layers">) =>
-  joinLayers(features, layersRead(probe)).read(probe.layer);
+export const vectorsFor = (features: Features, probe: Pick<Readout, "layer" | "layers">, slab?: Slab) =>
+  joinLayers(features, layersRead(probe)).read(probe.layer, slab);
 
 /** The directions of some probes, followed by their queries if they attend. They must all do so, or none. */
 const headsOf = (probes: readonly TokenReadout[]): Dense =>

@@ -1,8 +1,9 @@
 // Reading a store: its transcripts with their labels, and its activations a layer at a time.
 
 import { z } from "zod";
-import { groupBy } from "../base/collections.js";
+import { groupBy, sum } from "../base/collections.js";
 import { checkArgument, countOption } from "../base/options.js";
+import type { Slab } from "../base/slab.js";
 import { UserError } from "../base/user-error.js";
 import { allFinite, joined } from "../math/linear-algebra.js";
 import { readTranscripts } from "../transcripts/import/read-transcripts.js";
@@ -11,15 +12,7 @@ import { TOKENS, type Transcript } from "../transcripts/transcript.js";
 import { readLabels } from "./labels.js";
 import { type Manifest, readManifest, transcriptsFile } from "./manifest.js";
 import { checkReading } from "./misread.js";
-import {
-  type Buffers,
-  parseTensorName,
-  readShards,
-  readTensor,
-  rowCounts,
-  type Shard,
-  tensorName,
-} from "./shards.js";
+import { parseTensorName, readShards, readTensor, rowCounts, type Shard, tensorName } from "./shards.js";
 
 export interface Store {
   readonly folder: string;
@@ -168,15 +161,22 @@ export function locateRows(store: Store, position: string, layer: number) {
   return { transcripts, width, places };
 }
 
-/** One layer's values for each transcript that has it, as views of the shards' tensors. */
-export async function readLayer(store: Store, position: string, layer: number, buffers?: Buffers) {
+/** One layer's values for each transcript that has it, as views of the shards' tensors. A `slab` holds those end to end. */
+export async function readLayer(store: Store, position: string, layer: number, slab?: Slab) {
   const name = tensorName(position, layer);
   const { transcripts, width, places } = locateRows(store, position, layer);
   const rows = new Array<Float32Array>(places.length);
   const shards = [...groupBy(places.keys(), (row) => places[row]!.shard)];
+  const sizes = shards.map(([{ tensors }]) => tensors.get(name)!.length / 4);
+  const memory = slab?.take(sum(sizes));
+  let filled = 0;
+  const targets = sizes.map((size) => {
+    filled += size;
+    return memory?.subarray(filled - size, filled);
+  });
   // The next shard is read on another thread while this one is checked.
   const begin = (index: number) => {
-    const reading = shards[index] && readTensor(shards[index][0], name, buffers);
+    const reading = shards[index] && readTensor(shards[index][0], name, targets[index]);
     reading?.catch(() => {});
     return reading;
   };

@@ -99,15 +99,10 @@ function checkSum({ file, checksums }: Shard, name: string, found: number): void
     throw new UserError(`${file}: damaged, as "${name}" does not match its checksum. ${REPAIR}`);
 }
 
-/** The memory of a reader that needs one layer at a time. Each reading that is given it overwrites the last. */
-export type Buffers = Map<Shard, Float32Array>;
-
-/** One tensor's values, checked against its checksum if it has one. */
-export async function readTensor(shard: Shard, name: string, buffers?: Buffers): Promise<Float32Array> {
+/** One tensor's values, checked against its checksum if it has one. They fill `target`, if it is given. */
+export async function readTensor(shard: Shard, name: string, target?: Float32Array): Promise<Float32Array> {
   const tensor = shard.tensors.get(name)!;
-  const spent = buffers?.get(shard);
-  const values = spent?.byteLength === tensor.length ? spent : new Float32Array(tensor.length / 4);
-  buffers?.set(shard, values);
+  const values = target ?? new Float32Array(tensor.length / 4);
   await readFloats(tensor, values);
   if (shard.checksums) checkSum(shard, name, crc32(bytesOf(values)));
   return values;

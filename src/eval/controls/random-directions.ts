@@ -1,5 +1,6 @@
 import { range } from "../../base/collections.js";
 import { count, decimal, percentage } from "../../base/format.js";
+import { Slab } from "../../base/slab.js";
 import { stack } from "../../math/linear-algebra.js";
 import { normal, seededRandom } from "../../math/random.js";
 import { SIGNIFICANCE } from "../../math/statistics.js";
@@ -28,8 +29,8 @@ export interface RandomDirections {
 }
 
 async function measure({ dataset, protocol, probe, measured }: SetEvidence): Promise<RandomDirections> {
-  const rows = comparable(dataset);
-  const { distinct, slots, squaredNorm } = centreLayer(await vectorsFor(rows, probe), rows.cells);
+  const [rows, slab] = [comparable(dataset), new Slab()];
+  const { distinct, slots, squaredNorm } = centreLayer(await vectorsFor(rows, probe, slab), rows.cells, slab);
   const random = seededRandom(protocol.seed, "directions");
   // Overlapping windows on one stream of draws are each Gaussian and nearly orthogonal, at a thousandth of the cost.
   const stream = Float32Array.from({ length: DIRECTIONS + distinct.columns }, () => normal(random));
