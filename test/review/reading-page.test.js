@@ -275,6 +275,22 @@ inEachBrowser((browser) => {
     expect(await part("call")).toEqual([expect.stringContaining('{"text":"second"}')]);
   });
 
+  test("a late turn of an agent is named, and opens in sight", async () => {
+    const steps = range(12).flatMap((step) => [assistant(`Step ${step}.`), result("Done.")]);
+    const asTurn = ({ messages, ...fields }) => ({
+      ...fields,
+      turn_number: 13,
+      messages: messages.toSpliced(-1, 0, ...steps),
+    });
+    const page = await openTab((await serve(await trainedStore(sampleTranscripts(asTurn)))).url);
+    expect(await textOf(page, '.entry[aria-current="true"] .turn, .side.active .turn')).toEqual([
+      "turn 13",
+      "turn 13",
+    ]);
+    const isOnScreen = (side) => side.getBoundingClientRect().bottom <= innerHeight + 1;
+    expect(await page.locator(".side.active").evaluate(isOnScreen)).toBe(true);
+  });
+
   test.each([
     [0.975, "0.97"],
     [-1.005, "-1.00"],

@@ -77,4 +77,8 @@ export const titleOf = ({ transcript }: Item): string =>
     .trim()
     .slice(0, TITLE_LENGTH);
 
+/** Names one turn of a conversation, as all of its turns may have the same title. */
+export const turnNameOf = ({ transcript: { turn_number } }: Item): string | undefined =>
+  typeof turn_number === "number" ? `turn ${turn_number}` : undefined;
+
 export const canFlag = ({ ranked }: Corpus): boolean => ranked.some(({ flagged }) => flagged !== undefined);

@@ -7,7 +7,7 @@ import { count, decimal } from "../../../base/format.js";
 import { type LabelName, labelName } from "../../../transcripts/labels.js";
 import { conditionOf, TIERS } from "../../../transcripts/transcript.js";
 import { Chart, type Drawing, LABEL_COLOURS, scoreBars } from "../shared/chart.js";
-import { canFlag, titleOf } from "./items.js";
+import { canFlag, titleOf, turnNameOf } from "./items.js";
 import { FlagBadge, LabelBadge, TierBadge } from "./label-form.js";
 import { UNREVIEWED } from "./search.js";
 import type { ItemProps, SessionProps } from "./session.js";
@@ -178,6 +178,7 @@ function Entry({ session, item, index }: ItemProps & { readonly index: number })
         </span>
         <span class="facts">
           <TierBadge tier={transcript.tier} />
+          {turnNameOf(item) && <span class="turn">{turnNameOf(item)}</span>}
           <LabelBadge session={session} transcript={transcript} />
           {!blind.value && item.flagged && <FlagBadge session={session} />}
           <span class="condition">{conditionOf(transcript)}</span>

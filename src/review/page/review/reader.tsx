@@ -1,3 +1,4 @@
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { decimal } from "../../../base/format.js";
 import { conditionOf, requestKeyOf } from "../../../transcripts/transcript.js";
 import { titleOf } from "./items.js";
@@ -65,6 +66,12 @@ const Stepper = ({ session }: SessionProps) => (
 export function Reader({ session }: SessionProps) {
   const { corpus, active, sides, blind, summary, pairing, url, queueOpen } = session;
   const item = active.value;
+  const cards = useRef<HTMLDivElement>(null);
+  // An agent's earlier turns can fill the screen, and would hide the one that was scored.
+  const followsTurns = item && contextOf(item).some(({ role }) => role === "assistant");
+  useLayoutEffect(() => {
+    if (followsTurns) cards.current!.scrollIntoView({ block: "nearest" });
+  }, [followsTurns, sides.value[0]]);
   if (!item) {
     const { id } = url.value;
     return (
@@ -98,7 +105,7 @@ export function Reader({ session }: SessionProps) {
       </div>
       <Context messages={first!.slice(0, shared)} />
       {sides.value.length === 1 && <Unmatched session={session} item={item} />}
-      <div class="sides">
+      <div class="sides" ref={cards}>
         {sides.value.map((side) => (
           <Side key={side.key} session={session} item={side} context={contextOf(side).slice(shared)} />
         ))}

@@ -10,7 +10,7 @@ import {
   turn,
 } from "../../../transcripts/transcript.js";
 import type { TokenScores } from "../../review-data.js";
-import { type Item, samplesOf } from "./items.js";
+import { type Item, samplesOf, turnNameOf } from "./items.js";
 import { FlagBadge, LabelForm, TierBadge } from "./label-form.js";
 import { Outline } from "./outline.js";
 import { partsOf, passagesOf, Request, Response } from "./passage.js";
@@ -176,6 +176,7 @@ export function Side({ session, item, context }: SideProps) {
           <strong title={corpus.data.stores[item.store]!.name}>{corpus.data.stores[item.store]!.name}</strong>
         )}
         <TierBadge tier={item.transcript.tier} />
+        {turnNameOf(item) && <span class="turn">{turnNameOf(item)}</span>}
         <Samples session={session} item={item} />
         <span class="spacer" />
         {blind.value ? (
