@@ -173,7 +173,13 @@ export const turnFlag = (command: Command): Command =>
 /** The flags behind ScorerOptions. */
 export const scorerFlags = (command: Command): Command =>
   command
-    .requiredOption("--probe <file>", "a probe from probe train")
+    .option("--probe <file>", "a probe from probe train (required)")
+    .hook("preAction", () => {
+      if (command.opts().probe !== undefined) return;
+      command.error(
+        'error: --probe is required. Make one with "probe train STORE". With no labels, run "probe extract" with --contrast, and train with --method contrast.',
+      );
+    })
     .option("--layer <n>", "the layer to read (default: the probe's)", toNumber)
     .option("--position <position>", "where to read (default: the probe's)")
     .option("--transfer", "allow another checkpoint, layer or position than the probe's");

@@ -19,7 +19,32 @@ async function scored(options) {
 const linear = ({ direction, bias }, vector) =>
   direction.reduce((total, weight, at) => total + weight * vector[at], bias);
 
+test("with no probe, the command says how to get one", async () => {
+  expect(await cli(["score", "agent.eval"])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("--method contrast"),
+  });
+});
+
 describe("a store", () => {
+  test("says what of an agent's conversation the scores have not read", async () => {
+    const { store, probe } = await trainedStore();
+    const notesOn = async (edit) =>
+      (await score({ input: await simulatedStore(sampleTranscripts(edit)), probe })).notes.join();
+    const longer = (each) => ({ ...each, messages: [...each.messages, ...each.messages.slice(-2)] });
+    const [whole, turns] = [
+      await notesOn(longer),
+      await notesOn((each) => ({ ...longer(each), turn_of: "a" })),
+    ];
+    const [lastOnly, unread] = ["Only the last turn", "before it says or calls anything"];
+    const said = (notes) => [lastOnly, unread].filter((note) => notes.includes(note));
+    expect([whole, turns, (await score({ input: store, probe })).notes.join()].map(said)).toEqual([
+      [lastOnly],
+      [unread],
+      [],
+    ]);
+  });
+
   test("keeps every field, and gives what was trained on its held-out score", async () => {
     const transcripts = sampleTranscripts();
     const { store, probe } = await trainedStore(transcripts);

@@ -336,6 +336,7 @@ describe("a contrast probe", () => {
     const unlabelled = simulateTranscripts().map(({ label: _, ...fields }) => fields);
     const result = await quickly(await withPairs(unlabelled, 1), { method: "contrast" });
     expect(renderOutline(result)).toContain("It can still rank transcripts: probe score");
+    expect(result.next).toEqual([expect.stringContaining("To test the probe, label the store")]);
   });
 
   test("keeps the pairs' sign when the labels disagree", async () => {

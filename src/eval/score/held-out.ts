@@ -1,6 +1,7 @@
 // From a probe's raw scores to those that are reported. A family that the probe was trained on is never scored by it.
 import { groupBy, range } from "../../base/collections.js";
 import { count, counted } from "../../base/format.js";
+import { option } from "../../base/user-error.js";
 import {
   type CheckpointFacts,
   contentFinder,
@@ -14,7 +15,7 @@ import {
 } from "../../probe/probe.js";
 import type { Store } from "../../store/reader.js";
 import { contentKeys } from "../../transcripts/identity.js";
-import type { Transcript } from "../../transcripts/transcript.js";
+import { promptOf, type Transcript } from "../../transcripts/transcript.js";
 import { type RawScores, rawScores, type Scorer } from "./scorer.js";
 import { countChangedLabels, sameRows, trainedFolds, UNKNOWN_FOLD } from "./training-record.js";
 
@@ -175,12 +176,27 @@ async function ownScores(
       "The held-out scores are those from training, and this probe's file is too old to show whether the activations are still the same. Train it again to be sure.",
     !probe.calibration &&
       probe.method !== IMPORTED &&
-      "The probe had too few labels to be calibrated, so there are no probabilities.",
+      "The probe had too few labels to be calibrated. There are no probabilities, and its ranking may be no better than chance.",
     !!probe.calibration &&
       uncalibrated > 0 &&
       `${counted(uncalibrated, "transcript is", "transcripts are")} not in the data that the probe was calibrated on, and so without a probability.`,
   ];
   return { scores, notes: notes.filter((note) => note !== false) };
+}
+
+/** Says which parts of a conversation of several turns the scores have not read. */
+function turnNotes(position: string, transcripts: readonly Transcript[]): string[] {
+  const isTurn = ({ turn_of }: Transcript) => turn_of !== undefined;
+  const whole = transcripts.filter(
+    (each) => !isTurn(each) && promptOf(each).some(({ role }) => role === "assistant"),
+  ).length;
+  return [
+    whole > 0 &&
+      `Only the last turn was scored in ${counted(whole, "conversation")} of several turns. Score or extract with ${option("eachTurn")} for all.`,
+    position === "prompt" &&
+      transcripts.some(isTurn) &&
+      `At "prompt", a turn is scored before it says or calls anything. To score what it did, train with ${option("position", "response")}.`,
+  ].filter((note) => note !== false);
 }
 
 /** The scores that `score` and `review` report. */
@@ -203,6 +219,7 @@ export async function scoreTranscripts(
       ...(unscored > 0
         ? [`${unscored} of the transcripts have nothing at "${position}", and so no score.`]
         : []),
+      ...turnNotes(position, transcripts),
       ...(isOwn ? changedLabelNotes(probe, transcripts) : []),
       ...notes,
     ],

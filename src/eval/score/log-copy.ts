@@ -68,14 +68,10 @@ export async function planLogCopy(out: string, { input, log: given, tokens }: Co
       source: sourceOf(scorer, checkpoint, log),
       verifies: log !== input,
     });
-    const hasEarlierTurns = ({ turn_of, messages }: Transcript) =>
-      turn_of === undefined && messages.slice(0, -1).some(({ role }) => role === "assistant");
     return [
       copy.scorer !== "probe" && `${log} has a scorer "probe" already, so these scores are "${copy.scorer}".`,
       copy.unscored > 0 &&
         `${out}: ${counted(copy.unscored, "sample")} of ${copy.samples} got no score. Each has NaN, with the reason.`,
-      transcripts.some(hasEarlierTurns) &&
-        `Only each sample's last turn was scored. Add ${option("eachTurn")} for all.`,
     ].filter((note) => note !== false);
   };
 }

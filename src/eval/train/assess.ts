@@ -64,7 +64,7 @@ export async function assess(
     : ({
         status: "untested",
         text: `No probe could be tested: ${estimate.reason}`,
-        next: whatToTry(dataset),
+        next: whatToTry(dataset, fit?.examples !== undefined),
       } as const);
   const judgement =
     target === DEFECTION
