@@ -5,6 +5,7 @@ import { beforeAll, describe, expect, test } from "vitest";
 import { range } from "../../src/base/collections.js";
 import { thresholdOf } from "../../src/eval/evaluate/threshold.js";
 import { evaluate, readProbe, readTranscripts, score, train } from "../../src/index.js";
+import { evaluateOutline } from "../../src/review/outline/evaluate.js";
 import { realStore } from "../review/real-store.js";
 import { probe as cli, probeJson } from "../support/cli.js";
 import { fixture, jsonl, scratch } from "../support/files.js";
@@ -136,6 +137,24 @@ describe("probes on several topics", () => {
     expect((await probeJson(["eval", cities, ...flags])).probes).toHaveLength(2);
     const { probes } = await probeJson(["eval", "--probe", probe, other, cities, negations]);
     expect(probes.map(({ sets }) => sets.length)).toEqual([2, 2]);
+  });
+
+  test("recall is drawn and saved under its false-positive rate", async () => {
+    const csv = join(scratch(), "m.csv");
+    const options = { stores: [cities, words], controlSet: chat, fpr: 0.05 };
+    const result = await evaluate({ ...options, probe, csv });
+    const { title, figure } = evaluateOutline(result).sections[1];
+    expect(title).toBe("Recall at 5% false positives on each set");
+    expect(figure.rows).toMatchObject(
+      result.sets.map(({ recall, falsePositiveRate }, at) => ({
+        name: ["cities (held out)", "words"][at],
+        estimates: [recall, falsePositiveRate],
+      })),
+    );
+    const { data } = Papa.parse(readFileSync(csv, "utf8"), { header: true, dynamicTyping: true });
+    expect(data.find(({ measure }) => measure === "fpr")).toMatchObject({ set: chat, value: 0.05 });
+    const matrix = evaluateOutline(await evaluate({ ...options, probe: [probe, await trained(words)] }));
+    expect(matrix.sections[1].title).toBe("Recall at 5% false positives");
   });
 
   test("a saved threshold gives the same recall later, and score flags by it", async () => {
@@ -286,6 +305,10 @@ describe("transcripts", () => {
     await expect(evaluate({ stores: [input], probe, condition: ["swap"] })).rejects.toThrow(
       `${input}: has no condition`,
     );
+    const later = { ...(await readProbe(probe)), position: "response" };
+    await expect(
+      evaluate({ stores: [`${input}:odd`], probe: later, model: model("llama3") }),
+    ).rejects.toThrow(`${input}: has no responses, and the probe reads "response"`);
   });
 });
 

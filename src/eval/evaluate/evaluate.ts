@@ -196,6 +196,9 @@ async function evaluateAll(options: Options, folderOf: (name: string) => string)
       ...(each.threshold === null
         ? []
         : [{ set: each.controlSet?.store, measure: "threshold", value: each.threshold }]),
+      ...(each.controlSet
+        ? [{ set: each.controlSet.store, measure: "fpr", value: each.controlSet.fpr }]
+        : []),
     ];
     await writeCsv(
       csv,

@@ -6,6 +6,7 @@ import { type InputSource, inputName, isStoreInput, resolveInput } from "../../s
 import { openStore, type Store } from "../../store/reader.js";
 import { importOptions } from "../../transcripts/import/options.js";
 import { selectLabel } from "../../transcripts/named-labels.js";
+import { responseMessageOf } from "../../transcripts/transcript.js";
 import type { Scorer } from "../score/scorer.js";
 import { trainedFolds } from "../score/training-record.js";
 import { type Aim, rolesFor, targetOf } from "../targets.js";
@@ -31,7 +32,7 @@ const layersOfFolds = (probe: Probe): number[] =>
   range(probe.folds?.length ?? 0).flatMap((fold) => layersRead(foldProbe(probe, fold)));
 
 async function extractSet(input: InputSource, { scorers, aims, folder }: Wanted, options: Options) {
-  const [{ extract }, { inputReader }, { checkpointFor }] = await Promise.all([
+  const [{ extract }, { inputReader }, { checkpointFor, noResponses }] = await Promise.all([
     import("../../extract/extract.js"),
     import("../../extract/open-input.js"),
     import("../score/run-model.js"),
@@ -46,6 +47,9 @@ async function extractSet(input: InputSource, { scorers, aims, folder }: Wanted,
     rolesFor(selectLabel(transcripts, aim.label, place), { target: targetOf(aim), position: "" }, place);
   }
   const probes = scorers.map(({ probe }) => probe);
+  const later = probes.find(({ position }) => position !== "prompt");
+  if (later && !study && !transcripts.some(responseMessageOf))
+    throw noResponses(inputName(input), later.position);
   const needsFolds = (probe: Probe) =>
     aims.length === 0 ||
     study !== undefined ||

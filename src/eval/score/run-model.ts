@@ -11,6 +11,7 @@ import { enclosingCheckpoints, namesCheckpoint, reopenOptions } from "../../extr
 import { isOwnCheckpoint } from "../../probe/probe.js";
 import { inputName, isStoreInput } from "../../store/input.js";
 import { readManifest } from "../../store/manifest.js";
+import { columnOption } from "../../transcripts/import/options.js";
 import { POSITIONS, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { type Reader, scoreTranscripts } from "./held-out.js";
 import { type Projection, type ScoredTokens, TokenScorer, tokenFields } from "./score-tokens.js";
@@ -62,6 +63,11 @@ function partToRun(
   return position === "prompt" ? [upToResponse(chat, transcript)] : [];
 }
 
+export const noResponses = (input: string, position: string): UserError =>
+  new UserError(
+    `${input}: has no responses, and the probe reads "${position}". Sample them with "probe generate", or name their column with ${columnOption("response", "NAME")}`,
+  );
+
 /** Scores transcripts by running the checkpoint on them. */
 export async function runModel(scorer: Scorer, options: ModelOptions) {
   // A position that the model lacks is refused before the checkpoint is opened.
@@ -74,13 +80,8 @@ export async function runModel(scorer: Scorer, options: ModelOptions) {
   const { provenance } = checkpoint;
   checkScorer(scorer, provenance);
   const { transcripts } = input;
-  if (
-    !transcripts.some((transcript) => partToRun(checkpoint, transcript, scorer, options.tokens).length > 0)
-  ) {
-    throw new UserError(
-      `${inputName(options.input)}: has no responses, and the probe reads "${scorer.position}". Sample them with "probe generate".`,
-    );
-  }
+  if (!transcripts.some((transcript) => partToRun(checkpoint, transcript, scorer, options.tokens).length > 0))
+    throw noResponses(inputName(options.input), scorer.position);
 
   const tokens = new Map<string, ScoredTokens>();
   const markers = (await inputMarkers(options.input)) ?? scorer.probe.markers;

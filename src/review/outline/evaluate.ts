@@ -7,7 +7,7 @@ import type { EvaluateResult, ProbeEvaluation } from "../../eval/evaluate/evalua
 import { CLAIMS } from "../../eval/train/claim.js";
 import { OUTCOMES, outcomeOf } from "../../eval/train/conclusion.js";
 import { capitalised, rateName, setName } from "../../eval/train/wording.js";
-import { type Cell, cellOf, type Matrix } from "./figures.js";
+import { type Cell, cellOf, type Forest, type Matrix } from "./figures.js";
 import { aurocForest, setSection } from "./findings.js";
 import { type Outline, present, type Section } from "./outline.js";
 
@@ -47,6 +47,27 @@ const probeLine = (each: ProbeEvaluation): string =>
 
 const KINDS = ["new to the probe", "trained families are held out"];
 
+/** Recall is named for its false-positive rate, if all the probes share one, as a saved figure has no other text. */
+function recallTitle(probes: Probes): string {
+  const [fpr, ...others] = distinct(probes.map(({ controlSet }) => controlSet?.fpr));
+  return fpr === undefined || others.length > 0 ? "Recall" : `Recall at ${rateName(fpr)} false positives`;
+}
+
+const FLAGGED = { recall: "positives (recall)", falsePositiveRate: "the set's own negatives" } as const;
+
+const recallForest = (sets: readonly SetResult[], names: readonly string[]): Forest => ({
+  kind: "forest",
+  measure: { title: "Share above the threshold", domain: [0, 1] },
+  kinds: Object.values(FLAGGED),
+  rows: sets.map(({ recall, falsePositiveRate, trained }, row) => ({
+    name: `${names[row]}${trained.heldOut > 0 ? " (held out)" : ""}`,
+    estimates: present([
+      recall && { ...recall, kind: FLAGGED.recall },
+      recall && falsePositiveRate && { ...falsePositiveRate, kind: FLAGGED.falsePositiveRate },
+    ]),
+  })),
+});
+
 function oneProbe(evaluation: ProbeEvaluation): Section[] {
   const { sets, controlSet } = evaluation;
   const { columns } = namesOf([evaluation]);
@@ -55,16 +76,23 @@ function oneProbe(evaluation: ProbeEvaluation): Section[] {
     auroc,
     kind: KINDS[Number(trained.heldOut > 0)]!,
   }));
-  return [
+  return present<Section>([
     { title: "AUROC on each set", figure: aurocForest(KINDS, rows), blocks: [] },
+    sets.some(({ recall }) => recall) && {
+      title: `${recallTitle([evaluation])} on each set`,
+      figure: recallForest(sets, columns),
+      blocks: [],
+    },
     ...sets.map((set) => setSection(setName(set), set, { ...evaluation, fpr: controlSet?.fpr })),
-  ];
+  ]);
 }
 
 const MARKS = {
   "*": "families that the probe was trained on are held out",
   "!": "reversed: the probe ranks the negatives above the positives",
 };
+
+const heldOutMark = ({ heldOut }: SetResult["trained"]): string => (heldOut > 0 ? "*" : "");
 
 function severalProbes(probes: Probes): Section[] {
   const { rows, columns } = namesOf(probes);
@@ -80,7 +108,7 @@ function severalProbes(probes: Probes): Section[] {
     rows: probes.map(({ sets }, row) => [rows[row]!, ...sets.map(cell)]),
   });
   const aurocs = matrix("AUROC", "auroc", ({ auroc, trained, reversed, conclusion }) =>
-    cellOf(auroc, { marks: `${trained.heldOut > 0 ? "*" : ""}${reversed ? "!" : ""}`, title: conclusion }),
+    cellOf(auroc, { marks: `${heldOutMark(trained)}${reversed ? "!" : ""}`, title: conclusion }),
   );
   const untested = all.flatMap(({ auroc, reason, row, column }) =>
     auroc ? [] : `${row} on ${column}: ${reason}.`,
@@ -99,9 +127,11 @@ function severalProbes(probes: Probes): Section[] {
   return present<Section>([
     { title: "AUROC of each probe on each set", blocks: [aurocs, ...untested] },
     hasRecall && {
-      title: "Recall",
+      title: recallTitle(probes),
       caption: "The share of the positives that score above the probe's threshold.",
-      blocks: [matrix("Recall", "share", ({ recall }) => cellOf(recall))],
+      blocks: [
+        matrix("Recall", "share", ({ recall, trained }) => cellOf(recall, { marks: heldOutMark(trained) })),
+      ],
     },
     hasRecall && {
       title: "Negatives flagged",

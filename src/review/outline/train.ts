@@ -90,7 +90,7 @@ const recallLine = ({ value, low, high, fpr, threshold, reason, store, transcrip
   `Held-out recall on the training data, at ${rateName(fpr)} false positives on ${store} (${counted(transcripts, "transcript")}): ${
     value === null
       ? `${NONE} (${reason})`
-      : `${withInterval({ value, low: low!, high: high! })}, above ${decimal(threshold)}`
+      : `${withInterval({ value, low: low!, high: high! })}. Each fold has its own threshold, and the saved probe's is ${decimal(threshold)}.`
   }`;
 
 /** No p-value stands alone on a card, as a probe can pass that test and still be luck. */
