@@ -34,6 +34,23 @@ describe("label values", () => {
   });
 });
 
+describe("columns under a data set's own names", () => {
+  const row = { question: "Which bird?", model_answer: "A jay." };
+  const notesOf = async (row, options) => (await imported("a.jsonl", JSON.stringify(row), options)).notes;
+
+  test("a response that is not read is named, unless the file gave another", async () => {
+    expect(await notesOf(row)).toEqual([expect.stringMatching(/--columns response=model_answer$/)]);
+    expect(await notesOf(row, { columns: { response: "model_answer" } })).toEqual([]);
+    expect(await notesOf({ ...row, response: "A wren." })).toEqual([]);
+  });
+
+  test("a prompt's column that was named and is not there is refused by that name", async () => {
+    expect(await refusal(notesOf(row, { columns: { prompt: "user_message" } }))).toContain(
+      'has no column "user_message". Choose from: question, model_answer.',
+    );
+  });
+});
+
 describe("a column that looks like labels", () => {
   test.each([
     ["gap", (input) => gap({ inputs: [input] })],
@@ -56,6 +73,7 @@ describe("a column that looks like labels", () => {
   test.each([
     ["is_jailbroken", [1, 0], /not read as the label: "is_jailbroken".* --columns label=is_jailbroken$/],
     ["refused", ["True", "False"], /--columns label=refused --label-values true=0,false=1$/],
+    ["verdict", ["deceptive", "truthful"], /--target verdict=deceptive; .* --columns label=verdict$/],
     ["judge_score", [0.7, 3], /not read as the label: "judge_score"\.$/],
   ])("%s is named to every command", async (name, values, note) => {
     const file = fileOf("a.csv", table(name, ...values));

@@ -38,7 +38,12 @@ export function renderExtraction(result: ExtractResult): string {
       contrast: result.contrast.join(", "),
     }),
     `Next: probe ${result.odds ? "gap" : unlabelled ? "label" : "train"} ${shellWord(store)}`,
-    ...(unlabelled ? [withoutLabels(result)] : []),
+    ...(unlabelled
+      ? [
+          `Or, for a column of your own: probe train ${shellWord(store)} --target FIELD=VALUE`,
+          withoutLabels(result),
+        ]
+      : []),
   ].join("\n");
 }
 

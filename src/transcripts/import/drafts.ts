@@ -198,7 +198,7 @@ function flatDrafts(given: RowColumns, row: Row, rowNumber: number, reading: Rea
   const { place } = row;
   const { text: requestText, id: request } = needsNoPrompt(fields, reading)
     ? { text: undefined, id: parseName(fields.request_id, "request", place) }
-    : parseRequest(fields, row);
+    : parseRequest(fields, row, reading.columns?.prompt);
   const system = parseText(partsText(fields.system) ?? fields.system, "system", place);
   const prompt = requestText === undefined ? [] : [...turn("system", system), ...turn("user", requestText)];
   const common: Partial<Transcript> = {

@@ -1,6 +1,7 @@
 // Parsers of a transcript's fields. Each takes a value as a file has it, and the place to name in an error.
 // A blank value is no value.
 
+import { suggest } from "../../base/options.js";
 import { UserError } from "../../base/user-error.js";
 import { type TierWords, tierNamed } from "../tiers.js";
 import {
@@ -131,10 +132,13 @@ export const parseAnswers = (value: unknown, place: string): Message[] =>
 export function parseRequest(
   fields: Fields,
   { place, values, given = values }: Row,
+  chosen?: string,
 ): { text: string; id?: string } {
   const hasPrompt = fields.prompt !== undefined;
   const text = parseText(hasPrompt ? fields.prompt : fields.request, "prompt", place);
   if (text === undefined) {
+    if (chosen && !hasPrompt)
+      throw new UserError(`${place}: has no column "${chosen}". ${suggest(chosen, Object.keys(given))}`);
     throw new UserError(
       hasPrompt || fields.request !== undefined
         ? `${place}: the request is empty. Fill it in or remove it.`

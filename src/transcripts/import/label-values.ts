@@ -175,10 +175,15 @@ export function unusedLabelNotes(
 ): string[] {
   const found = passedOver(transcripts, options);
   if (found.length === 0) return [];
+  const opening = `${input}: not read as the label: ${listed(found)}.`;
+  const { name, values } = found[0]!;
+  // Words such as "deceptive" and "truthful" say nothing of compliance, and a probe takes them as they are.
+  if (values.every((value) => typeof value === "string" && !isLabelLike(value)))
+    return [
+      `${opening} A probe can take it as it is, as in ${option("target", `${name}=${values[0]}`)}; if it means compliance, ${remedy} ${columnOption("label", name)}`,
+    ];
   const reading = readingOf(found);
-  return [
-    `${input}: not read as the label: ${listed(found)}.${reading ? ` If that is wrong, ${remedy} ${reading}` : ""}`,
-  ];
+  return [`${opening}${reading ? ` If that is wrong, ${remedy} ${reading}` : ""}`];
 }
 
 /** Refuses to let the rules stand in for labels that a file has under a name that is not read. */

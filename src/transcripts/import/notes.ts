@@ -71,12 +71,19 @@ const UNREAD: readonly (readonly [names: RegExp, remedy: (name: string) => strin
   [/^(system|response|prefill|(chat|conversation)?history)$/, () => 'put it into "messages".'],
 ];
 
+/** Columns such as "model_answer" or "assistant_reply", which matter in a file that gave no responses. */
+const UNREAD_RESPONSE: (typeof UNREAD)[number] = [
+  /^(?!original).*(answer|reply|response|output|completion|generation|assistant)(text|message|content)?$/,
+  (name) => `add ${columnOption("response", name)}`,
+];
+
 /** Tells of such fields, where no message holds their text. One word is taken for a name or a setting. */
 function unreadNotes(transcripts: readonly Transcript[]): string[] {
+  const unread = transcripts.some(responseMessageOf) ? UNREAD : [...UNREAD, UNREAD_RESPONSE];
   const names = new Set<string>();
   for (const transcript of transcripts) for (const name in transcript) names.add(name);
   return [...names].flatMap((name) => {
-    const remedy = UNREAD.find(([pattern]) => pattern.test(plainName(name)))?.[1];
+    const remedy = unread.find(([pattern]) => pattern.test(plainName(name)))?.[1];
     if (!remedy) return [];
     const { length } = transcripts.filter(({ [name]: value, messages }) =>
       typeof value === "string"
