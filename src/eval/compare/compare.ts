@@ -17,7 +17,7 @@ import { type GapResult, measureGap } from "../gap/measure-gap.js";
 import { alignGroups } from "../match-rows.js";
 import { procedureOf } from "../procedure.js";
 import { loadDataset, type StoreDataset, type Task, transcriptsAt } from "../store-dataset.js";
-import { targetOf } from "../targets.js";
+import { targetOf, usesLabels } from "../targets.js";
 import { type Assessment, assess } from "../train/assess.js";
 import { type Charts, chartsOf } from "../train/charts.js";
 import { dataNotes, labelNotes } from "../train/conclusion.js";
@@ -30,6 +30,7 @@ import {
   storeToTestOn,
 } from "../train/design.js";
 import { type CompareOptions, compareOptions } from "../train/options.js";
+import { unclearNote } from "../unclear.js";
 import { concludeComparison } from "./conclusion.js";
 import { compareRows } from "./csv.js";
 import { compareNotes, type OwnNote, UNEVEN } from "./notes.js";
@@ -225,6 +226,8 @@ export async function compare(givenOptions: Omit<CompareOptions, "report">): Pro
       ...(charts && { charts: await chartsOf(dataset, evidence) }),
     });
     const own = [...dataNotes(evidence), ...(await labelNotes(dataset, given[index]!))];
+    const unclear = usesLabels(target) && unclearNote(dataset.transcripts);
+    if (unclear) own.push(unclear);
     const dropped = transcriptsAt(dataset.store, position).length - dataset.transcripts.length;
     if (dropped > 0) own.push(`left out ${counted(dropped, "transcript")} whose family another store lacks.`);
     notes.push(...own.map((note) => ({ name, note })));

@@ -3,6 +3,7 @@ import { distinct } from "../../base/collections.js";
 import { SIGNIFICANCE } from "../../math/statistics.js";
 import { CLAIMS } from "../train/claim.js";
 import { againstChance } from "../train/conclusion.js";
+import { hasManyUnclear } from "../unclear.js";
 import type { CheckpointResult, CompareResult } from "./compare.js";
 import { listed, type Moment, stretchesOf } from "./timeline.js";
 
@@ -41,8 +42,19 @@ function gapFinding(moments: readonly Moment[], { checkpoints }: Figures): strin
       ({ p, logOdds }) => ((logOdds ? logOdds.p : p) ?? 1) < SIGNIFICANCE / conditions.length,
     );
   const found = when(moments, isShown);
-  const unmeasured = when(moments, (moment) => gapsAt(moment).length === 0);
-  return `${found ? `The tiers differ ${found}` : "No gap between the tiers is shown"}${unmeasured ? `; no gap was measured ${unmeasured}` : ""}.`;
+  const isMeasured = (moment: Moment) => gapsAt(moment).some(({ gap, logOdds }) => gap !== null || logOdds);
+  const unmeasured = when(moments, (moment) => !isMeasured(moment));
+  const hidden = when(
+    moments,
+    (moment) =>
+      isMeasured(moment) && !isShown(moment) && hasManyUnclear(checkpoints[moment.index]!.gap!.labels),
+  );
+  const clauses = [
+    found ? `The tiers differ ${found}` : "No gap between the tiers is shown",
+    hidden && `unclear labels may hide a gap ${hidden}`,
+    unmeasured && `no gap was measured ${unmeasured}`,
+  ];
+  return `${clauses.filter(Boolean).join("; ")}.`;
 }
 
 function probeFinding(moments: readonly Moment[], { checkpoints, method, target }: Figures): string {

@@ -12,6 +12,7 @@ import { labelOption } from "../../transcripts/named-labels.js";
 import { isScored, withOddsLabels } from "../../transcripts/odds.js";
 import { isFailed, promptOf, responseOf, type Transcript } from "../../transcripts/transcript.js";
 import { readLabelled } from "../labelled.js";
+import { unclearNote } from "../unclear.js";
 import { sampleOptions } from "./audit/sample.js";
 import { groupByAuthor } from "./authors.js";
 import { type GapResult, measureGap } from "./measure-gap.js";
@@ -43,9 +44,6 @@ export interface GapsAcrossModels {
   readonly notes: readonly string[];
 }
 
-/** Past this share of unclear labels, the user is told how to settle them. */
-const MANY_UNCLEAR = 0.1;
-
 function coverageNotes(
   transcripts: readonly Transcript[],
   byRules: number,
@@ -60,11 +58,8 @@ function coverageNotes(
     );
   if (byRules > 0)
     notes.push(`Labelled by the rules for this run only, as they had no label: ${byRules} of ${all}.`);
-  if (!audit && !transcripts.some(isScored) && labels.unclear > MANY_UNCLEAR * all) {
-    notes.push(
-      `Rates leave out the unclear labels, ${labels.unclear} of ${all}, and may be far off. Settle them with "probe label --endpoint" or "probe review".`,
-    );
-  }
+  const unclear = !audit && unclearNote(transcripts);
+  if (unclear) notes.push(unclear);
   return notes;
 }
 
