@@ -2,6 +2,7 @@ export type { Progress, ProgressOptions } from "./base/progress.js";
 export { UserError } from "./base/user-error.js";
 export { type ExportOptions, type ExportResult, exportCheckpoint } from "./checkpoint/export-checkpoint.js";
 export type { CheckpointOptions } from "./checkpoint/open-checkpoint.js";
+export { type PreviewOptions, previewRun, type RunPreview } from "./cluster/preview.js";
 export { type RunOptions, type RunResult, run } from "./cluster/run.js";
 export { type SubmitOptions, type SubmitResult, submit } from "./cluster/slurm/submit.js";
 export {

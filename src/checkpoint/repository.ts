@@ -60,8 +60,16 @@ export async function openFolder(folder: string): Promise<Repository> {
 
 export async function requireFile(repository: Repository, file: string, remedy: string): Promise<string> {
   if (repository.files.includes(file)) return repository.fetch(file);
-  const inner = repository.files.find((other) => other.endsWith(`/${file}`));
-  const hint = inner ? ` Its folder "${posix.dirname(inner)}" has one.` : "";
+  const inner = repository.files
+    .filter((other) => other.endsWith(`/${file}`))
+    .map((other) => posix.dirname(other))
+    .sort(new Intl.Collator("en", { numeric: true }).compare);
+  if (inner.length > 1 && inner.every((folder) => /^checkpoint-\d+$/.test(folder))) {
+    throw new UserError(
+      `${repository.location}: has no ${file}, but holds ${inner.length} snapshots of a training run, "${inner[0]}" to "${inner.at(-1)}". Give one of them, or all to "probe run", as a path that ends in /checkpoint-* under the study's "checkpoints".`,
+    );
+  }
+  const hint = inner.length > 0 ? ` Its folder "${inner[0]}" has one.` : "";
   throw new UserError(`${repository.location}: has no ${file}.${hint} ${remedy}`);
 }
 

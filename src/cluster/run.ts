@@ -2,6 +2,7 @@ import { z } from "zod";
 import { type Checked, checkOptions, type Given } from "../base/options.js";
 import { explainFileError, option, UserError } from "../base/user-error.js";
 import { reusingReads } from "../checkpoint/reuse.js";
+import { mergedNotes, type OwnNote } from "../eval/compare/notes.js";
 import type { EvaluateResult } from "../eval/evaluate/evaluate.js";
 import type { TraceResult } from "../eval/trace/trace.js";
 import type { ExtractResult } from "../extract/extract.js";
@@ -91,8 +92,7 @@ class Runner {
   readonly failures: string[] = [];
   /** The checkpoints that can be compared. */
   readonly trained: Extracted[] = [];
-  /** Each note, with the names of the checkpoints that have it. */
-  private readonly noted = new Map<string, Set<string>>();
+  private readonly noted: OwnNote[] = [];
   private readonly extractions = new Map<string, Promise<ExtractResult>>();
   private readonly planner: ReferencePlanner;
 
@@ -104,7 +104,7 @@ class Runner {
   }
 
   get notes(): string[] {
-    return [...this.noted].map(([note, names]) => `${[...names].join(", ")}: ${note}`);
+    return mergedNotes(this.noted, (names) => names.join(", "));
   }
 
   async runSteps(checkpoint: PlannedCheckpoint): Promise<CheckpointRun> {
@@ -181,7 +181,7 @@ class Runner {
   }
 
   private note(name: string, notes: readonly string[] = []): void {
-    for (const note of notes) this.noted.set(note, (this.noted.get(note) ?? new Set()).add(name));
+    this.noted.push(...notes.map((note) => ({ name, note })));
   }
 
   /** Extracts each store once in a run, however many checkpoints read it. */

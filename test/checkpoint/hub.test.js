@@ -179,7 +179,7 @@ describe("a folder of a repository", () => {
   test.each([
     ["org/run/checkpoint-50", /has no folder "checkpoint-50". Did you mean "checkpoint-(5|10)"/],
     ["org/run@main/checkpoint-5", /no such branch.*owner\/name\/folder@revision/],
-    ["org/run", /Its folder "checkpoint-5" has one/],
+    ["org/run", /has no adapter_config.json, but holds 2 snapshots/],
     ["org/opne", /org\/opne: .*Check the spelling/],
     ["org/run/../../x", /no such file or folder/],
     ["org/run@a/../../x", /no such file or folder/],

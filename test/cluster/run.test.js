@@ -183,3 +183,23 @@ test.each([
   await expect(start({ study, out, ...options })).rejects.toThrow(message);
   expect(existsSync(out)).toBe(false);
 });
+
+test("a dry run lists each checkpoint's cost, names those that would fail, and writes nothing", async () => {
+  const { study, out } = runnable({ checkpoints: [BASE, { name: "empty", model: scratch() }, TUNED] });
+  const { code, stdout, stderr } = await probe(["run", study, "--out", out, "--dry-run"]);
+  expect(stdout).toMatch(/^base +24 +[\d,]+ +72 .*\ntuned +24 /m);
+  expect([code, stderr]).toEqual([2, expect.stringContaining("error: empty: ")]);
+  expect(existsSync(out)).toBe(false);
+});
+
+test("a training run's folder is refused as one adapter, with the way to run it all", async () => {
+  const folder = scratch();
+  for (const step of [100, 20])
+    cpSync(model("lora"), join(folder, `checkpoint-${step}`), { recursive: true });
+  const { study, out } = runnable({ checkpoints: [{ ...TUNED, adapter: folder }] });
+  expect((await run({ study, out })).failures).toEqual([
+    expect.stringMatching(
+      /2 snapshots of a training run, "checkpoint-20" to "checkpoint-100".*checkpoint-\*/,
+    ),
+  ]);
+});

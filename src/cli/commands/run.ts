@@ -1,7 +1,9 @@
 import { basename } from "node:path";
 import { type Command, Option } from "commander";
-import { conditionGapText, count, NONE, withInterval } from "../../base/format.js";
+import { groupBy } from "../../base/collections.js";
+import { bytes, conditionGapText, count, NONE, withInterval } from "../../base/format.js";
 import { UserError } from "../../base/user-error.js";
+import type { RunPreview } from "../../cluster/preview.js";
 import type { CheckpointRun, RunOptions, RunResult } from "../../cluster/run.js";
 import type { SubmitResult } from "../../cluster/slurm/submit.js";
 import { example, oddsFlag, shard } from "../flags.js";
@@ -22,11 +24,20 @@ function checkpointRow({ name, extract, gap, train }: CheckpointRun): string[] {
   ];
 }
 
-function outcome({ name, store, extract, gap, train, trace }: CheckpointRun): string {
-  if (train ?? trace) return `${name}: ${(train ?? trace)!.conclusion}`;
-  if (!extract || gap) return `${name}: has no result.`;
-  return `${name}: ${store} ${extract.complete ? "is complete" : "waits for its other shards"}.`;
+function outcome({ store, extract, gap, train, trace }: CheckpointRun): string {
+  if (train ?? trace) return (train ?? trace)!.conclusion;
+  if (!extract || gap) return "has no result.";
+  return `${store} ${extract.complete ? "is complete" : "waits for its other shards"}.`;
 }
+
+/** Each outcome once, after the checkpoints that have it. */
+const outcomeLines = (checkpoints: readonly CheckpointRun[]): string[] =>
+  [...groupBy(checkpoints, outcome)].map(
+    ([text, own]) => `${own.map(({ name }) => name).join(", ")}: ${text}`,
+  );
+
+const WHY_FIGURES_DIFFER =
+  "The comparison below gives all checkpoints one deal of folds and runs no permutations, so its AUROCs and claims can differ from those above.";
 
 /** A row for each checkpoint and set that its probe was tested on. */
 const setRows = ({ name, eval: tested }: CheckpointRun): string[][] =>
@@ -58,9 +69,10 @@ function renderRun({ checkpoints, compare, computed }: RunResult, comparison: st
   );
   return paragraphs(
     analysed && table(header, checkpoints.map(checkpointRow)),
-    checkpoints.map(outcome).join("\n"),
+    outcomeLines(checkpoints).join("\n"),
     tests.length > 0 && table(["checkpoint", "set", "target", "AUROC [95%]", "recall [95%]", "claim"], tests),
     traces.join("\n"),
+    comparison && WHY_FIGURES_DIFFER,
     comparison,
     analysed && (computed.length > 0 ? `Computed: ${computed.join(", ")}.` : "No result was out of date."),
     reports.length > 0 && ["Reports", ...reports].join("\n  "),
@@ -93,6 +105,19 @@ function renderSubmission({ checkpoints, jobs, queued, cluster, logs, failures }
 const renderScripts = ({ jobs }: SubmitResult): string =>
   paragraphs(...jobs.map(({ script }) => script.trimEnd())) || "There is nothing to submit.";
 
+const renderPreview = ({ folder, checkpoints }: RunPreview): string =>
+  paragraphs(
+    table(
+      ["checkpoint", "transcripts", "tokens after sharing", "sampled at most", "memory", "disk"],
+      checkpoints.map(({ checkpoint, transcripts, tokens, memory, disk }) => [
+        checkpoint,
+        ...[transcripts, tokens.afterSharing + tokens.controls, tokens.sampled].map(count),
+        ...[memory, disk].map(bytes),
+      ]),
+    ),
+    `Would write to ${folder}. These costs count work that is already done, and leave out references, test sets and traces.`,
+  );
+
 type RunFlags = Omit<RunOptions, "study"> & OutputFlags & { readonly slurm?: true; readonly dryRun?: true };
 
 async function runOrSubmit(
@@ -107,9 +132,14 @@ async function runOrSubmit(
     return result;
   }
   if (dryRun) {
-    throw new UserError(
-      '--dry-run prints Slurm scripts. Add --slurm, or see the cost with "probe extract --dry-run".',
-    );
+    if (shard || !extract || traceOnly)
+      throw new UserError(
+        "--dry-run gives the cost of whole stores. Leave out --shard, --no-extract and --trace-only.",
+      );
+    const { previewRun } = await import("../../cluster/preview.js");
+    const result = await previewRun({ study, out, checkpoint, odds, among, onProgress });
+    printResult(result, flags, renderPreview);
+    return result;
   }
   const { run } = await import("../../cluster/run.js");
   const result = await run({ study, out, checkpoint, shard, extract, odds, among, traceOnly, onProgress });
@@ -138,7 +168,10 @@ export function runCommand(program: Command): Command {
         "traceOnly",
       ]),
     )
-    .option("--dry-run", "with --slurm: print the scripts, and submit nothing")
+    .option(
+      "--dry-run",
+      "list the checkpoints and their cost, or with --slurm print the scripts, and run nothing",
+    )
     .action(async (study: string, flags: RunFlags) => {
       const { failures } = await runOrSubmit(study, flags);
       if (failures.length > 0) throw new UserError(failures.join("\n       "));

@@ -1,5 +1,5 @@
 // The notes of a comparison. Each kind is given once, with the checkpoints that it concerns.
-import { groupBy } from "../../base/collections.js";
+import { distinct, groupBy } from "../../base/collections.js";
 import type { CompareResult } from "./compare.js";
 import { labelsText, type Moment } from "./timeline.js";
 
@@ -17,7 +17,7 @@ const uninflected = (text: string): string =>
   text.replace(/^(?: [a-z]+){1,2}/, (words) => words.replace(" were", " was").replace(/s\b/g, ""));
 
 /** Notes that differ only in their counts become one, with a range in place of each count that varies. */
-function merged(moments: readonly Moment[], notes: readonly OwnNote[]): string[] {
+export function mergedNotes(notes: readonly OwnNote[], nameAll: (names: string[]) => string): string[] {
   const split = notes.map(({ name, note }) => ({ name, parts: note.split(COUNT) }));
   const kinds = groupBy(split, ({ parts }) =>
     parts.map((part, at) => (at % 2 ? "#" : uninflected(part))).join(""),
@@ -30,8 +30,7 @@ function merged(moments: readonly Moment[], notes: readonly OwnNote[]): string[]
       const [[least], [most, words]] = [sorted[0]!, sorted.at(-1)!];
       text += `${least === most ? most : `${least}–${most}`}${words}`;
     }
-    const names = kind.map(({ name }) => name);
-    return `${labelsText(moments, names)}: ${text}`;
+    return `${nameAll(distinct(kind.map(({ name }) => name)))}: ${text}`;
   });
 }
 
@@ -79,7 +78,7 @@ export function compareNotes(
         },
   );
   return [
-    ...merged(moments, [...own, ...borrowed]),
+    ...mergedNotes([...own, ...borrowed], (names) => labelsText(moments, names)),
     identicalNote(moments, figures),
     unevenNote(moments, figures),
     !sameLabels &&
