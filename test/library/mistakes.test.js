@@ -54,6 +54,7 @@ const ARGUMENTS = {
   scoreVector: { probe, activation: probe.direction },
   steer: { options: { input, probe } },
   steeringVector: { probe },
+  previewRun: { options: { study: "study.yaml" } },
   submit: { options: { study: "study.yaml", dryRun: true } },
   trace: { options: { input, probe } },
   train: { options: { store, out: file } },
