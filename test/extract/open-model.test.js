@@ -116,7 +116,7 @@ test("a model that does not fit reads the same in stages, and refuses to sample"
   const read = await tight.read(transcripts);
   expect(read.notes).toEqual([expect.stringMatching(/ran in \d stages/)]);
   expect(worstError(vectorsOf(read), reference("lora").vectors)).toBeLessThan(1e-4);
-  await expect(tight.sample(transcripts, { maxNewTokens: 12 })).rejects.toThrow(/sampling needs about/);
+  await expect(tight.sample(transcripts, { maxNewTokens: 200 })).rejects.toThrow(/sampling needs about/);
   await tight.close();
 });
 

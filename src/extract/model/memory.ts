@@ -8,7 +8,7 @@ import type { Checkpoint } from "../../checkpoint/open-checkpoint.js";
 import { depthOf } from "../../checkpoint/run/add-taps.js";
 import { cpuStepTokens, type Residency } from "../../checkpoint/run/held-weights.js";
 import { bytesPerToken } from "../../checkpoint/run/key-cache.js";
-import type { Taps } from "../../checkpoint/run/runtime.js";
+import { STEP_TOKENS, type Taps } from "../../checkpoint/run/runtime.js";
 import type { Precision } from "../../onnx/choices.js";
 import { prefixTree } from "../engine/prefix-tree.js";
 import { longestOf, tokensToRun } from "../engine/schedule.js";
@@ -95,6 +95,7 @@ function peakOf(
   longest: number,
   precision: Precision,
   residency: Residency,
+  step: number,
 ) {
   const {
     decoders: [decoder],
@@ -107,7 +108,6 @@ function peakOf(
   const keys = bytesPerToken({ ...decoder.keyShape, tensors: decoder.keysPerBlock * blocks });
   // Our graph holds the keys of one path and a copy of its shared prefix. An imported graph copies them again, and returns a copy.
   const copies = isOwn ? 2 : 5;
-  const step = cpuStepTokens(residency);
   const scores = isOwn ? (2 * 4 * step * longest * decoder.hidden) / decoder.keyShape.headSize : 0;
   return BASE_BYTES + weights + copies * longest * keys + scores;
 }
@@ -129,9 +129,13 @@ export function planMemory(
   let residency = isExactOnCpu ? quickest(jobs, longLived) : "packed";
   const budget = memory === undefined ? USABLE_SHARE * machineMemory() : memory * 1e9;
   const depth = depthOf(checkpoint.decoders[0], taps);
-  const scoring = () => scoringBytes(checkpoint, jobs, cpuStepTokens(residency));
-  const resident = (at: Precision) =>
-    peakOf(checkpoint, depth, !!taps.logits, longest, at, residency) + scoring();
+  function resident(at: Precision): number {
+    const step = cpuStepTokens(residency);
+    return (
+      peakOf(checkpoint, depth, !!taps.logits, longest, at, residency, step) +
+      scoringBytes(checkpoint, jobs, step)
+    );
+  }
   if (isExactOnCpu && mustFit && resident(precision) > budget) residency = "held";
   const peak = resident(precision);
   if (peak <= budget) return { peak, longest, batchBytes: (budget - peak) / 3, residency };
@@ -152,10 +156,12 @@ export function planMemory(
     ]);
   }
 
+  // A stage's steps are of one size wherever its weights lie.
   const staged = (blocks: number) =>
     Math.max(
-      peakOf(checkpoint, blocks, false, longest, precision, residency),
-      peakOf(checkpoint, 0, !!taps.logits, 0, precision, residency) + scoring(),
+      peakOf(checkpoint, blocks, false, longest, precision, residency, STEP_TOKENS),
+      peakOf(checkpoint, 0, !!taps.logits, 0, precision, residency, STEP_TOKENS) +
+        scoringBytes(checkpoint, jobs, STEP_TOKENS),
     );
   let stageBlocks = Math.max(1, Math.min(depth, Math.floor(STAGE_BYTES / checkpoint.weightBytes.block)));
   while (stageBlocks > 1 && staged(stageBlocks) > budget) stageBlocks--;

@@ -39,7 +39,7 @@ export async function* sampleJobs<J extends Job>(
   const prompts = jobs.map((job) => {
     const { id, tokens, promptLength, edits } = job;
     const drawn = [...tokens.subarray(promptLength)];
-    return { job, drawn, id, tokens, promptLength, edits, spans: [] };
+    return { job, drawn, id, tokens, promptLength, edits, spans: [], wantsLogits: true };
   });
   type Prompt = (typeof prompts)[number];
 
