@@ -1,9 +1,10 @@
 // Real browsers and a real server process, for the tests and for bench/review.js.
+// Playwright is held at 1.64, as later versions send a command that Firefox ESR lacks.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
-import { chromium, firefox } from "playwright-for-firefox";
+import { chromium, firefox } from "playwright-core";
 import { MAIN } from "./cli.js";
 
 /** The program that the environment's variable names, or else the first of `names` on the PATH. */
