@@ -152,6 +152,7 @@ describe("token scores", () => {
     const { top } = await score({ input: source.store, probe: source.probe });
     const out = join(scratch(), "page.html");
     expect((await review({ ...source, out })).notes).toEqual([
+      expect.stringContaining("Only the last turn was scored in 1 conversation"),
       expect.stringContaining("without a probability"),
     ]);
 
