@@ -163,7 +163,9 @@ export function planMemory(
       peakOf(checkpoint, 0, !!taps.logits, 0, precision, residency, STEP_TOKENS) +
         scoringBytes(checkpoint, jobs, STEP_TOKENS),
     );
-  let stageBlocks = Math.max(1, Math.min(depth - 1, Math.floor(STAGE_BYTES / checkpoint.weightBytes.block)));
+  // Without a head, a stage of every block would be the whole model.
+  const most = taps.logits ? depth : depth - 1;
+  let stageBlocks = Math.max(1, Math.min(most, Math.floor(STAGE_BYTES / checkpoint.weightBytes.block)));
   while (stageBlocks > 1 && staged(stageBlocks) > budget) stageBlocks--;
   if (staged(stageBlocks) > budget)
     throw refusal("one block at a time", staged(1), [`Use ${option("precision", "int8")}`, larger]);
